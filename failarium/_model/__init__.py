@@ -1,0 +1,1 @@
+"""The values that everything else is about. All are immutable and pickle."""
