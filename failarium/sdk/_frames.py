@@ -1,0 +1,174 @@
+"""The one reader and writer of response bodies: SSE, NDJSON, JSON sequences and plain JSON.
+
+A frame is a network read, and an event is a unit of the format. Neither respects the other's
+boundaries. Reading and writing back loses nothing: not a byte, a boundary or a delay.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import attrs
+
+from failarium._model.tape import Frame, Response
+
+__all__ = ["Event", "dump_json", "load_json", "read_events", "write_events"]
+
+Framing = Literal["sse", "ndjson", "json-seq", "whole"]
+
+_BOM = b"\xef\xbb\xbf"
+_NOT_JSON = object()
+_MEDIA_TYPES: dict[str, Framing] = {
+    "text/event-stream": "sse",
+    "application/x-ndjson": "ndjson",
+    "application/ndjson": "ndjson",
+    "application/jsonl": "ndjson",
+    "application/x-jsonlines": "ndjson",
+    "application/json-seq": "json-seq",
+}
+_EVENT_END: dict[Framing, re.Pattern[bytes]] = {
+    "sse": re.compile(rb"(?>\r\n|\r|\n){2,}"),
+    "ndjson": re.compile(rb"\n[\r\n]*"),
+    "json-seq": re.compile(rb"(?<=[^\x1e])(?=\x1e)"),
+    "whole": re.compile(rb"\Z"),
+}
+_SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event):")
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+
+
+def load_json(data: bytes | str, default: Any = None) -> Any:
+    """The JSON value in `data`, or `default` if it holds none. It never raises."""
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return default
+
+
+def dump_json(value: Any) -> bytes:
+    """`value` as compact JSON on one line, even to a client that splits at Unicode's breaks."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if not text.isascii():
+        text = _LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """One SSE event, NDJSON line or JSON-sequence record, or all of a body that is no stream."""
+
+    framing: Framing
+    frames: tuple[Frame, ...]
+    """Its bytes, terminator included, in the pieces in which they arrived."""
+    joined: bool = False
+    """Whether it began in the same read in which the event before it ended."""
+
+    @property
+    def raw(self) -> bytes:
+        return b"".join(frame.data for frame in self.frames)
+
+    @property
+    def name(self) -> str | None:
+        """The value of an SSE `event:` line."""
+        names = self._field(b"event") if self.framing == "sse" else []
+        return names[-1].decode(errors="replace") if names else None
+
+    @property
+    def data(self) -> bytes:
+        """The payload, without framing."""
+        if self.framing == "sse":
+            return b"\n".join(self._field(b"data"))
+        return self.raw if self.framing == "whole" else self.raw.strip(b"\x1e\r\n")
+
+    def json(self, default: Any = None) -> Any:
+        """The payload, parsed afresh, or `default` if it is no JSON."""
+        return load_json(self.data, default)
+
+    def with_json(self, value: Any) -> "Event":
+        """This event with another payload, in the same framing. An equal value keeps its bytes."""
+        data, old = dump_json(value), self.json(_NOT_JSON)
+        return self if old is not _NOT_JSON and dump_json(old) == data else self.with_data(data)
+
+    def with_data(self, data: bytes) -> "Event":
+        """This event with any bytes as its payload. SSE keeps its other lines and line ends."""
+        raw = self.raw
+        if self.framing == "sse":
+            raw = _with_sse_data(raw, data)
+        else:
+            start = len(raw) - len(raw.lstrip(b"\x1e\r\n"))
+            raw = raw[:start] + data + raw[max(start, len(raw.rstrip(b"\r\n"))) :]
+        delay = sum(frame.delay for frame in self.frames)
+        return attrs.evolve(self, frames=(Frame(raw, delay),))
+
+    def _field(self, name: bytes) -> list[bytes]:
+        lines = (line.partition(b":") for line in self.raw.removeprefix(_BOM).splitlines())
+        return [value.removeprefix(b" ") for key, _, value in lines if key == name]
+
+
+def read_events(response: Response) -> list[Event]:
+    """The body of `response`, event by event. Comments and a cut last event are events too."""
+    body = response.body
+    framing = _framing(response, body)
+    ends = sorted({found.end() for found in _EVENT_END[framing].finditer(body)} | {len(body)})
+    return list(_cut(response.frames, (end for end in ends if end), framing))
+
+
+def write_events(response: Response, events: Iterable[Event]) -> Response:
+    """`response` with `events` as its body, and its `Content-Length`, if any, put right."""
+    reads: list[list[Frame]] = []
+    for event in events:
+        for index, frame in enumerate(event.frames):
+            if index == 0 and event.joined and reads:
+                reads[-1].append(frame)
+            else:
+                reads.append([frame])
+    frames = tuple(
+        Frame(b"".join(piece.data for piece in read), sum(piece.delay for piece in read))
+        for read in reads
+    )
+    size = str(sum(len(frame.data) for frame in frames))
+    headers = tuple(
+        (name, size if name.lower() == "content-length" else value)
+        for name, value in response.headers
+    )
+    return attrs.evolve(response, frames=frames, headers=headers)
+
+
+def _framing(response: Response, body: bytes) -> Framing:
+    media_type = (response.header("content-type") or "").partition(";")[0].strip().lower()
+    if media_type in _MEDIA_TYPES:
+        return _MEDIA_TYPES[media_type]
+    # Gateways and local servers often mislabel their streams.
+    if _SSE_START.match(body):
+        return "sse"
+    if body.startswith(b"\x1e"):
+        return "json-seq"
+    first, _, rest = body.partition(b"\n")
+    return "ndjson" if rest.strip() and isinstance(load_json(first), dict) else "whole"
+
+
+def _cut(frames: Iterable[Frame], ends: Iterator[int], framing: Framing) -> Iterator[Event]:
+    """Regroup `frames` into events that end at the given offsets of the body."""
+    pieces: list[Frame] = []
+    joined, offset, end = False, 0, next(ends, None)
+    for frame in frames:
+        start, delay = 0, frame.delay
+        while end is not None and start < len(frame.data):
+            stop = min(len(frame.data), end - offset)
+            joined = joined if pieces else start > 0
+            pieces.append(Frame(frame.data[start:stop], delay))
+            start, delay = stop, 0.0
+            if offset + stop == end:
+                yield Event(framing=framing, frames=tuple(pieces), joined=joined)
+                pieces, end = [], next(ends, None)
+        offset += len(frame.data)
+
+
+def _with_sse_data(raw: bytes, data: bytes) -> bytes:
+    lines = raw.removeprefix(_BOM).splitlines(keepends=True)
+    old = [index for index, line in enumerate(lines) if line.partition(b":")[0].strip() == b"data"]
+    end = b"\r\n" if b"\r\n" in raw else b"\n"
+    new = [b"data: " + line + end for line in data.splitlines() or [b""]]
+    kept = [line for index, line in enumerate(lines) if index not in old]
+    at = old[0] if old else 0
+    return b"".join(kept[:at] + new + kept[at:])
