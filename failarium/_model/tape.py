@@ -1,9 +1,18 @@
 """Recorded traffic: raw messages, whichever door they came through."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, overload
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal, overload
 
 import attrs
+
+from failarium._model.rope import Rope
+
+MAX_BODY = 16 << 20
+"""The most bytes in one request or response, unless the user sets another limit."""
+MAX_EXCHANGES = 100_000
 
 Headers = tuple[tuple[str, str], ...]
 """Names and values in the order sent. A repeated header stays repeated."""
@@ -11,14 +20,32 @@ Headers = tuple[tuple[str, str], ...]
 Ending = Literal["complete", "reset", "open"]
 """How a response ended: in good order, by a broken connection, or not before the run did."""
 
+Mode = Literal["proxy", "base-url", "in-process"]
+"""How a program is led to the tape: by proxy variables, by those and base URLs, or by patching."""
+
+NO_STATUS = 0
+"""The status of a response that never began."""
+
+
+def _pairs(pairs: Iterable[Sequence[str]]) -> Headers:
+    return tuple((name, value) for name, value in pairs)
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, separators=(",", ":")).encode()).hexdigest()
+
 
 @attrs.frozen(kw_only=True)
 class _Message:
-    headers: Headers = ()
+    headers: Headers = attrs.field(default=(), converter=_pairs)
 
     def header(self, name: str) -> str | None:
         """The first value of a header, whatever its letter case."""
         return next((value for key, value in self.headers if key.lower() == name.lower()), None)
+
+
+def _rope(body: bytes | Rope) -> Rope:
+    return Rope.of(body)
 
 
 @attrs.frozen(kw_only=True)
@@ -27,7 +54,17 @@ class Request(_Message):
 
     method: str = "POST"
     url: str
-    body: bytes = b""
+    _body: Rope = attrs.field(default=Rope(b""), converter=_rope)
+
+    @property
+    def body(self) -> bytes:
+        """Joined on each use from pieces that other requests share, so do not keep many."""
+        return self._body.read()
+
+    @property
+    def size(self) -> int:
+        """The length of the body."""
+        return self._body.size
 
 
 @attrs.frozen
@@ -41,7 +78,7 @@ class Frame:
 
 @attrs.frozen(kw_only=True)
 class Response(_Message):
-    """What came back, with any content coding undone."""
+    """What came back, with any content coding undone. Status 0 means that nothing did."""
 
     status: int = 200
     frames: tuple[Frame, ...] = ()
@@ -51,20 +88,93 @@ class Response(_Message):
     def body(self) -> bytes:
         return b"".join(frame.data for frame in self.frames)
 
+    @property
+    def size(self) -> int:
+        """The length of the body."""
+        return sum(len(frame.data) for frame in self.frames)
 
-@attrs.frozen(kw_only=True)
+
+@attrs.frozen(kw_only=True, cache_hash=True)
 class Exchange:
     """One request and its answer."""
 
     request: Request
     response: Response
 
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that an archive stores of this exchange."""
+        request, response = self.request, self.response
+        return _digest(
+            [request.method, request.url, request.headers, request._body.digest.hex()],
+            [response.status, response.headers, response.ending],
+            [[len(frame.data), round(frame.delay * 1000)] for frame in response.frames],
+            hashlib.sha256(response.body).hexdigest(),
+        )
 
-@attrs.frozen
+
+@attrs.frozen(kw_only=True)
+class Note:
+    """Traffic that the tape does not hold, or holds without having checked it for secrets."""
+
+    kind: Literal["unrecorded", "unscanned", "unreachable"]
+    what: str
+    url: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.what} ({self.url})"
+
+
+@attrs.frozen(kw_only=True)
+class AdapterSetting:
+    """An installed adapter, built with options: the generic one for a host and path, say."""
+
+    name: str
+    options: Headers = attrs.field(default=(), converter=_pairs)
+    """Keyword arguments for the adapter's class, as names and JSON texts."""
+
+
+def _exchanges(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
+    return tuple(exchanges)
+
+
+def _usual_mode(tape: "Tape") -> Mode | None:
+    return "proxy" if tape.exchanges else None
+
+
+@attrs.frozen(repr=False)
 class Tape(Sequence[Exchange]):
-    """The exchanges of one run, in the order in which they began."""
+    """The exchanges of one run, in the order in which they began, and how to replay them."""
 
-    exchanges: tuple[Exchange, ...] = ()
+    exchanges: tuple[Exchange, ...] = attrs.field(default=(), converter=_exchanges)
+    mode: Mode | None = attrs.field(
+        default=attrs.Factory(_usual_mode, takes_self=True), kw_only=True
+    )
+    """None if there is no traffic to replay. A tape that was shrunk to nothing keeps its mode,
+    so that its program's requests are refused instead of sent."""
+    base_urls: Headers = attrs.field(default=(), converter=_pairs, kw_only=True)
+    """The variables that named providers when the traffic was recorded, and their values."""
+    ignore: tuple[str, ...] = attrs.field(default=(), kw_only=True)
+    """Query parameters and JSON fields, by name, that matching leaves out."""
+    adapters: tuple[AdapterSetting, ...] = attrs.field(default=(), kw_only=True)
+    notes: tuple[Note, ...] = attrs.field(default=(), kw_only=True)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the content. It costs little for a tape made of another's exchanges."""
+        return _digest(
+            self.mode,
+            self.base_urls,
+            self.ignore,
+            [[setting.name, setting.options] for setting in self.adapters],
+            [[note.kind, note.what, note.url] for note in self.notes],
+            [exchange.digest for exchange in self.exchanges],
+        )
+
+    @cached_property
+    def size(self) -> int:
+        """The bytes in all URLs and bodies, counting a history each time that it was sent."""
+        return sum(len(e.request.url) + e.request.size + e.response.size for e in self.exchanges)
 
     @overload
     def __getitem__(self, index: int) -> Exchange: ...
@@ -78,3 +188,6 @@ class Tape(Sequence[Exchange]):
 
     def __len__(self) -> int:
         return len(self.exchanges)
+
+    def __repr__(self) -> str:
+        return f"<Tape of {len(self):,} exchange{'s' * (len(self) != 1)}>"

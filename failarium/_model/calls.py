@@ -1,0 +1,82 @@
+"""What one run did on the wire, as far as a predicate may judge it."""
+
+import hashlib
+import json
+from typing import Any
+
+import attrs
+
+from failarium._model.tape import Tape
+
+
+@attrs.frozen(kw_only=True)
+class Call:
+    """One call of a tool: asked for by a model, sent to a tool's server, or both."""
+
+    tool: str
+    arguments: Any = attrs.field(default=None, hash=False)
+    """Parsed JSON, or the raw text where that does not parse."""
+    id: str | None = None
+    """The id that the model gave it."""
+    exchange: int | None = None
+    """Where in `Traffic.tape` it was sent, or else asked for. None if it was missed."""
+    sent: bool = False
+    """Whether it crossed the wire. A tool inside the program shows only in what the model hears."""
+    delivered: bool = False
+    """Whether a result came back."""
+    result: Any = attrs.field(default=None, hash=False)
+    error: bool = False
+    """Whether the result says that the tool failed."""
+    missed: bool = False
+    """Whether it was sent and the tape had no answer."""
+
+    @property
+    def identity(self) -> str:
+        """A hash that calls of one tool with equal arguments share."""
+        text = json.dumps([self.tool, self.arguments], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+@attrs.frozen(kw_only=True)
+class Difference:
+    """One field in which a request departs from a recorded one."""
+
+    path: str
+    recorded: str | None
+    """An excerpt around the change, or None if the field is absent. So is `sent`."""
+    sent: str | None
+
+    def __str__(self) -> str:
+        return f"{self.path}: recorded {self.recorded or 'nothing'}, sent {self.sent or 'nothing'}"
+
+
+@attrs.frozen(kw_only=True)
+class Miss:
+    """A request that the tape could not answer. It was refused, and never sent on."""
+
+    method: str
+    url: str
+    reason: str
+    nearest: int | None = None
+    """The position on the case's tape of the most similar request."""
+    differences: tuple[Difference, ...] = ()
+
+    def __str__(self) -> str:
+        return "; ".join([f"{self.method} {self.url}: {self.reason}", *map(str, self.differences)])
+
+
+@attrs.frozen(kw_only=True)
+class Traffic:
+    """The traffic of one run."""
+
+    tape: Tape = attrs.field(factory=Tape)
+    """The requests as sent, with their answers and without the misses. It replays strictly."""
+    used: tuple[int | None, ...] = ()
+    """For each exchange in `tape`, the position on the case's tape that answered it, or None if
+    a real server did."""
+    calls: tuple[Call, ...] = ()
+    misses: tuple[Miss, ...] = ()
+    tolerated: tuple[Difference, ...] = ()
+    """The times, UUIDs and temporary paths that differed from the recording and were let pass."""
+    loose: int = 0
+    """How many model requests got an answer that was recorded for a different request."""
