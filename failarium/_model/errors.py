@@ -1,5 +1,7 @@
 """The one error and the one warning that the library raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
@@ -36,3 +38,12 @@ class FailariumWarning(UserWarning):
 def invalid(message: str) -> FailariumError:
     """The error for an argument that makes no sense."""
     return FailariumError(message, code="validation_error")
+
+
+@contextmanager
+def os_errors(doing: str) -> Iterator[None]:
+    """Report what the operating system refuses in this block as `doing`, and why."""
+    try:
+        yield
+    except OSError as error:
+        raise FailariumError(f"{doing}: {error.strerror or error}", code="io_error") from error

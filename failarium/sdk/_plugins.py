@@ -109,3 +109,4 @@ def is_first_party(plugin: object) -> bool:
 
 REDUCERS: Registry[Any] = Registry("reducer", "failarium.reducers", ("parse", "dump", "moves"))
 ADAPTERS: Registry[Any] = Registry("adapter", "failarium.adapters", ("describe",))
+REGISTRIES = (REDUCERS, ADAPTERS)

@@ -1,0 +1,3 @@
+from failarium._cli import main
+
+main()

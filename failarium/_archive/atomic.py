@@ -1,0 +1,92 @@
+"""Output that appears whole or not at all, and never in place of something else by accident."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from failarium._model.errors import FailariumError, os_errors
+
+
+def check_file(path: Path, *, force: bool) -> None:
+    """Refuse a place that `new_file` would refuse. Call it before work that takes long."""
+    with os_errors(f"cannot write {path}"):
+        if path.is_dir():
+            raise FailariumError(f"{path} is a folder; name a file", code="conflict_error")
+        if not force and os.path.lexists(path):
+            raise _taken(path)
+        _check_parent(path)
+
+
+def check_folder(path: Path) -> None:
+    """Refuse a place that `new_folder` would refuse."""
+    with os_errors(f"cannot write {path}"):
+        if os.path.lexists(path) and not (path.is_dir() and not any(path.iterdir())):
+            raise FailariumError(
+                f"{path} exists and is not an empty folder; name a new or empty one",
+                code="conflict_error",
+            )
+        _check_parent(path)
+
+
+@contextmanager
+def new_file(path: Path, *, force: bool = False) -> Iterator[BinaryIO]:
+    """An owner-only file that takes the name `path` when the block ends well."""
+    check_file(path, force=force)
+    with os_errors(f"cannot write {path}"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(prefix=".failarium-", suffix=".part", dir=path.parent)
+        try:
+            with open(descriptor, "w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            if force or not _link(draft, path):
+                os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """An owner-only folder whose content appears at `path` when the block ends well."""
+    check_folder(path)
+    with os_errors(f"cannot write {path}"):
+        # A folder that exists keeps its identity: it may be someone's working directory.
+        fill = path.exists()
+        home = path if fill else path.parent
+        home.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=".failarium-", suffix=".part", dir=home))
+        try:
+            yield draft
+            for entry in list(draft.iterdir()) if fill else [draft]:
+                entry.rename(path / entry.relative_to(draft))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _check_parent(path: Path) -> None:
+    home = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (home.is_dir() and os.access(home, os.W_OK)) and not path.is_dir():
+        raise FailariumError(f"cannot write {path}: {home} is no writable folder", code="io_error")
+
+
+def _link(draft: str, path: Path) -> bool:
+    """Give `draft` its name unless that was taken meanwhile. False where links are unsupported."""
+    try:
+        os.link(draft, path)
+    except OSError:
+        if os.path.lexists(path):
+            raise _taken(path) from None
+        return False
+    return True
+
+
+def _taken(path: Path) -> FailariumError:
+    return FailariumError(
+        f"{path} already exists; choose another name, or replace it with --force (force=True)",
+        code="conflict_error",
+    )

@@ -1,0 +1,33 @@
+"""Writing an archive. Nothing of the time or the place goes in, so equal cases give equal bytes."""
+
+import zipfile
+from typing import BinaryIO
+
+from failarium._archive import members
+from failarium._model import decode, manifest
+from failarium._model.blob import Blob
+from failarium._model.case import Case
+
+_UNIX = 3
+
+
+def write(case: Case, file: BinaryIO) -> None:
+    document = case._manifest()
+    content = {
+        members.MANIFEST: Blob.of(manifest.canonical(document)),
+        **{name: case.expected.stream(stream) for stream, name in members.OUTPUT.items()},
+        **{members.FILES + path: blob for path, blob in manifest.payloads(case).items()},
+    }
+    # Never write what the reader would refuse.
+    decode.check_depth(document, "the case's manifest")
+    members.check_sizes({name: blob.size for name, blob in content.items()}, "the case")
+    executable = {members.FILES + path for path in case.files.executable}
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, blob in content.items():
+            info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
+            info.compress_type = zipfile.ZIP_DEFLATED
+            info.create_system = _UNIX
+            info.external_attr = (0o755 if name in executable else 0o644) << 16
+            info.file_size = blob.size
+            with archive.open(info, "w") as member:
+                member.writelines(blob.chunks())

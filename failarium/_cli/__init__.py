@@ -1,0 +1,95 @@
+"""The command line: it parses options, calls the library, and prints what comes back."""
+
+import importlib
+import json
+import os
+import pkgutil
+import signal
+import sys
+import traceback
+import warnings
+from typing import Any, NoReturn
+
+import click
+
+from failarium._cli import commands, terminal
+from failarium._cli.reply import Exit, Reply
+from failarium._model.errors import FailariumError, FailariumWarning
+
+
+class _Commands(click.Group):
+    """Loads a command's module only when it is asked for, which keeps start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = _modules().get(cmd_name)
+        return None if module is None else importlib.import_module(module).command
+
+
+def _modules() -> dict[str, str]:
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    return {name.rstrip("_").replace("_", "-"): f"{commands.__name__}.{name}" for name in names}
+
+
+@click.group("failarium", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--json", is_flag=True, expose_value=False, help="Print one JSON envelope.")
+@click.version_option(package_name="failarium", message="failarium %(version)s")
+def cli() -> None:
+    """Grow the smallest world in which an AI agent still fails.
+
+    Exit status: 0 success, 2 an error, 3 it ran and the answer is no, 4 inconclusive,
+    130 interrupted.
+    """
+
+
+def main() -> NoReturn:
+    # A polite kill should clean up, and keep the best result so far, just as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = terminal.show_warning
+    warnings.simplefilter("always", FailariumWarning)
+    arguments = sys.argv[1:]
+    options = next((i for i, word in enumerate(arguments) if word[:1] != "-"), len(arguments))
+    as_json = "--json" in arguments[:options]
+    try:
+        reply = cli.main(arguments, prog_name="failarium", standalone_mode=False)
+    except BaseException as error:
+        sys.exit(_fail(error, as_json=as_json))
+    if not isinstance(reply, Reply):  # help, or a command that owns standard output
+        sys.exit(reply)
+    if as_json:
+        _print_envelope(ok=True, data=reply.data)
+    else:
+        terminal.say(reply.text)
+    sys.exit(reply.status)
+
+
+def _fail(error: BaseException, *, as_json: bool) -> int:
+    status = Exit.ERROR
+    match error:
+        case SystemExit():
+            raise error
+        case FailariumError():
+            code, message = error.code, str(error)
+        case click.ClickException():
+            if not as_json:
+                error.show()
+                return status
+            code, message = "validation_error", error.format_message()
+        case click.Abort() | KeyboardInterrupt():
+            code, message, status = "failarium_error", "interrupted", Exit.INTERRUPTED
+        case _:
+            hint = "set FAILARIUM_DEBUG=1 for the traceback"
+            code, message = "failarium_error", f"unexpected {error!r}; {hint}"
+    if os.environ.get("FAILARIUM_DEBUG"):
+        traceback.print_exception(error)
+    if as_json:
+        _print_envelope(ok=False, error={"code": code, "message": message})
+    else:
+        terminal.say([f"error: {message}"], err=True)
+    return status
+
+
+def _print_envelope(**envelope: Any) -> None:
+    click.echo(json.dumps(envelope, indent=2, sort_keys=True, default=os.fspath))

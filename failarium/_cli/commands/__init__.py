@@ -1,0 +1,1 @@
+"""One module for each command. It is named after it, and holds it as `command`."""

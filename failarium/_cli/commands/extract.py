@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import click
+
+import failarium as fa
+from failarium._cli import describe, options, terminal
+from failarium._cli.reply import Reply
+
+
+@click.command("extract")
+@options.source
+@click.option(
+    "--out", type=options.PATH, required=True, metavar="DIR", help="An empty or new folder."
+)
+def command(source: options.Source, out: Path) -> Reply:
+    """Write a case's files into a folder."""
+    case = source.read()
+    fa.extract(case, out)
+    data = {**describe.identity(case), "file_count": len(case.files), "output": out.absolute()}
+    return Reply(data, [f"Wrote {terminal.count(len(case.files), 'file')} to {out}"])

@@ -1,0 +1,73 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import failarium as fa
+from failarium._cli import describe, options, terminal
+from failarium._cli.reply import Exit, Reply
+from failarium._model.outcome import STREAMS
+
+_ENDINGS = {
+    fa.Verdict.SEEN: ("Matched", Exit.SUCCESS),
+    fa.Verdict.NOT_SEEN: ("Did not match", Exit.NO),
+    fa.Verdict.INCONCLUSIVE: ("Inconclusive", Exit.INCONCLUSIVE),
+}
+
+
+@click.command("replay")
+@options.source
+@click.option(
+    "--workspace", type=options.PATH, metavar="DIR", help="Run in this new folder, and keep it."
+)
+@options.timeout
+@options.predicate
+def command(source: options.Source, workspace: Path | None, **settings: Any) -> Reply:
+    """Run a case and compare it with the captured run.
+
+    Exits 0 on a match, 3 on a mismatch, and 4 if the run was no fair test.
+    """
+    case = source.read()
+    result = fa.replay(case, workspace=workspace, **settings)
+    outcome = result.outcome
+    data = {
+        **describe.identity(case),
+        "actual": {
+            "exit_code": outcome.exit_code,
+            "timed_out": outcome.timed_out,
+            "failure": str(outcome.signature),
+            **describe.previews(outcome),
+            **{f"{stream}_sha256": outcome.stream(stream).sha256 for stream in STREAMS},
+        },
+        "comparisons": result.comparisons,
+        "diff": result.diff,
+        "differences": result.differences,
+        "expected_exit_code": case.expected.exit_code,
+        "matched": result.matched,
+        "mismatches": [part for part, equal in result.comparisons.items() if not equal],
+        "notes": outcome.notes,
+        "problems": [problem.message for problem in outcome.problems],
+        "same_failure": result.same_failure,
+        "verdict": result.verdict.value,
+        "workspace": workspace and workspace.absolute(),
+    }
+    return Reply(data, _text(case, result), _ENDINGS[result.verdict][1])
+
+
+def _text(case: fa.Case, result: fa.Replay) -> Iterator[str]:
+    outcome = result.outcome
+    ended = "; ".join(problem.message for problem in outcome.problems) or outcome.signature
+    yield f"{_ENDINGS[result.verdict][0]}: {ended}"
+    yield from (f"note: {note}" for note in outcome.notes)
+    if result.matched:
+        return
+    same = "the same failure, with other output" if result.same_failure else "not the same failure"
+    yield from terminal.fields(
+        {
+            "captured": case.expected.signature,
+            "this run is": result.verdict is fa.Verdict.NOT_SEEN and same,
+            "this machine": "\n".join(result.differences),
+        }
+    )
+    yield from filter(None, [result.diff.rstrip("\n")])

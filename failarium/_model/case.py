@@ -1,0 +1,149 @@
+"""The case: an immutable world, and what went wrong in it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import attrs
+
+from failarium._model import limits, manifest
+from failarium._model.blob import Blob
+from failarium._model.errors import invalid
+from failarium._model.files import Files, path_problem
+from failarium._model.frozen import frozen_text
+from failarium._model.machine import Machine
+from failarium._model.outcome import Outcome
+from failarium._model.predicates import Predicate, PredicateLike
+from failarium._model.predicates.base import storable
+from failarium._model.predicates.process import same_failure
+from failarium._model.tape import Tape
+
+FIXED_ENV = {
+    "FAILARIUM_SEED": "0",
+    "LANG": "C",
+    "LC_ALL": "C",
+    "PYTHONHASHSEED": "0",
+    "SOURCE_DATE_EPOCH": "0",
+    "TZ": "UTC",
+}
+
+Command = Iterable[str | os.PathLike[str]]
+NoteKind = Literal["excluded", "symlink", "skipped", "secret", "warning"]
+
+
+@attrs.frozen
+class Note:
+    """One thing that capture left out, changed or warns of."""
+
+    kind: NoteKind
+    message: str
+
+
+def words(command: Command) -> tuple[str, ...]:
+    """A command as plain words. No shell ever splits or expands them."""
+    if isinstance(command, str | bytes):
+        raise invalid(f"a command is a list of words, not one string: {command!r}")
+    try:
+        return tuple(os.fspath(word) for word in command)
+    except TypeError as error:
+        raise invalid(f"a command is a list of strings: {error}") from error
+
+
+def seconds(timeout: float) -> float:
+    """A timeout, once it is seen to be one."""
+    if not (isinstance(timeout, int | float) and 0 < timeout <= limits.TIMEOUT_SECONDS):
+        raise invalid(f"a timeout is more than 0 seconds and at most a week, not {timeout!r}")
+    return float(timeout)
+
+
+def _files(content: Mapping[str, bytes | str | Blob]) -> Files:
+    return Files.of(content)
+
+
+def _stdin(content: bytes | str | Blob | None) -> Blob | None:
+    return None if content is None else Blob.of(content)
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(names)))
+
+
+def _check_text(what: str, text: object) -> None:
+    if not isinstance(text, str) or "\0" in text:
+        raise invalid(f"{what} must be text with no NUL in it")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise invalid(f"{what} is not valid UTF-8, so a case cannot store it") from None
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Case:
+    """A command, all that it runs on, and how it failed. Change one with `attrs.evolve`."""
+
+    command: tuple[str, ...] = attrs.field(converter=words)
+    files: Files = attrs.field(factory=Files, converter=_files)
+    """Each path's bytes, read when asked for."""
+    env: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text)
+    """The variables that were selected at capture."""
+    secrets: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    """Variables that are stored by name only, and hold placeholders on replay."""
+    stdin: Blob | None = attrs.field(default=None, converter=_stdin)
+    cwd: str = "."
+    timeout: float = attrs.field(default=60.0, converter=seconds)
+    tape: Tape = attrs.field(factory=Tape)
+    expected: Outcome = attrs.field(factory=lambda: Outcome(exit_code=0))
+    """How the captured run ended."""
+    predicate: Predicate | None = None
+    """What counts as the failure. With none, a replay must end exactly as `expected` did."""
+    name: str = "case"
+    description: str = ""
+    fixed_env: Mapping[str, str] = attrs.field(default=FIXED_ENV, converter=frozen_text)
+    """The variables that make every run alike. `env` overrides them."""
+    runtimes: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text)
+    """Folders such as `.venv` that the run uses but the case does not hold, and where each was."""
+    machine: Machine | None = None
+    notes: tuple[Note, ...] = attrs.field(default=(), eq=False)
+    """What capture has to say. Notes are for whoever captured, and are not stored."""
+    _as_read: Mapping[str, Any] | None = attrs.field(default=None, init=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.command and self.command[0]):
+            raise invalid("the command is empty; give a program to run")
+        for word in self.command:
+            _check_text("each word of the command", word)
+        for name, value in [*self.fixed_env.items(), *self.env.items()]:
+            _check_text(f"the variable {name!r}", value)
+        for name in [*self.fixed_env, *self.env, *self.secrets]:
+            _check_text("a variable's name", name)
+            if not name or "=" in name:
+                raise invalid(f"{name!r} cannot be the name of a variable")
+        for text in (self.name, self.description, *self.runtimes.values()):
+            _check_text("a case's name, description and runtime locations", text)
+        for folder in {self.cwd} - {"."} | self.runtimes.keys():
+            if problem := path_problem(folder) or (folder in self.files and "is a file"):
+                raise invalid(f"the folder {folder!r} {problem}")
+        if self.predicate is not None and not storable(Predicate.of(self.predicate)):
+            raise invalid("a case can store built-in predicates only, not a function of yours")
+
+    @cached_property
+    def id(self) -> str:
+        """A SHA-256 of all that the case holds, whatever file it is or is not stored in."""
+        return str(self._manifest()["case_id"])
+
+    def target(self, predicate: PredicateLike | None = None) -> Predicate:
+        """What to look for in a run: `predicate`, else the stored one, else the same failure."""
+        chosen = self.predicate if predicate is None else Predicate.of(predicate)
+        return (same_failure() if chosen is None else chosen)._bound(self.expected)
+
+    def _manifest(self) -> Mapping[str, Any]:
+        # Another writer may have added fields of its own. They count towards the id, so a case
+        # that was read keeps its manifest for as long as it is not changed.
+        return self._as_read or manifest.describe(self)
+
+    def __repr__(self) -> str:
+        held = (
+            f"{len(self.files):,} files, {len(self.env):,} variables, {len(self.tape):,} exchanges"
+        )
+        return f"<Case {self.name!r}: {held}; {self.expected.signature}>"

@@ -1,0 +1,73 @@
+"""What came of running a case: all that a predicate may judge."""
+
+from functools import cached_property
+from typing import Literal
+
+import attrs
+
+from failarium._model.blob import EMPTY, Blob
+from failarium._model.signature import Signature, signature
+
+Stream = Literal["stdout", "stderr"]
+STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
+
+ProblemKind = Literal["timeout", "spawn", "overflow"]
+
+_TAIL = 64 << 10
+
+
+@attrs.frozen
+class Problem:
+    """Something that kept a run from being a fair test of its program."""
+
+    kind: ProblemKind
+    message: str = attrs.field(eq=False)
+
+
+def _blob(content: bytes | str | Blob) -> Blob:
+    return Blob.of(content)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Outcome:
+    """How one run ended. Output has its line ends, workspace path and secrets normalised."""
+
+    exit_code: int | None
+    """Minus N for death by signal N. None if the program never started, or had to be stopped."""
+    _stdout: Blob = attrs.field(default=EMPTY, converter=_blob)
+    _stderr: Blob = attrs.field(default=EMPTY, converter=_blob)
+    problems: tuple[Problem, ...] = ()
+    """With any of these, a verdict is inconclusive unless the predicate asks for just that."""
+    seconds: float = attrs.field(default=0.0, eq=False)
+    notes: tuple[str, ...] = attrs.field(default=(), eq=False)
+    """What the runner had to do differently on this machine."""
+    redacted: frozenset[str] = attrs.field(default=frozenset(), eq=False)
+    """The name or kind of each secret that was taken out of the output."""
+    touched: frozenset[str] | None = attrs.field(default=None, eq=False)
+    """The case's files that the run read or changed, if that was watched."""
+
+    @property
+    def stdout(self) -> bytes:
+        return self._stdout.read()
+
+    @property
+    def stderr(self) -> bytes:
+        return self._stderr.read()
+
+    def stream(self, name: Stream) -> Blob:
+        """One stream without loading it, for output that may be large."""
+        return self._stdout if name == "stdout" else self._stderr
+
+    @property
+    def timed_out(self) -> bool:
+        return any(problem.kind == "timeout" for problem in self.problems)
+
+    @cached_property
+    def signature(self) -> Signature:
+        """What this failure has in common with every other run that fails the same way."""
+        stdout, stderr = (self.stream(s).read(-_TAIL).decode(errors="replace") for s in STREAMS)
+        return signature(self.exit_code, stdout, stderr)
+
+    def __repr__(self) -> str:
+        summary = "; ".join(problem.message for problem in self.problems) or self.signature
+        return f"<Outcome {summary}>"

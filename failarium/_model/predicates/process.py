@@ -1,0 +1,149 @@
+"""Predicates over how a process ended and what it printed."""
+
+from typing import Any
+
+import attrs
+
+from failarium._model import limits
+from failarium._model.errors import invalid
+from failarium._model.outcome import Outcome, Stream
+from failarium._model.predicates.base import Excused, Predicate
+from failarium._model.regex import compile_regex
+from failarium._model.signature import Signature
+from failarium._model.verdict import Verdict
+
+
+def nonzero_exit() -> Predicate:
+    """The program exited with any code but 0, or died by a signal."""
+    return NonzeroExit()
+
+
+def exit_code(code: int) -> Predicate:
+    """The program exited with exactly this code. Minus N means death by signal N."""
+    return ExitCode(code)
+
+
+def stdout_contains(text: str) -> Predicate:
+    """This text is somewhere in standard output."""
+    return Contains("stdout", text)
+
+
+def stderr_contains(text: str) -> Predicate:
+    """This text is somewhere in standard error."""
+    return Contains("stderr", text)
+
+
+def stdout_matches(pattern: str) -> Predicate:
+    """This RE2 pattern is found in standard output. `^` and `$` match at each line."""
+    return Matches("stdout", pattern)
+
+
+def stderr_matches(pattern: str) -> Predicate:
+    """This RE2 pattern is found in standard error. `^` and `$` match at each line."""
+    return Matches("stderr", pattern)
+
+
+def timed_out() -> Predicate:
+    """The program was still running when its time ran out."""
+    return TimedOut()
+
+
+def same_failure(outcome: Outcome | None = None) -> Predicate:
+    """The run has the signature of `outcome`, or by default that of the case being run."""
+    return SameFailure(None if outcome is None else outcome.signature)
+
+
+@attrs.frozen(repr=False)
+class NonzeroExit(Predicate):
+    kind = "nonzero_exit"
+
+    def _holds(self, outcome: Outcome) -> bool:
+        return outcome.exit_code not in (0, None)
+
+
+@attrs.frozen(repr=False)
+class ExitCode(Predicate):
+    kind = "exit_code"
+    code: int = attrs.field()
+
+    @code.validator
+    def _whole_number(self, _: Any, code: object) -> None:
+        if type(code) is not int:
+            raise invalid(f"an exit code is a whole number, not {code!r}")
+
+    def _holds(self, outcome: Outcome) -> bool:
+        return outcome.exit_code == self.code
+
+
+def _some_text(_: Any, __: Any, text: object) -> None:
+    if not (isinstance(text, str) and text):
+        raise invalid(f"the text to look for must be a string that is not empty, not {text!r}")
+
+
+@attrs.frozen(repr=False)
+class Contains(Predicate):
+    kind = "contains"
+    stream: Stream
+    text: str = attrs.field(validator=_some_text)
+
+    def _holds(self, outcome: Outcome) -> bool:
+        needle, window = self.text.encode(errors="surrogateescape"), b""
+        for chunk in outcome.stream(self.stream).chunks():
+            window = window[-len(needle) :] + chunk
+            if needle in window:
+                return True
+        return False
+
+    def __repr__(self) -> str:
+        return f"{self.stream}_contains({self.text!r})"
+
+
+@attrs.frozen(repr=False)
+class Matches(Predicate):
+    kind = "matches"
+    stream: Stream
+    pattern: str = attrs.field(validator=_some_text)
+
+    def __attrs_post_init__(self) -> None:
+        compile_regex(self.pattern)
+
+    def _holds(self, outcome: Outcome) -> bool | Verdict:
+        output = outcome.stream(self.stream)
+        if output.size > limits.REGEX_BYTES:
+            return Verdict.INCONCLUSIVE
+        return compile_regex(f"(?m){self.pattern}").search(output.read()) is not None
+
+    def __repr__(self) -> str:
+        return f"{self.stream}_matches({self.pattern!r})"
+
+
+@attrs.frozen(repr=False)
+class TimedOut(Predicate):
+    kind = "timed_out"
+
+    def _holds(self, outcome: Outcome) -> bool:
+        return outcome.timed_out
+
+    def _asks_for(self) -> Excused:
+        return frozenset({"timeout"})
+
+
+@attrs.frozen(repr=False)
+class SameFailure(Predicate):
+    kind = "same_failure"
+    signature: Signature | None = None
+
+    def _holds(self, outcome: Outcome) -> bool:
+        if self.signature is None:
+            raise invalid("same_failure() has nothing to compare with here; give it an outcome")
+        return outcome.signature == self.signature
+
+    def _asks_for(self) -> Excused:
+        hang = self.signature is not None and self.signature.exit_code is None
+        return frozenset({"timeout"} if hang else ())
+
+    def _bound(self, expected: Outcome) -> Predicate:
+        return self if self.signature else SameFailure(expected.signature)
+
+    def __repr__(self) -> str:
+        return f"same_failure(<{self.signature}>)" if self.signature else "same_failure()"

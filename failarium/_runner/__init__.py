@@ -1,0 +1,1 @@
+"""Running a case: a fresh workspace, one process tree, and the outcome."""

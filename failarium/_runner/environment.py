@@ -1,0 +1,93 @@
+"""What a run gets from this machine: a few variables, its runtime folders and its program."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from failarium._model.case import Case
+from failarium._model.files import parents
+from failarium._model.manifest import ROOT_VARIABLE
+from failarium._model.signature import ROOT
+from failarium._traffic.secrets import placeholder
+
+HOST_VARIABLES = (
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LD_LIBRARY_PATH",
+    "DYLD_LIBRARY_PATH",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "JAVA_HOME",
+    "NODE_PATH",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+)
+"""These say where things are on this machine, so each run takes them from the machine it is on."""
+
+_PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
+
+
+def variables(case: Case, root: Path, temp: Path, secrets: Mapping[str, str]) -> dict[str, str]:
+    """The whole environment of a run. A secret whose value is not given gets its placeholder."""
+    own = {**case.fixed_env, **case.env}
+    return {
+        **{name: os.environ[name] for name in HOST_VARIABLES if name in os.environ},
+        "TMPDIR": str(temp),
+        **{name: expand(value, root) for name, value in own.items()},
+        **{name: secrets.get(name, placeholder(name)) for name in case.secrets},
+        ROOT_VARIABLE: str(root),
+    }
+
+
+def expand(text: str, root: Path) -> str:
+    return text.replace(ROOT, str(root))
+
+
+def is_python(program: str) -> bool:
+    return _PYTHON.fullmatch(os.path.basename(program)) is not None
+
+
+def find_runtimes(case: Case) -> dict[str, str]:
+    """Where this machine has each runtime folder: as at capture, or in the current folder."""
+    found = {}
+    for folder, origin in case.runtimes.items():
+        if place := next(filter(os.path.isdir, [os.path.expanduser(origin), folder]), None):
+            found[folder] = os.path.realpath(place)
+    return found
+
+
+def link_runtimes(runtimes: Mapping[str, str], root: Path) -> None:
+    for folder, place in runtimes.items():
+        link = root / folder
+        # One link inside another would be a write outside the workspace.
+        if runtimes.keys().isdisjoint(parents(folder)) and not link.exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(place)
+
+
+def locate(program: str, cwd: Path, env: Mapping[str, str]) -> str | None:
+    """The file that running `program` in `cwd` would execute."""
+    folders = [""] if "/" in program else os.get_exec_path(env)
+    return next(filter(shutil.which, (os.path.join(cwd, f, program) for f in folders)), None)
+
+
+def stand_in(case: Case, program: str, root: Path) -> str | None:
+    """This machine's own copy of a program that is not where the case says it is."""
+    name = os.path.basename(program)
+    if name != program:
+        path = os.path.relpath(os.path.join(root, case.cwd, program), root)
+        if not path.startswith("../") and case.runtimes.keys().isdisjoint(parents(path)):
+            return None  # one of the case's own files, so its absence is the truth
+    if is_python(name):
+        return shutil.which(name) or shutil.which("python3") or sys.executable
+    return shutil.which(name)

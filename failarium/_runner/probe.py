@@ -1,0 +1,94 @@
+"""Asking the Python that a case would use what it is and what it has installed."""
+
+import json
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from failarium._model.case import Case
+from failarium._model.files import Files
+from failarium._model.machine import Machine
+from failarium._runner import environment
+from failarium._runner.run import Trial, run
+
+# It reads folder names, since importlib.metadata would take longer than most commands do.
+_SCRIPT = """
+import json, os, sys
+packages, sources = {}, []
+for folder in reversed([entry for entry in sys.path if entry and os.path.isdir(entry)]):
+    sources.append(folder)
+    for entry in os.listdir(folder):
+        name, dash, version = entry[: -len(".dist-info")].partition("-")
+        if dash and entry.endswith(".dist-info"):
+            packages[name.lower().replace("_", "-")] = version
+            try:
+                with open(os.path.join(folder, entry, "direct_url.json")) as file:
+                    origin = json.load(file)
+                if origin["dir_info"]["editable"]:
+                    from urllib.parse import unquote
+                    sources.append(unquote(origin["url"][len("file://") :]))
+            except (OSError, ValueError, KeyError):
+                pass
+print(json.dumps(["%d.%d.%d" % sys.version_info[:3], packages, sources]))
+"""
+_SECONDS = 20
+_SHEBANG_BYTES = 512
+
+
+@attrs.frozen
+class Probe:
+    machine: Machine
+    import_folders: tuple[str, ...] = ()
+    """Where that Python imports from, editable installs included."""
+
+
+def probe(case: Case, trial: Trial) -> Probe:
+    """This machine as `case` meets it. The question is a run like any other, under `trial`."""
+    bare = Machine(platform=f"{sys.platform}-{platform.machine()}")
+    python = _interpreter(case)
+    if python is None:
+        return Probe(bare)
+    question = Case(
+        command=[python, "-c", _SCRIPT],
+        files=case.files.only([".python-version", ".tool-versions"]),
+        cwd=case.cwd,
+        env=case.env,
+        runtimes=case.runtimes,
+        timeout=_SECONDS,
+    )
+    answer = run(question, attrs.evolve(trial, workspace=None))
+    try:
+        version, packages, folders = json.loads(answer.stdout.splitlines()[-1])
+        return Probe(attrs.evolve(bare, python=version, packages=packages), tuple(folders))
+    except (IndexError, TypeError, ValueError):
+        return Probe(bare)
+
+
+def _interpreter(case: Case) -> str | None:
+    """The Python that the command is, or that its `#!` line names."""
+    program = case.command[0]
+    if environment.is_python(program):
+        return program
+    words = _first_line(program, case.cwd, case.files, environment.find_runtimes(case)).split()
+    return next(filter(environment.is_python, words), None)
+
+
+def _first_line(program: str, cwd: str, files: Files, runtimes: Mapping[str, str]) -> str:
+    path = os.path.normpath(os.path.join(cwd, environment.expand(program, Path("."))))
+    if "/" in program and path in files:
+        head = files.blobs[path].read(0, _SHEBANG_BYTES)
+    else:
+        for folder, place in runtimes.items():
+            if path.startswith(folder + "/"):
+                program = place + path.removeprefix(folder)
+        try:
+            with open(environment.locate(program, Path("/"), os.environ) or "", "rb") as file:
+                head = file.read(_SHEBANG_BYTES)
+        except OSError:
+            return ""
+    line = head.partition(b"\n")[0].decode(errors="replace")
+    return line[2:] if line.startswith("#!") else ""

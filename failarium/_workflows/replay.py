@@ -1,0 +1,97 @@
+"""Replay: run a case as it is, and say whether it went as it did before."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from failarium._archive import atomic
+from failarium._model.blob import Blob, Spool
+from failarium._model.case import Case
+from failarium._model.errors import FailariumError
+from failarium._model.outcome import STREAMS, Outcome, Stream
+from failarium._model.predicates import PredicateLike
+from failarium._model.predicates.process import same_failure
+from failarium._model.verdict import Verdict
+from failarium._runner.probe import probe
+from failarium._runner.run import Trial, run
+from failarium._traffic.secrets import Redactor
+from failarium._workflows.diff import diff
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Replay:
+    """One run of a case, beside the run that was captured."""
+
+    verdict: Verdict
+    outcome: Outcome
+    comparisons: Mapping[str, bool]
+    """Whether each of `exit_code`, `stdout` and `stderr` is as captured."""
+    same_failure: bool
+    """Whether the run has the captured signature, even if its output differs otherwise."""
+    diff: str
+    """How the output differs from the captured output, as a unified diff."""
+    differences: tuple[str, ...]
+    """After a mismatch, what is otherwise on this machine than on the capturing one."""
+
+    @property
+    def matched(self) -> bool:
+        return self.verdict is Verdict.SEEN
+
+    def __repr__(self) -> str:
+        return f"<Replay {'matched' if self.matched else self.verdict.value}: {self.outcome!r}>"
+
+
+def replay(
+    case: Case,
+    *,
+    predicate: PredicateLike | None = None,
+    timeout: float | None = None,
+    workspace: str | os.PathLike[str] | None = None,
+) -> Replay:
+    """Run `case` in a fresh workspace and judge the run.
+
+    It matches when `predicate` holds, or else the case's own. With neither, the exit code and both
+    streams must be as captured.
+
+    Args:
+        timeout: Seconds to allow, in place of the case's own timeout.
+        workspace: An empty or new folder to run in, which is kept afterwards.
+    """
+    kept = None if workspace is None else Path(workspace)
+    if kept is not None:
+        atomic.check_folder(kept)
+    if timeout is not None:
+        case = attrs.evolve(case, timeout=timeout)
+    target, trial = case.target(predicate), Trial(workspace=kept)
+    outcome = run(case, trial)
+    for problem in outcome.problems:
+        if problem.kind == "spawn":
+            raise FailariumError(problem.message, code="execution_error")
+
+    pairs = {stream: _comparable(case.expected, outcome, stream) for stream in STREAMS}
+    comparisons = {"exit_code": outcome.exit_code == case.expected.exit_code}
+    comparisons.update((stream, before == after) for stream, (before, after) in pairs.items())
+    same = same_failure(case.expected)(outcome)
+    if predicate is None and case.predicate is None:
+        verdict = same if same is Verdict.INCONCLUSIVE else Verdict.of(all(comparisons.values()))
+    else:
+        verdict = target(outcome)
+    differences: tuple[str, ...] = ()
+    if verdict is not Verdict.SEEN and case.machine is not None:
+        differences = tuple(case.machine.differences(probe(case, trial).machine))
+    return Replay(
+        verdict=verdict,
+        outcome=outcome,
+        comparisons=comparisons,
+        same_failure=same is Verdict.SEEN,
+        diff="".join(diff(*pair, (f"captured {s}", f"replayed {s}")) for s, pair in pairs.items()),
+        differences=differences,
+    )
+
+
+def _comparable(expected: Outcome, actual: Outcome, stream: Stream) -> tuple[Blob, Blob]:
+    """One stream of both runs, redacted alike. Other writers leave key shapes in."""
+    before, after = expected.stream(stream), actual.stream(stream)
+    return before if before == after else Spool().add(Redactor().stream(before.chunks())), after
