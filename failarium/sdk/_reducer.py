@@ -1,18 +1,99 @@
-"""The reducer protocol: how a plugin says what may be taken out of a value."""
+"""The reducer protocol: how a plugin says what may be taken out of a value.
 
-from collections.abc import Iterable
-from typing import Protocol, TypeVar
+A reducer describes structure and the engine searches. Order, caching, budget, repeats and
+parallelism are the engine's, so every reducer gets them.
+"""
 
-__all__ = ["Reducer"]
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+import attrs
+
+from failarium._model.blob import Blob
+
+__all__ = ["Blob", "Move", "Reducer", "drop", "file", "part", "replace"]
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+@attrs.frozen(kw_only=True)
+class Drop(Generic[T]):
+    items: Sequence[Any]
+    rebuild: Callable[[list[Any]], T]
+    name: str
+    fine: bool
+
+
+@attrs.frozen(kw_only=True)
+class Replace(Generic[T]):
+    candidates: Iterable[T]
+    name: str
+    fine: bool
+
+
+@attrs.frozen(kw_only=True)
+class Part(Generic[T]):
+    value: Any
+    put: Callable[[Any], T]
+    reducer: "str | Reducer[Any] | None"
+    """None for a file, whose name decides."""
+    name: str
+
+
+Move: TypeAlias = Drop[T] | Replace[T] | Part[T]
+"""One way to make a value smaller. Made by `drop`, `replace`, `part` or `file`."""
 
 
 class Reducer(Protocol[T]):
-    """Describes the structure of one format. Entry-point group: `failarium.reducers`."""
+    """Describes the structure of one format. Entry-point group: `failarium.reducers`.
 
-    def parse(self, data: bytes, /) -> T: ...
+    Two more members are optional. `patterns` is a tuple of globs: the files that the reducer is
+    offered. `measure(value)` gives a size and a string that only equal values share, for values
+    too large to `dump` on every call.
+    """
 
-    def dump(self, value: T, /) -> bytes: ...
+    def parse(self, data: bytes, /) -> T:
+        """The value that a file holds. Raise `ValueError` if it is not in this format."""
 
-    def moves(self, value: T, /) -> Iterable[object]: ...
+    def dump(self, value: T, /) -> bytes:
+        """The value as a file, which gives its size and its cache key."""
+
+    def moves(self, value: T, /) -> Iterable[Move[T]]:
+        """The ways to shrink `value`, coarse to fine. It is pure, and changes nothing in place."""
+
+
+def drop(
+    items: Sequence[Item], rebuild: Callable[[list[Item]], T], *, name: str = "", fine: bool = False
+) -> Move[T]:
+    """Any of `items` may go. `rebuild` makes the value from those that stay, given in order.
+
+    `name` labels the move in the history, and tells it from the value's other moves as they come
+    and go. A `fine` move gains little for each call, so `effort="quick"` skips it.
+    """
+    return Drop(items=items, rebuild=rebuild, name=name, fine=fine)
+
+
+def replace(candidates: Iterable[T], *, name: str = "", fine: bool = False) -> Move[T]:
+    """Any of `candidates` may stand in for the value. Give the most promising first.
+
+    One that is no smaller is skipped. After a success the new value is reduced from its first
+    move, unless this move is `fine`: then the search goes on from the same place in the list.
+    """
+    return Replace(candidates=candidates, name=name, fine=fine)
+
+
+def part(
+    value: Item, put: Callable[[Item], T], *, reducer: "str | Reducer[Item]", name: str = ""
+) -> Move[T]:
+    """`reducer` may shrink `value`, a piece of the whole. `put` makes the whole from the result."""
+    return Part(value=value, put=put, reducer=reducer, name=name)
+
+
+def file(name: str, content: bytes | Blob, put: Callable[[bytes], T]) -> Move[T]:
+    """A part that is a file called `name`, for whichever reducer has a pattern for it.
+
+    Content that no such reducer can parse is reduced as text, or else as bytes. A blob is not
+    read until its turn comes.
+    """
+    return Part(value=content, put=put, reducer=None, name=name)

@@ -1,0 +1,59 @@
+"""How often something happens, and how sure a count of runs can make us."""
+
+import math
+
+import attrs
+
+from failarium._model.errors import invalid
+
+
+@attrs.frozen(kw_only=True)
+class Rate:
+    """So many hits in so many independent runs."""
+
+    hits: int
+    runs: int
+
+    def __attrs_post_init__(self) -> None:
+        if not 0 <= self.hits <= self.runs:
+            raise invalid(f"{self.hits} hits in {self.runs} runs is no possible count")
+
+    @property
+    def estimate(self) -> float:
+        """The share of runs that hit. With no runs it is NaN."""
+        return self.hits / self.runs if self.runs else math.nan
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The exact (Clopper-Pearson) two-sided interval for the true rate."""
+        if not 0 < confidence < 1:
+            raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
+        tail = (1 - confidence) / 2
+        misses = self.runs - self.hits
+        return 1 - upper_bound(misses, self.runs, tail), upper_bound(self.hits, self.runs, tail)
+
+    def __str__(self) -> str:
+        low, high = self.interval()
+        return f"{self.hits} of {self.runs} runs (95% interval {low:.0%} to {high:.0%})"
+
+
+def upper_bound(hits: int, runs: int, alpha: float) -> float:
+    """The rate at which `hits` or fewer in `runs` has chance `alpha`: an exact one-sided bound."""
+    if hits >= runs:
+        return 1.0
+    ways = [log_choose(runs, count) for count in range(hits + 1)]
+    low, high = 0.0, 1.0
+    for _ in range(50):
+        rate = (low + high) / 2
+        hit, miss = math.log(rate), math.log1p(-rate)
+        chance = sum(math.exp(way + n * hit + (runs - n) * miss) for n, way in enumerate(ways))
+        low, high = (rate, high) if chance > alpha else (low, rate)
+    return high
+
+
+def log_choose(total: int, chosen: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
+
+
+def runs_to_see(rate: float, alpha: float) -> int:
+    """The fewest runs in which a failure of this rate stays hidden with chance at most `alpha`."""
+    return 1 if rate >= 1 else max(1, math.ceil(math.log(alpha) / math.log1p(-rate)))

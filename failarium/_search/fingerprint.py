@@ -1,0 +1,95 @@
+"""Telling whether a predicate is the one that an earlier process ran."""
+
+import contextlib
+import enum
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import attrs
+
+_PLAIN = (str, bytes, int, float, complex, type(None), PurePath, enum.Enum, range)
+_DEPTH = 12
+
+
+def fingerprint(subject: object) -> dict[str, str]:
+    """A hash of each thing that decides what `subject` does, by the name that leads to it.
+
+    That is its code, and the arguments, variables, attributes and functions that the code uses.
+    A library's functions and objects count by their names alone.
+    """
+    return {name: _digest(text) for name, text in _traits(subject, "", frozenset())}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def _traits(item: Any, name: str, path: frozenset[int]) -> Iterator[tuple[str, str]]:
+    yield name, _summary(item, path)
+    if id(item) not in path and len(path) < _DEPTH:
+        for label, member in _members(item):
+            yield from _traits(member, f"{name}.{label}", path | {id(item)})
+
+
+def _summary(item: Any, path: frozenset[int]) -> str:
+    """What `item` is, leaving out its named members."""
+    if isinstance(item, _PLAIN):
+        return repr(item)
+    if isinstance(item, re.Pattern):
+        return repr((item.pattern, item.flags))
+    if isinstance(item, CodeType):
+        return repr((item.co_code, item.co_names, _summary(item.co_consts, path)))
+    if isinstance(item, list | tuple | set | frozenset | dict) and id(item) not in path:
+        entries = list(item.items() if isinstance(item, dict) else item)
+        texts = [repr(list(_traits(entry, "", path | {id(item)}))) for entry in entries]
+        return repr(sorted(texts) if isinstance(item, set | frozenset) else texts)
+    return str(getattr(item, "__qualname__", type(item).__qualname__))
+
+
+def _members(item: Any) -> list[tuple[str, Any]]:
+    if isinstance(item, functools.partial):
+        return [("func", item.func), ("args", item.args), *item.keywords.items()]
+    if isinstance(item, MethodType):
+        return [("self", item.__self__), ("func", item.__func__)]
+    if isinstance(item, FunctionType):
+        return list(_variables(item).items())
+    kind = type(item)
+    members = {}
+    if attrs.has(kind):
+        members = {
+            field.name: getattr(item, field.name) for field in attrs.fields(kind) if field.eq
+        }
+    elif not isinstance(item, type) and not _is_library(kind):
+        members = dict(getattr(item, "__dict__", {}))
+    if not _is_library(kind):
+        members |= {name: f for name, f in vars(kind).items() if isinstance(f, FunctionType)}
+    return list(members.items())
+
+
+def _variables(function: FunctionType) -> Mapping[str, Any]:
+    code = function.__code__
+    found = {"code": code, "defaults": (function.__defaults__, function.__kwdefaults__)}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The variable has no value yet.
+            found[f"<{name}>"] = cell.cell_contents
+    if not _is_library(function):
+        found |= {f"<{n}>": function.__globals__[n] for n in _names(code) & {*function.__globals__}}
+    return dict(sorted(found.items()))
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(const) for const in code.co_consts if isinstance(const, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _is_library(item: type | FunctionType) -> bool:
+    package = (item.__module__ or "").partition(".")[0]
+    if package in sys.stdlib_module_names or package in ("failarium", "failarium_plugins"):
+        return True
+    return "site-packages" in (getattr(sys.modules.get(package), "__file__", None) or "")

@@ -1,0 +1,130 @@
+"""Following a walk, while spare jobs run the candidates that it is most likely to ask for next.
+
+Only the answer to the walk's own next question ever moves it, so any number of jobs takes the
+path that one job takes.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import attrs
+
+from failarium._model.verdict import Verdict
+from failarium._search.options import Answer
+from failarium._search.trials import Candidate, Run, Trials
+from failarium._search.walks import Deletion, Tally, Walk
+
+W = TypeVar("W", bound=Walk)
+
+
+@attrs.frozen(kw_only=True)
+class Course:
+    """What stays the same all along one walk."""
+
+    label: str
+    build: Callable[[Any], tuple[Candidate, list[Any]]]
+    """Gives the whole candidate for a walk's next one, and the parts that lead up to it."""
+    quorum: tuple[int, int] = (1, 1)
+
+
+@attrs.define(kw_only=True, slots=False, eq=False)
+class Fork(Generic[W]):
+    """A walk at one question, with the answers so far taken as given."""
+
+    course: Course
+    walk: W
+    best: Candidate
+    parts: list[Any] | None = None
+    """The parts of `best`, if this walk found it."""
+    hits: int = 0
+    runs: int = 0
+    """Votes so far, under a rule of k failures in n runs."""
+    _next: dict[bool, "Fork[W]"] = attrs.field(factory=dict, init=False)
+
+    @cached_property
+    def built(self) -> tuple[Candidate, list[Any]]:
+        return self.course.build(self.walk)
+
+    @property
+    def run(self) -> Run:
+        return Run(self.built[0], self.walk.attempt + self.runs, self.course.label)
+
+    @property
+    def obvious(self) -> bool | None:
+        """The answer, if it takes no run: the candidate is the best so far, or no better."""
+        if isinstance(self.walk, Tally):
+            return None
+        candidate = self.built[0]
+        if isinstance(self.walk, Deletion):  # An item may weigh nothing, and should still go.
+            if candidate == self.best:
+                return True
+            return False if candidate.size > self.best.size else None
+        return False if candidate.size >= self.best.size else None
+
+    def after(self, hit: bool) -> "Fork[W]":
+        if hit not in self._next:
+            self._next[hit] = self._follow(hit)
+        return self._next[hit]
+
+    def _follow(self, hit: bool) -> "Fork[W]":
+        sure = self.obvious is not None
+        needed, allowed = self.course.quorum
+        hits, runs = self.hits + hit, self.runs + 1
+        if not sure and hits < needed and runs - hits <= allowed - needed:
+            fork = attrs.evolve(self, hits=hits, runs=runs)
+            fork.built = self.built
+            return fork
+        best, parts = self.built if hit else (self.best, self.parts)
+        walk = self.walk.after(hit, sure=sure)
+        return attrs.evolve(self, walk=walk, best=best, parts=parts, hits=0, runs=0)
+
+
+def follow(
+    fork: Fork[W], trials: Trials, *, pause: Callable[[], None]
+) -> Iterator[tuple[Fork[W], Answer | None]]:
+    """Each fork on the walk's true path, with the answer that led to it.
+
+    `pause` is called before each wait for a run.
+    """
+    while not fork.walk.finished:
+        if fork.obvious is not None:
+            fork, answer = fork.after(fork.obvious), None
+        else:
+            while (known := trials.known(fork.run)) is None:
+                pause()
+                trials.advance(itertools.islice(_likeliest(fork, trials), trials.jobs))
+            if isinstance(known, Exception):
+                raise known
+            fork, answer = fork.after(known.verdict is Verdict.SEEN), known
+        yield fork, answer
+
+
+def _likeliest(root: Fork[W], trials: Trials) -> Iterator[Run]:
+    """The unanswered runs at and after `root`, by the chance that the walk will ask for them."""
+    order = itertools.count()
+    heap = [(-1.0, next(order), root)]
+    named = set()
+    for _ in range(32 * trials.jobs):  # Many paths can ask the same few questions.
+        if not heap:
+            return
+        odds, _, fork = heapq.heappop(heap)
+        if fork.walk.finished:
+            continue
+        hit = fork.obvious
+        if hit is None and (known := trials.known(fork.run)) is not None:
+            if isinstance(known, Exception):
+                continue
+            hit = known.verdict is Verdict.SEEN
+        if hit is not None:
+            heapq.heappush(heap, (odds, next(order), fork.after(hit)))
+            continue
+        if fork.run.id not in named:
+            named.add(fork.run.id)
+            yield fork.run
+        chance = fork.walk.chance
+        heapq.heappush(heap, (odds * chance, next(order), fork.after(True)))
+        if not isinstance(fork.walk, Tally):  # It asks the same either way.
+            heapq.heappush(heap, (odds * (1 - chance), next(order), fork.after(False)))

@@ -1,0 +1,98 @@
+"""What a reduction is told, and what it gives back."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any, Generic, Literal, TypedDict, TypeVar, get_args
+
+import attrs
+
+from failarium._model.errors import invalid
+from failarium._model.stats import Rate
+from failarium._model.verdict import Verdict
+from failarium.sdk import Reducer
+
+T = TypeVar("T")
+
+Effort = Literal["quick", "full"]
+Status = Literal["minimal", "budget", "interrupted", "flaky"]
+
+
+class Step(TypedDict):
+    """One call of the predicate, as a plain record."""
+
+    call: int
+    """Counted from 1."""
+    move: str
+    size: int
+    """The candidate's size in bytes."""
+    verdict: str
+    """A `Verdict`'s value, or "abandoned" for a call that gave none."""
+    seconds: float
+    best: int
+    """The size of the best value so far, this call included."""
+
+
+@attrs.frozen
+class Answer:
+    """What one run showed."""
+
+    verdict: Verdict
+    evidence: Any = None
+    """JSON values, handed to the hint if the candidate is accepted."""
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """How to search. `fa.reduce` documents each option."""
+
+    effort: Effort = "full"
+    max_calls: int | None = None
+    jobs: int | None = None
+    executor: Executor | None = None
+    flaky: bool = False
+    quorum: tuple[int, int] | None = None
+    reducers: Sequence[str | Reducer[Any]] = ()
+    journal: str | os.PathLike[str] | None = None
+    on_step: Callable[[Step], object] | None = None
+    on_best: Callable[[Any], object] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.effort not in get_args(Effort):
+            raise invalid(f'effort is "quick" or "full", not {self.effort!r}')
+        if self.max_calls is not None and not is_count(self.max_calls):
+            raise invalid(f"max_calls is a whole number, at least 1, not {self.max_calls!r}")
+        if not isinstance(self.reducers, list | tuple):
+            raise invalid(f"reducers is a list of reducers, not {self.reducers!r}")
+        match self.quorum:
+            case None:
+                pass
+            case (hits, runs) if is_count(hits) and is_count(runs) and hits <= runs:
+                if self.flaky:
+                    raise invalid("flaky and quorum are two ways to repeat runs; choose one")
+            case _:
+                raise invalid(f"quorum is (k, n), with 1 <= k <= n, not {self.quorum!r}")
+
+
+def is_count(number: object) -> bool:
+    return isinstance(number, int) and not isinstance(number, bool) and number >= 1
+
+
+@attrs.frozen(kw_only=True)
+class Reduction(Generic[T]):
+    """The smallest value found that still fails, and how it was found."""
+
+    value: T
+    status: Status
+    """Why the search ended. "flaky": the result did not always fail when it was run again."""
+    size: int
+    original_size: int
+    calls: int
+    """Every call made, the checks of the original and of the result included."""
+    reused: int
+    """Answers that came from the journal and cost no call."""
+    rate: Rate
+    """How often the result failed in fresh runs, after the search."""
+    history: list[Step] = attrs.field(repr=False)
+    evidence: Any = attrs.field(default=None, repr=False)
+    """What the test reported of the run that accepted the result."""

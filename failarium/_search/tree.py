@@ -1,0 +1,195 @@
+"""A value as a tree of parts, which remembers the moves made in each part as the value shrinks."""
+
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+
+from failarium import sdk
+from failarium._model.errors import FailariumError
+from failarium._search.formats import MAX_FILE_BYTES, Formats, measure
+from failarium._search.walks import Listing
+from failarium.sdk._plugins import REDUCERS
+from failarium.sdk._reducer import Drop, Part, Replace
+
+
+@attrs.frozen(kw_only=True)
+class Task:
+    """A move that is ready to be made."""
+
+    node: "Node"
+    move: Drop[Any] | Replace[Any]
+    name: str
+    grain: float
+    """The bytes that one success is expected to remove."""
+    listing: Listing | None = None
+
+    @property
+    def label(self) -> str:
+        places = [node.name for node in self.node.lineage() if node.name]
+        return ": ".join([*reversed(places), self.name])
+
+
+class Node:
+    """One part. Its `put` is good until any part changes; `survey` renews it from the parent."""
+
+    def __init__(self, formats: Formats, part: Part[Any], parent: "Node | None" = None) -> None:
+        self.parent = parent
+        self.done: set[str] = set()
+        self.resume: dict[str, int] = {}
+        """For each list of replacements, how many have been passed."""
+        self._formats = formats
+        self._children: list[Node] = []
+        self._surveyed: tuple[Task | None, list[Node]] | None = None
+        self._part = part
+        self.name = part.name
+        self._file = part.reducer is None
+        self._reducer: Any = None if part.reducer is None else REDUCERS.get(part.reducer)
+        self._value = part.value
+        self.size, self._key = self._measure()
+
+    def lineage(self) -> Iterator["Node"]:
+        node: Node | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def lift(self, value: Any) -> list[Any]:
+        """What this part and each one around it would be with `value` here. The whole is last."""
+        values = [value]
+        for node in self.lineage():
+            if node.parent:
+                with node.blamed():
+                    inner = node._reducer.dump(values[-1]) if node._file else values[-1]
+                with node.parent.blamed():
+                    values.append(node._part.put(inner))
+        return values
+
+    def assign(self, values: list[Any]) -> None:
+        """Take on what `lift` gave."""
+        for node, value in zip(self.lineage(), values, strict=True):
+            node._value, node._surveyed = value, None
+            node.size, node._key = node._measure()
+
+    def finish(self, name: str) -> None:
+        self.done.add(name)
+        self._surveyed = None
+
+    def restart(self) -> None:
+        """Forget all that was tried here and below."""
+        self.done, self.resume, self._children, self._surveyed = set(), {}, [], None
+
+    def reopen(self, keep: Callable[[str], bool]) -> None:
+        """Offer again, here and below, each move whose name `keep` does not hold back."""
+        nodes = [self]
+        for node in nodes:
+            node.done, node.resume, node._surveyed = set(filter(keep, node.done)), {}, None
+            nodes += node._children
+
+    def coarsest(self, *, fine: bool) -> Task | None:
+        """The coarsest move still to be made here or below.
+
+        No move removes more than its part holds, so smaller parts are not even looked into.
+        """
+        order = itertools.count()
+        heap: list[tuple[float, int, Node | Task]] = [(0, next(order), self)]
+        while heap:
+            entry = heapq.heappop(heap)[2]
+            if isinstance(entry, Task):
+                return entry
+            task, children = entry._survey(fine)
+            if task:
+                heapq.heappush(heap, (-task.grain, next(order), task))
+            for child in children:
+                heapq.heappush(heap, (-child.size, next(order), child))
+        return None
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name this part's reducer in any error from the block."""
+        try:
+            yield
+        except FailariumError:
+            raise
+        except Exception as error:
+            where = next((f" in {node.name}" for node in self.lineage() if node.name), "")
+            raise FailariumError(
+                f"the reducer {type(self._reducer).__name__} failed{where}: {error!r}; "
+                "failarium.testing.check_reducer helps to find the fault",
+                code="plugin_error",
+            ) from error
+
+    def _measure(self) -> tuple[int, str]:
+        with self.blamed():
+            if not self._file:
+                return measure(self._reducer, self._value)
+            blob = sdk.Blob.of(self._reducer.dump(self._value) if self._reducer else self._value)
+            return blob.size, blob.sha256
+
+    def _survey(self, fine: bool) -> "tuple[Task | None, list[Node]]":
+        """This part's next move, and the parts that its reducer names before that move."""
+        if self._surveyed is None:
+            parts, task = [], None
+            with self.blamed():
+                for name, move in self._moves():
+                    if isinstance(move, Part):
+                        parts.append(move)
+                    elif name in self.done or (move.fine and not fine):
+                        continue
+                    elif task := self._task(name, move):
+                        break
+            self._surveyed = task, self._adopt(parts) if parts else []
+        return self._surveyed
+
+    def _moves(self) -> Iterator[tuple[str, sdk.Move[Any]]]:
+        if self._reducer is None:
+            if isinstance(self._value, sdk.Blob) and self.size > MAX_FILE_BYTES:
+                return
+            content = self._value.read() if isinstance(self._value, sdk.Blob) else self._value
+            self._reducer, self._value = self._formats.open(self.name, content)
+        uses: dict[str, int] = defaultdict(int)
+        for move in self._reducer.moves(self._value):
+            if not isinstance(move, Drop | Replace | Part):
+                raise TypeError(f"moves() gave {move!r}, not sdk.drop, replace, part or file")
+            name = "" if isinstance(move, Part) else move.name or type(move).__name__.lower()
+            uses[name] += 1
+            yield name if uses[name] == 1 else f"{name} {uses[name]}", move
+
+    def _task(self, name: str, move: Drop[Any] | Replace[Any]) -> Task | None:
+        listing = None
+        if isinstance(move, Drop):
+            if not move.items:
+                return None
+            smallest, steps = move.rebuild([]), len(move.items)
+        else:
+            listing = Listing(itertools.islice(move.candidates, self.resume.get(name, 0), None))
+            if listing.first is None:
+                return None
+            smallest, steps = listing.first[0], 1
+        grain = (self.size - measure(self._reducer, smallest)[0]) / steps
+        return Task(node=self, move=move, name=name, grain=grain, listing=listing)
+
+    def _adopt(self, parts: list[Part[Any]]) -> "list[Node]":
+        """Nodes for `parts`. One that was here before keeps its progress, wherever it is now."""
+        before: dict[tuple[str, str], deque[Node]] = defaultdict(deque)
+        for child in self._children:
+            before[child.name, child._key].append(child)
+        fresh = [Node(self._formats, part, self) for part in parts]
+        same = [twins.popleft() if (twins := before[new.name, new._key]) else None for new in fresh]
+        matched = set(same)
+        changed = [child for child in self._children if child not in matched]
+        # What is left over was edited in place, unless parts came or went as well.
+        edited = iter(changed if len(changed) == same.count(None) else ())
+        self._children = []
+        for new, old in zip(fresh, same, strict=True):
+            if old:
+                old._part = new._part
+            elif was := next(edited, None):
+                new.done, new._children = was.done, was._children
+            (old or new).parent = self
+            self._children.append(old or new)
+        return self._children

@@ -1,0 +1,138 @@
+"""Every run of the test: made once, counted, kept within the budget and written down."""
+
+import itertools
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import attrs
+
+from failarium._model.verdict import Verdict
+from failarium._search.journal import Journal, RunId
+from failarium._search.options import Answer, Options, Step
+from failarium._search.pool import Job, Pool
+
+Test = Callable[[Any, int], Verdict | Answer]
+"""Judges a value. Its second argument is a number that no other run of the reduction has."""
+
+
+class OutOfCalls(Exception):  # noqa: N818
+    """The budget is spent."""
+
+
+@attrs.frozen
+class Candidate:
+    """A whole value that may be put to the test."""
+
+    value: Any = attrs.field(eq=False)
+    size: int
+    key: str
+
+
+@attrs.frozen
+class Run:
+    """One run of a candidate. Where runs are repeated, `attempt` tells them apart."""
+
+    candidate: Candidate
+    attempt: int
+    move: str
+
+    @property
+    def id(self) -> RunId:
+        return self.candidate.key, self.attempt
+
+
+class Trials:
+    def __init__(self, test: Test, options: Options, pool: Pool, journal: Journal) -> None:
+        self.jobs = pool.jobs
+        self.calls = 0
+        self.limit: float = options.max_calls or math.inf
+        """No call starts once this many were made."""
+        self.history: list[Step] = []
+        self.reused: set[RunId] = set()
+        self._test, self._pool, self._journal, self._on_step = test, pool, journal, options.on_step
+        self._answers: dict[RunId, Answer | Exception] = {}
+        self._attempts: Counter[str] = Counter()
+        self._running: dict[Job[tuple[Answer, float]], Run] = {}
+        self._unreported: list[tuple[Run, str, float]] = []
+        self._numbers = itertools.count(len(journal.answers))
+
+    def known(self, run: Run) -> Answer | Exception | None:
+        """How `run` went, if it has been made. An error matters only if the search gets there."""
+        if run.id not in self._answers and run.id in self._journal.answers:
+            self._answers[run.id] = self._journal.answers[run.id]
+            self.reused.add(run.id)
+        return self._answers.get(run.id)
+
+    def unused_attempt(self, candidate: Candidate) -> int:
+        """An attempt from which on no run of `candidate` was made, now or before."""
+        before = (attempt + 1 for key, attempt in self._journal.answers if key == candidate.key)
+        return max(self._attempts[candidate.key], *before, 0)
+
+    def advance(self, wanted: Iterable[Run]) -> None:
+        """Work on `wanted`, the most needed first, until some run ends. Call off the others."""
+        runs = {run.id: run for run in wanted}
+        for job, run in self._running.items():
+            if runs.pop(run.id, None) is None:
+                job.stop.set()
+        for run in list(runs.values())[: self.jobs - len(self._running)]:
+            if self.calls < self.limit:
+                self._start(run)
+        if not self._running:
+            raise OutOfCalls
+        for job in self._pool.wait(self._running):
+            self._collect(job)
+
+    def close(self) -> None:
+        """End what still runs, and keep whatever answers it gave."""
+        self._pool.cancel(self._running)
+        for job in list(self._running):
+            self._collect(job)
+
+    def report(self, best: int) -> None:
+        """Add the runs that have ended to the history, now that their effect is known."""
+        while self._unreported:
+            run, verdict, seconds = self._unreported.pop(0)
+            step = Step(
+                call=len(self.history) + 1,
+                move=run.move,
+                size=run.candidate.size,
+                verdict=verdict,
+                seconds=seconds,
+                best=best,
+            )
+            self.history.append(step)
+            if self._on_step:
+                self._on_step(step)
+
+    def _start(self, run: Run) -> None:
+        key = run.candidate.key
+        self._attempts[key] = max(self._attempts[key], run.attempt + 1)
+        work = partial(_timed, self._test, run.candidate.value, next(self._numbers))
+        self._running[self._pool.submit(work)] = run
+        self.calls += 1
+
+    def _collect(self, job: Job[tuple[Answer, float]]) -> None:
+        run = self._running.pop(job)
+        verdict, seconds = "abandoned", 0.0
+        try:
+            if job.answered:
+                answer, seconds = job.result()
+                self._journal.add(run.id, answer)
+                self._answers[run.id], verdict = answer, answer.verdict.value
+            elif not job.stop.is_set():
+                try:
+                    job.result()
+                except Exception as error:
+                    self._answers[run.id] = error
+        finally:
+            self._unreported.append((run, verdict, seconds))
+
+
+def _timed(test: Test, value: Any, trial: int) -> tuple[Answer, float]:
+    started = time.perf_counter()
+    answer = test(value, trial)
+    return answer if isinstance(answer, Answer) else Answer(answer), time.perf_counter() - started

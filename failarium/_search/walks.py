@@ -1,0 +1,199 @@
+"""The search within one move, as immutable states.
+
+A walk names the candidate to try, and gives the walk that follows either answer. Nothing here
+runs anything, so the engine can look ahead along both answers and still take one path only.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import attrs
+
+from failarium._search.odds import Noise, Spacing
+from failarium.sdk._reducer import Drop
+
+
+class Walk(Protocol):
+    @property
+    def finished(self) -> bool: ...
+
+    @property
+    def attempt(self) -> int:
+        """How many runs of the candidate this walk has had already."""
+
+    @property
+    def chance(self) -> float:
+        """How likely the next run is to show the failure."""
+
+    def candidate(self) -> Any: ...
+
+    def after(self, hit: bool, *, sure: bool) -> Self:
+        """The next state. An answer is `sure` when it needed no run."""
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Deletion:
+    """Finds the last needed item by dropping the end of the list, keeps it, and goes on before it.
+
+    Each cut is made where success is as likely as not, so each call yields a whole bit. Going
+    backwards drops uses before definitions, and results before calls.
+    """
+
+    move: Drop[Any]
+    spacing: Spacing
+    noise: Noise | None
+    start: int
+    """Where the last needed item was found."""
+    end: int
+    """The items before this are undecided."""
+    kept: tuple[Any, ...] = ()
+    misses: tuple[int, ...] = ()
+    """The cuts that lost the failure since the last needed item."""
+    reach: int = 1
+    """An item is needed once it can go neither alone nor with up to this many in all."""
+    probes: int = 0
+    """How many more needed items to try together with a neighbour, to see if any go in pairs."""
+    tangled: bool = False
+    """Whether a cut worked where a smaller one had not."""
+
+    @property
+    def finished(self) -> bool:
+        return self.end == 0
+
+    @property
+    def attempt(self) -> int:
+        return self.misses.count(self._cut)
+
+    @property
+    def chance(self) -> float:
+        shows = self.noise.rate if self.noise else 1
+        return max(0.02, shows * self._weight(self._cut) / self._weight(self.end))
+
+    def candidate(self) -> Any:
+        return self.move.rebuild([*self.move.items[: self._cut], *self.kept])
+
+    def after(self, hit: bool, *, sure: bool) -> "Deletion":
+        cut = self._cut
+        if not hit:
+            repeats = self._patience if sure else 1
+            return attrs.evolve(self, misses=self.misses + (cut,) * repeats)._settled()
+        misses = tuple(miss for miss in self.misses if miss < cut)
+        wrong = len(self.misses) - len(misses)
+        state = attrs.evolve(self, end=cut, misses=misses)
+        if self.noise and not sure:
+            state = attrs.evolve(state, noise=self.noise.after_hit(wrong))
+        elif wrong and not self.noise:
+            state = attrs.evolve(state, tangled=True, reach=max(self.reach, 2))
+        return state._settled()
+
+    @property
+    def _patience(self) -> int:
+        return self.noise.patience if self.noise else 1
+
+    @property
+    def _open_cuts(self) -> list[int]:
+        """The cuts still to lose the failure before the last undecided item counts as needed."""
+        reach = max(self.reach, 2 if self.probes else 1)
+        cuts = range(self.end - 1, max(self.end - 1 - reach, -1), -1)
+        return [cut for cut in cuts if self.misses.count(cut) < self._patience]
+
+    def _settled(self) -> "Deletion":
+        if self.finished or self._open_cuts:
+            return self
+        last = self.end - 1
+        return attrs.evolve(
+            self,
+            spacing=self.spacing.found(self.start - self.end),
+            start=last,
+            end=last,
+            kept=(self.move.items[last], *self.kept),
+            misses=(),
+            probes=max(self.probes - 1, 0),
+        )
+
+    @cached_property
+    def _cut(self) -> int:
+        half = self._weight(self.end) * (0.42 if self.noise else 0.5)
+        above = bisect_left(range(self.end - 1), half, key=self._weight)
+        cut = min(max(above - 1, 0), above, key=lambda cut: abs(self._weight(cut) - half))
+        untried = (at for at in range(cut, self.end) if self.misses.count(at) < self._patience)
+        return next(untried, self._open_cuts[0])
+
+    def _weight(self, cut: int) -> float:
+        """The weight of the belief that no item from `cut` on is needed, given the misses."""
+        excuse = 1 - self.noise.rate if self.noise else 0.25 if self.tangled else 0
+        total = below = 0.0
+        for edge in sorted({cut, *(miss for miss in self.misses if miss < cut)}):
+            if likelihood := excuse ** sum(miss >= edge for miss in self.misses):
+                total += (self.spacing.clear(self.start - edge) - below) * likelihood
+            below = self.spacing.clear(self.start - edge)
+        return total
+
+
+class Listing:
+    """An iterable read on demand, of which only the entries not yet passed are held."""
+
+    def __init__(self, entries: Iterable[Any]) -> None:
+        self._rest: Iterator[Any] = iter(entries)
+
+    @cached_property
+    def first(self) -> "tuple[Any, Listing] | None":
+        return next(((entry, Listing(self._rest)) for entry in self._rest), None)
+
+
+@attrs.frozen(kw_only=True)
+class Choice:
+    """Tries candidates in order, up to the first that holds the failure."""
+
+    listing: Listing
+    noise: Noise | None
+    passed: int = 0
+    attempt: int = 0
+    chosen: bool = False
+    chance: float = 0.15
+
+    @property
+    def finished(self) -> bool:
+        return self.chosen or self.listing.first is None
+
+    def candidate(self) -> Any:
+        assert self.listing.first
+        return self.listing.first[0]
+
+    def after(self, hit: bool, *, sure: bool) -> "Choice":
+        assert self.listing.first
+        if hit:
+            return attrs.evolve(self, chosen=True)
+        if self.noise and not sure and self.attempt + 1 < self.noise.patience:
+            return attrs.evolve(self, attempt=self.attempt + 1)
+        return attrs.evolve(self, listing=self.listing.first[1], passed=self.passed + 1, attempt=0)
+
+
+@attrs.frozen(kw_only=True)
+class Tally:
+    """Runs one value a number of times, and counts. It may stop early, at `enough` hits."""
+
+    value: Any
+    limit: int
+    enough: int | None = None
+    first: int = 0
+    """The number of the first attempt. Runs are fresh if it is past all that were made."""
+    hits: int = 0
+    runs: int = 0
+    chance: float = 0.5
+
+    @property
+    def finished(self) -> bool:
+        return self.runs >= self.limit or self.hits == self.enough
+
+    @property
+    def attempt(self) -> int:
+        return self.first + self.runs
+
+    def candidate(self) -> Any:
+        return self.value
+
+    def after(self, hit: bool, *, sure: bool) -> "Tally":
+        return attrs.evolve(self, hits=self.hits + hit, runs=self.runs + 1)
