@@ -39,7 +39,7 @@ def contents(case: fa.Case) -> dict[str, Any]:
     }
 
 
-def summary(case: fa.Case) -> Iterator[str]:
+def summary(case: fa.Case, **more: object) -> Iterator[str]:
     files = f"{terminal.count(len(case.files), 'file')}, {terminal.size(case.files.size)}"
     return terminal.fields(
         {
@@ -52,5 +52,6 @@ def summary(case: fa.Case) -> Iterator[str]:
             "variables": terminal.some(case.env),
             "secrets": terminal.some(case.secrets),
             "traffic": case.tape and terminal.count(len(case.tape), "exchange"),
+            **more,
         }
     )

@@ -1,6 +1,6 @@
 import click
 
-from failarium._cli import describe, options, terminal
+from failarium._cli import describe, options
 from failarium._cli.reply import Reply
 from failarium._model.outcome import STREAMS
 
@@ -21,6 +21,5 @@ def command(source: options.Source) -> Reply:
         "path": source.path.absolute(),
     }
     text = [f"{case.name} ({case.id[:12]})", *filter(None, [case.description])]
-    text += describe.summary(case)
-    text += terminal.fields({stream: describe.preview(case.expected, stream) for stream in STREAMS})
+    text += describe.summary(case, **{s: describe.preview(case.expected, s) for s in STREAMS})
     return Reply(data, text)

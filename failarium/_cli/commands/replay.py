@@ -62,7 +62,7 @@ def _text(case: fa.Case, result: fa.Replay) -> Iterator[str]:
     yield from (f"note: {note}" for note in outcome.notes)
     if result.matched:
         return
-    same = "the same failure, with other output" if result.same_failure else "not the same failure"
+    same = "still the same failure" if result.same_failure else "not the same failure"
     yield from terminal.fields(
         {
             "captured": case.expected.signature,

@@ -75,7 +75,7 @@ class ExitCode(Predicate):
         return outcome.exit_code == self.code
 
 
-def _some_text(_: Any, __: Any, text: object) -> None:
+def _some_text(_: Any, __: Any, text: str) -> None:
     if not (isinstance(text, str) and text):
         raise invalid(f"the text to look for must be a string that is not empty, not {text!r}")
 

@@ -1,0 +1,48 @@
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+_OUTSIDE_WORLD = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_API_BASE", "_PROXY", "OLLAMA_HOST")
+_HOST_SETTINGS = ("FAILARIUM_", "GITHUB_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "PYTHONPATH")
+
+
+def pytest_configure():
+    """No test sees a real key, provider or proxy, and none sends telemetry."""
+    for name in list(os.environ):
+        if name.upper().endswith(_OUTSIDE_WORLD) or name.startswith(_HOST_SETTINGS):
+            del os.environ[name]
+    os.environ.update(
+        DO_NOT_TRACK="1",
+        LANGSMITH_TRACING="false",
+        OPENAI_AGENTS_DISABLE_TRACING="1",
+        PYDANTIC_AI_NO_VERSION_CHECK="1",
+    )
+    # `python` and `failarium` in a command mean the ones under test.
+    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Makes a folder from a mapping of paths to text or bytes."""
+
+    def make(files, name="project"):
+        root = tmp_path / name
+        root.mkdir(exist_ok=True)
+        for path, content in files.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content.encode() if isinstance(content, str) else content)
+        return root
+
+    return make
