@@ -1,12 +1,22 @@
 """The adapter protocol: how a plugin says what an exchange means."""
 
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import attrs
 
 from failarium._model.tape import Frame, Request, Response
 
-__all__ = ["Adapter", "Frame", "Meaning", "Request", "Response", "ToolCall", "ToolResult", "Usage"]
+__all__ = [
+    "Adapter",
+    "Editor",
+    "Frame",
+    "Meaning",
+    "Request",
+    "Response",
+    "ToolCall",
+    "ToolResult",
+    "Usage",
+]
 
 
 @attrs.frozen(kw_only=True)
@@ -53,7 +63,10 @@ class Meaning:
     calls: tuple[ToolCall, ...] = ()
     """For a model, the calls that its response asks for. For a tool, the call being made."""
     results: tuple[ToolResult, ...] = ()
-    """For a model, the results new in this request. For a tool, the result it gave."""
+    """For a tool, the result it gave. For a model, the results new in this request.
+
+    Where a request does not show which are new, older ones may come first, known by their ids.
+    """
     prompt: str = ""
     """What the user said that is new in this request."""
     text: str = ""
@@ -70,3 +83,24 @@ class Adapter(Protocol):
         It is pure and never raises. Whether it answers, and `kind`, `route`, `key` and `quoted`,
         depend on the request alone.
         """
+
+
+@runtime_checkable
+class Editor(Protocol):
+    """What a model's adapter may also do: change an answer so that clients still parse it.
+
+    Each method is pure. It keeps the bytes of every event that it need not touch, and returns
+    `response` itself if the change cannot be made. `index` counts in `Meaning.calls`.
+    """
+
+    def with_call(self, response: Response, index: int, call: ToolCall | None, /) -> Response:
+        """`response` with the name and arguments of one call changed, or, for None, without it.
+
+        Arguments that are a string are sent as they are, so they need not be valid JSON.
+        """
+
+    def with_text(self, response: Response, text: str, /) -> Response:
+        """`response` with `text` in place of what the model said."""
+
+    def cut_in_call(self, response: Response, index: int, /) -> Response:
+        """`response` as a stream that ends, with no error, before one call is whole."""

@@ -1,0 +1,1 @@
+"""Adapters: what the exchanges of each wire protocol mean."""

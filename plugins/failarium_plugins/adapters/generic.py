@@ -1,0 +1,97 @@
+"""An adapter for any HTTP endpoint, configured by host and path."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+from urllib.parse import parse_qsl
+
+import attrs
+
+from failarium import sdk
+from failarium_plugins.adapters._answer import Answer
+from failarium_plugins.adapters._json import child, objects, string
+from failarium_plugins.adapters._model import host_and_path
+
+_ARGUMENTS = ("arguments", "args", "input")
+
+
+def _names(names: str | Iterable[str]) -> frozenset[str]:
+    return frozenset([names] if isinstance(names, str) else names)
+
+
+@attrs.frozen(kw_only=True)
+class Generic:
+    """Treats the endpoints that match as a tool, or as a model. Unconfigured, it matches none.
+
+    Generic(host="payments.internal", path="/refunds", name="refund", volatile=["nonce"])
+    """
+
+    host: str | None = None
+    """A glob for the host, with or without its port."""
+    path: str | None = None
+    """A glob for the path."""
+    kind: Literal["model", "tool"] = attrs.field(
+        default="tool", validator=attrs.validators.in_(("model", "tool"))
+    )
+    name: str | None = None
+    """What to call the tool or the model. By default, the method and the path."""
+    volatile: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
+    """Query parameters, and fields at any depth of a JSON body, that differ from run to run."""
+
+    def describe(
+        self, request: sdk.Request, response: sdk.Response | None, /
+    ) -> sdk.Meaning | None:
+        host, path = host_and_path(request.url)
+        if not self._matches(host.lower(), path):
+            return None
+        route = self.name or f"{request.method} {path}"
+        query = request.url.partition("#")[0].partition("?")[2]
+        pairs = [p for p in parse_qsl(query, keep_blank_values=True) if p[0] not in self.volatile]
+        body = _value(request.body)
+        for node in objects(body):
+            for name in self.volatile:
+                node.pop(name, None)
+        pairs.sort(key=lambda pair: pair[0])
+        key = {"method": request.method, "path": path, "query": [*map(list, pairs)], "body": body}
+        meaning = sdk.Meaning(kind=self.kind, route=route, key=key)
+        if self.kind == "model":
+            return attrs.evolve(meaning, calls=_calls(response)) if response else meaning
+        call = sdk.ToolCall(name=route, arguments=body if request.body else dict(pairs))
+        results = (
+            [
+                sdk.ToolResult(
+                    content=_value(response.body), name=route, error=response.status >= 400
+                )
+            ]
+            if response
+            else []
+        )
+        return attrs.evolve(meaning, calls=(call,), results=tuple(results))
+
+    def _matches(self, host: str, path: str) -> bool:
+        hosts = (host, host.rpartition(":")[0] or host)
+        return (
+            bool(self.host or self.path)
+            and any(fnmatchcase(name, (self.host or "*").lower()) for name in hosts)
+            and fnmatchcase(path, self.path or "*")
+        )
+
+
+def _value(body: bytes) -> Any:
+    """A body as JSON, or else as text in which no two bodies look alike."""
+    return sdk.load_json(body, body.decode(errors="surrogateescape"))
+
+
+def _calls(response: sdk.Response) -> tuple[sdk.ToolCall, ...]:
+    """Every object that has a name and arguments, which is all that protocols agree on."""
+    answer = Answer()
+    inside: set[int] = set()
+    for node in objects([event.json() for event in sdk.read_events(response)]):
+        function = child(node, "function") or node
+        key = next((key for key in _ARGUMENTS if key in function), None)
+        if key and string(function, "name") and id(node) not in inside:
+            answer.add_whole_call(
+                node, function, key, string(node, "call_id") or string(node, "id")
+            )
+            inside.update(map(id, objects(node)))
+    return tuple(call.get() for call in answer.calls.values())
