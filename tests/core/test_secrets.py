@@ -1,0 +1,114 @@
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+
+import failarium as fa
+from support import archives
+from support.tools import refused
+
+TOKEN = 'p@ss/w0rd "long" + odd'
+KEY = "sk-proj-" + "a1B2" * 12
+
+
+def stored(case, tmp_path):
+    path = fa.Archive.write(case, tmp_path / "case.failarium")
+    return b"".join(name.encode() + data for name, data in archives.members(path).items())
+
+
+def said(case):
+    return "\n".join(note.message for note in case.notes if note.kind == "secret")
+
+
+def test_a_secret_reaches_the_real_run_but_no_part_of_the_archive(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("DB_TOKEN", TOKEN)
+    monkeypatch.setenv("DB_URL", f"db://me:{quote(TOKEN, safe='')}@host")
+    script = (
+        "import base64, json, os, sys\n"
+        "token = os.environ['DB_TOKEN']\n"
+        "assert token == json.load(open('config.json')) == sys.argv[1] == sys.stdin.read()\n"
+        "assert token == open('wide.txt', encoding='utf-16').read()\n"
+        "print(token, base64.b64encode(token.encode()).decode(), os.environ['DB_URL'])\n"
+        "sys.exit(json.dumps(token))"
+    )
+    files = {
+        "task.py": script,
+        "config.json": json.dumps(TOKEN),
+        "wide.txt": TOKEN.encode("utf-16"),
+    }
+
+    case = fa.capture(
+        ["python", "task.py", TOKEN],
+        root=project(files),
+        env=["DB_*"],
+        secrets=["DB_TOKEN"],
+        stdin=TOKEN,
+        description=f"fails with {TOKEN}",
+    )
+    monkeypatch.delenv("DB_TOKEN")
+
+    assert case.expected.stderr == b'"failarium-secret-DB_TOKEN"\n'
+    everything = stored(case, tmp_path)
+    for trace in (b"w0rd", "w0rd".encode("utf-16-le"), base64.b64encode(TOKEN.encode())):
+        assert trace not in everything
+    assert (case.secrets, list(case.env)) == (("DB_TOKEN",), ["DB_URL"])
+    assert "config.json" in said(case)
+    assert "the output" in said(case)
+    assert fa.replay(case).matched
+
+
+def test_a_secret_is_found_wherever_a_read_happens_to_end(project, monkeypatch):
+    monkeypatch.setenv("DB_TOKEN", TOKEN)
+    root = project({"big.txt": "." * ((1 << 20) - 5) + TOKEN + f" {TOKEN} {KEY}" * 20_000})
+
+    case = fa.capture(["cat", "big.txt"], root=root, secrets=["DB_TOKEN"])
+
+    assert case.files["big.txt"] == case.expected.stdout
+    assert set(case.expected.stdout.lstrip(b".").split()) == {
+        b"failarium-secret-DB_TOKEN",
+        b"failarium-secret-openai-key",
+    }
+
+
+def test_credentials_are_withheld_without_being_named(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy-provider-key")
+    monkeypatch.setenv("APP_PASSWORD", "correct horse")
+    monkeypatch.setenv("APP_MAX_TOKENS", "4096")
+    command = ["sh", "-c", "echo $OPENAI_API_KEY $APP_PASSWORD $APP_MAX_TOKENS; cat notes.txt"]
+
+    case = fa.capture(command, root=project({"notes.txt": f"key: {KEY}"}), env=["APP_*"])
+
+    assert (case.secrets, case.env) == (
+        ("APP_PASSWORD", "OPENAI_API_KEY"),
+        {"APP_MAX_TOKENS": "4096"},
+    )
+    everything = stored(case, tmp_path)
+    assert not any(value.encode() in everything for value in ("dummy-prov", "horse", KEY))
+    assert "(openai-key) was removed from the output, notes.txt" in said(case)
+    assert fa.replay(case).matched
+
+
+def test_a_secret_in_a_files_name_is_withheld(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("ID", "s3cr3t-id")
+
+    case = fa.capture(
+        ["sh", "-c", "cat cache/$ID"], root=project({"cache/s3cr3t-id": "hit"}), secrets=["ID"]
+    )
+
+    assert b"s3cr3t" not in stored(case, tmp_path)
+    assert fa.replay(case).matched
+
+
+@pytest.mark.parametrize(
+    ("value", "options"), [("abc", {}), (TOKEN, {"predicate": fa.stdout_contains(TOKEN)})]
+)
+def test_a_secret_that_cannot_be_kept_out_is_an_error_that_does_not_show_it(
+    project, monkeypatch, value, options
+):
+    monkeypatch.setenv("PIN", value)
+
+    with refused("validation_error", "secret") as caught:
+        fa.capture(["sh", "-c", "echo $PIN"], root=project({}), secrets=["PIN"], **options)
+
+    assert value not in str(caught.value)
