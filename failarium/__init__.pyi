@@ -13,10 +13,14 @@ from ._model.predicates.process import stderr_matches as stderr_matches
 from ._model.predicates.process import stdout_contains as stdout_contains
 from ._model.predicates.process import stdout_matches as stdout_matches
 from ._model.predicates.process import timed_out as timed_out
+from ._model.stats import Rate as Rate
 from ._model.tape import Tape as Tape
 from ._model.verdict import Verdict as Verdict
+from ._search.options import Reduction as Reduction
+from ._search.options import Step as Step
 from ._workflows.capture import capture as capture
 from ._workflows.extract import extract as extract
+from ._workflows.reduce import reduce as reduce
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
 from .sdk._adapter import Adapter as Adapter

@@ -18,9 +18,8 @@ from failarium._runner.run import Trial, run
 # It reads folder names, since importlib.metadata would take longer than most commands do.
 _SCRIPT = """
 import json, os, sys
-packages, sources = {}, []
-for folder in reversed([entry for entry in sys.path if entry and os.path.isdir(entry)]):
-    sources.append(folder)
+packages, sources = {}, [entry for entry in sys.path if entry]
+for folder in reversed(list(filter(os.path.isdir, sources))):
     for entry in os.listdir(folder):
         name, dash, version = entry[: -len(".dist-info")].partition("-")
         if dash and entry.endswith(".dist-info"):

@@ -183,10 +183,11 @@ def test_death_by_a_signal_is_a_negative_exit_code(project):
 def test_output_is_normalised_even_across_reads(project):
     script = (
         "import os, time\n"
+        "cwd = os.getcwdb()\n"
         "for _ in range(3):\n"
-        "    for piece in [b'.' * 9000 + b'\\r', b'\\n' + os.getcwdb()[:9], os.getcwdb()[9:] + b'\\r']:\n"
+        "    for piece in [b'.' * 9000 + b'\\r', b'\\n' + cwd[:9], cwd[9:] + b'\\r']:\n"
         "        os.write(1, piece); time.sleep(0.01)\n"
-        "os.write(1, (b'x' * 999 + os.getcwdb() + b'\\r\\n') * 3000)"
+        "os.write(1, (b'x' * 999 + cwd + b'\\r\\n') * 3000)"
     )
 
     output = fa.capture(["python", "-c", script], root=project({})).expected.stdout
@@ -234,8 +235,11 @@ def test_a_program_in_an_excluded_folder_runs_and_replays(venv_project, tmp_path
     assert fa.replay(case).matched
 
 
-def test_without_its_environment_a_case_runs_on_this_machines_python_and_says_so(venv_project):
+def test_without_its_environment_a_case_runs_on_this_machines_python_and_says_so(
+    venv_project, monkeypatch
+):
     root, _ = venv_project
+    monkeypatch.chdir(root.parent)
     case = fa.capture([".venv/bin/python", "task.py"], root=root)
     shutil.rmtree(root)
 
