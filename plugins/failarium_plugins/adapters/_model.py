@@ -35,6 +35,10 @@ class Link(NamedTuple):
     id_key: str
     is_result: bool
 
+    @property
+    def id(self) -> str:
+        return string(self.holder, self.id_key)
+
 
 @attrs.frozen(kw_only=True)
 class ModelAdapter(ABC):
@@ -232,7 +236,7 @@ def tool_result(link: Link, content: Any, *, name: str = "", error: bool = False
     text = sdk.dump_json(content).decode() if isinstance(content, dict) else text_of(content)
     return sdk.ToolResult(
         content=content,
-        id=string(link.holder, link.id_key) or None,
+        id=link.id or None,
         name=name or None,
         error=error or bool(_FAILED.match(text)) or text.endswith(_RETRY),
     )
