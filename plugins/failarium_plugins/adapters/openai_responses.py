@@ -12,6 +12,8 @@ from failarium_plugins.adapters.openai_chat import OpenAIChat
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "queries")
 """Where each type of call keeps what it was given."""
 
+_MOST_PARALLEL = 32
+
 
 class OpenAIResponses(ModelAdapter):
     """`POST .../responses`, whole or as server-sent events."""
@@ -37,8 +39,8 @@ class OpenAIResponses(ModelAdapter):
     def _results(self, messages: list[Object]) -> Iterator[sdk.ToolResult]:
         # Parallel calls may each be followed by their output, which looks just like several
         # turns. Only a message or reasoning from the model is sure to begin a turn.
-        others = [m for m in messages if not string(m, "type").endswith("_call")]
-        return super()._results(others)
+        recent = messages[-max(len(self._since_answer(messages)), 2 * _MOST_PARALLEL) :]
+        return super()._results([m for m in recent if not string(m, "type").endswith("_call")])
 
     def _quoted(self, body: Object, messages: list[Object]) -> tuple[str, ...]:
         previous = string(body, "previous_response_id")
