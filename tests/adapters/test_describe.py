@@ -201,7 +201,7 @@ def test_the_generic_adapter_matches_only_what_it_is_told_to():
 
 
 def test_the_generic_adapter_makes_an_endpoint_a_tool():
-    refunds = Generic(path="/refunds", name="refund", volatile="nonce")
+    refunds = Generic(path="/refunds", route="refund", volatile="nonce")
     refused = response(['{"why": "late"}'], "application/json", status=409)
 
     posted = refunds.describe(

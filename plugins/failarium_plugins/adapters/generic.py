@@ -21,10 +21,7 @@ def _names(names: str | Iterable[str]) -> frozenset[str]:
 
 @attrs.frozen(kw_only=True)
 class Generic:
-    """Treats the endpoints that match as a tool, or as a model. Unconfigured, it matches none.
-
-    Generic(host="payments.internal", path="/refunds", name="refund", volatile=["nonce"])
-    """
+    """Treats the endpoints that match as a tool, or as a model. Unconfigured, it matches none."""
 
     host: str | None = None
     """A glob for the host, with or without its port."""
@@ -33,7 +30,7 @@ class Generic:
     kind: Literal["model", "tool"] = attrs.field(
         default="tool", validator=attrs.validators.in_(("model", "tool"))
     )
-    name: str | None = None
+    route: str | None = None
     """What to call the tool or the model. By default, the method and the path."""
     volatile: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
     """Query parameters, and fields at any depth of a JSON body, that differ from run to run."""
@@ -44,7 +41,7 @@ class Generic:
         host, path = host_and_path(request.url)
         if not self._matches(host.lower(), path):
             return None
-        route = self.name or f"{request.method} {path}"
+        route = self.route or f"{request.method} {path}"
         query = request.url.partition("#")[0].partition("?")[2]
         pairs = [p for p in parse_qsl(query, keep_blank_values=True) if p[0] not in self.volatile]
         body = _value(request.body)
