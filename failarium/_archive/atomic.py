@@ -1,7 +1,6 @@
 """Output that appears whole or not at all, and never in place of something else by accident."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,21 +50,23 @@ def new_file(path: Path, *, force: bool = False) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
+def new_folder(path: Path, *, force: bool = False) -> Iterator[Path]:
     """An owner-only folder whose content appears at `path` when the block ends well."""
-    check_folder(path)
+    replacing = force and path.is_dir()
+    if not replacing:
+        check_folder(path)
     with os_errors(f"cannot write {path}"):
-        # A folder that exists keeps its identity: it may be someone's working directory.
-        fill = path.exists()
-        home = path if fill else path.parent
+        # An empty folder keeps its identity: it may be someone's working directory.
+        filling = path.exists() and not replacing
+        home = path if filling else path.parent
         home.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=".failarium-", suffix=".part", dir=home))
-        try:
+        with tempfile.TemporaryDirectory(prefix=".failarium-", suffix=".part", dir=home) as stage:
+            (draft := Path(stage, "new")).mkdir(0o700)
             yield draft
-            for entry in list(draft.iterdir()) if fill else [draft]:
+            if replacing:
+                path.rename(Path(stage, "old"))
+            for entry in list(draft.iterdir()) if filling else [draft]:
                 entry.rename(path / entry.relative_to(draft))
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _check_parent(path: Path) -> None:

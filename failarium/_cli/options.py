@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -117,4 +118,71 @@ timeout = click.option(
     type=float,
     metavar="SECONDS",
     help="Allow this long for a run, not the case's own.",
+)
+
+force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
+
+
+def check_apart(source: Path, out: Path) -> None:
+    """Refuse an output that would change the original, or replace the current folder."""
+    original, target = source.resolve(), out.resolve()
+    if target.is_relative_to(original) or any(
+        place.is_relative_to(target) for place in (original, Path.cwd())
+    ):
+        message = f"writing {out} would change the original or the current folder; name another"
+        raise fa.FailariumError(message, code="conflict_error")
+
+
+def _quorum(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise click.BadParameter(f"write it as K/N, such as 2/5, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+search = group(
+    "search",
+    dict,
+    click.Option(
+        ["--effort"],
+        type=click.Choice(["quick", "full"]),
+        default="full",
+        help="Stop at words, or (by default) go on to single characters.",
+    ),
+    click.Option(["--max-calls"], type=int, metavar="N", help="Stop after this many runs."),
+    click.Option(["--shrink"], multiple=True, metavar="GLOB", help="Edit these source files too."),
+    click.Option(["--flaky"], is_flag=True, help="The failure shows only in some runs."),
+    click.Option(
+        ["--quorum"], callback=_quorum, metavar="K/N", help="Ask for K failures in N runs."
+    ),
+    click.Option(
+        ["--reducer", "reducers"], multiple=True, metavar="NAME", help="Prefer this plugin."
+    ),
+)
+
+
+def _pool(jobs: int | None, scheduler: str | None) -> dict[str, Any]:
+    if scheduler is None:
+        return {"jobs": jobs}
+    try:
+        from distributed import Client
+    except ImportError as error:
+        message = "--scheduler needs Dask; install Failarium with its [dask] extra"
+        raise fa.FailariumError(message, code="unavailable") from error
+    try:
+        client = Client(scheduler, set_as_default=False, timeout=10)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        message = f"no Dask scheduler answers at {scheduler}: {error}"
+        raise fa.FailariumError(message, code="unavailable") from error
+    cluster: Any = click.get_current_context().with_resource(client)
+    threads = sum(cluster.nthreads().values())
+    return {"jobs": jobs or threads or None, "executor": cluster.get_executor(pure=False)}
+
+
+pool = group(
+    "pool",
+    _pool,
+    click.Option(["--jobs"], type=int, metavar="N", help="Make this many runs at once."),
+    click.Option(["--scheduler"], metavar="ADDRESS", help="Make the runs on this Dask cluster."),
 )

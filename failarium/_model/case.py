@@ -132,10 +132,14 @@ class Case:
         """A SHA-256 of all that the case holds, whatever file it is or is not stored in."""
         return str(self._manifest()["case_id"])
 
-    def target(self, predicate: PredicateLike | None = None) -> Predicate:
-        """What to look for in a run: `predicate`, else the stored one, else the same failure."""
+    def failure(self, predicate: PredicateLike | None = None) -> Predicate:
+        """What counts as the failure: `predicate`, else the stored one, else the same failure."""
         chosen = self.predicate if predicate is None else Predicate.of(predicate)
         return (same_failure() if chosen is None else chosen)._bound(self.expected)
+
+    def target(self, predicate: PredicateLike | None = None) -> Predicate:
+        """The judge of this case's runs."""
+        return self.failure(predicate)
 
     def _manifest(self) -> Mapping[str, Any]:
         # Another writer may have added fields of its own. They count towards the id, so a case

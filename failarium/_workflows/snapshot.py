@@ -47,12 +47,12 @@ class Snapshot:
     """The folders that were left out."""
 
 
-def snapshot(root: Path, exclude: Iterable[str] = (), *, ignore_rules: bool = True) -> Snapshot:
+def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
     """A copy of `root` as it is now. Later changes to the folder do not reach it."""
     if not root.is_dir():
         raise invalid(f"{root} is not a folder")
-    patterns = [*_CLUTTER, *_DOTENV, *_ignore_file(root)] if ignore_rules else []
-    walk = _Walk(root.resolve(), _spec([*patterns, *exclude]))
+    rules = globs([*_CLUTTER, *_DOTENV, *_ignore_file(root)], IGNORE_FILE)
+    walk = _Walk(root.resolve(), rules + globs(exclude, "exclude"))
     with os_errors(f"cannot read {root}"):
         found = walk.all()
     spool = Spool()
@@ -60,6 +60,16 @@ def snapshot(root: Path, exclude: Iterable[str] = (), *, ignore_rules: bool = Tr
     occupied = {folder for path in [*blobs, *walk.folders] for folder in parents(path)}
     files = Files.of(blobs, executable=walk.executable, folders=walk.folders - occupied)
     return Snapshot(files, tuple(walk.notes), tuple(walk.excluded))
+
+
+def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
+    """Patterns in gitignore syntax, which is that of every option that picks files."""
+    if isinstance(patterns, str):
+        raise invalid(f"{what} takes a list of patterns, such as [{patterns!r}]")
+    try:
+        return GitIgnoreSpec.from_lines(patterns, backend="simple")
+    except ValueError as error:
+        raise invalid(f"a pattern in {what} is not valid: {error}") from error
 
 
 def read_file(path: Path) -> Blob:
@@ -76,15 +86,6 @@ def _ignore_file(root: Path) -> list[str]:
         return decode.text(path.read_bytes()).splitlines() if path.is_file() else []
 
 
-def _spec(patterns: list[str]) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(patterns, backend="simple")
-    except ValueError as error:
-        raise invalid(
-            f"an exclusion in {IGNORE_FILE} or --exclude is not valid: {error}"
-        ) from error
-
-
 def _copy(source: str, spool: Spool) -> Blob:
     cancel.check()
     with os_errors(f"cannot read {source}"), open(source, "rb") as file:
@@ -99,7 +100,7 @@ class _Walk:
 
     def __init__(self, root: Path, rules: GitIgnoreSpec) -> None:
         self._root, self._rules = root, rules
-        self._dotenv = _spec(_DOTENV)
+        self._dotenv = globs(_DOTENV, IGNORE_FILE)
         self._count = 0
         self.notes: list[Note] = []
         self.excluded: list[str] = []
