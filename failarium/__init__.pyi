@@ -1,5 +1,8 @@
 from . import sdk as sdk
 from ._archive import Archive as Archive
+from ._model.calls import Call as Call
+from ._model.calls import Miss as Miss
+from ._model.calls import Traffic as Traffic
 from ._model.case import Case as Case
 from ._model.errors import FailariumError as FailariumError
 from ._model.errors import FailariumWarning as FailariumWarning
@@ -20,6 +23,11 @@ from ._search.options import Reduction as Reduction
 from ._search.options import Step as Step
 from ._workflows.capture import capture as capture
 from ._workflows.extract import extract as extract
+from ._workflows.record import Playback as Playback
+from ._workflows.record import Recording as Recording
+from ._workflows.record import playback as playback
+from ._workflows.record import record as record
+from ._workflows.record import transport as transport
 from ._workflows.reduce import reduce as reduce
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay

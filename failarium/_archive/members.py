@@ -8,6 +8,7 @@ from failarium._model.outcome import Stream
 MANIFEST = "case.json"
 OUTPUT: dict[Stream, str] = {"stdout": "expected/stdout.bin", "stderr": "expected/stderr.bin"}
 FILES = "files/"
+TAPE = "tape.jsonl.zst"
 
 
 def check_sizes(sizes: Mapping[str, int], label: str) -> None:

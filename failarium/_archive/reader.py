@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from failarium._archive import members
+from failarium._archive import members, tape
 from failarium._model import decode, limits, manifest
 from failarium._model.blob import CHUNK, Blob, Spool
 from failarium._model.case import Case
@@ -19,8 +19,9 @@ from failarium._model.manifest import Manifest
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.predicates import Predicate
 from failarium._model.signature import ROOT
+from failarium._model.tape import MAX_EXCHANGES, Tape
 
-VERSIONS = (1,)
+VERSIONS = (1, 2)
 
 _ENCRYPTED = 0x1
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
@@ -60,7 +61,7 @@ def read(file: BinaryIO, label: str) -> Case:
         f.path: container.blob(members.FILES + f.path, f.sha256, f.size) for f in described.files
     }
     try:
-        case = _case(described, blobs, stdout, stderr)
+        case = _case(described, blobs, stdout, stderr, container.tape(described))
     except FailariumError as error:
         if error.code != "validation_error":
             raise
@@ -69,7 +70,9 @@ def read(file: BinaryIO, label: str) -> Case:
     return case
 
 
-def _case(described: Manifest, blobs: dict[str, Blob], stdout: Blob, stderr: Blob) -> Case:
+def _case(
+    described: Manifest, blobs: dict[str, Blob], stdout: Blob, stderr: Blob, recorded: Tape
+) -> Case:
     argv = described.argv or described.command
     if manifest.portable(argv) != described.command:
         raise invalid("`command` has an empty word, or is not the command that `argv` gives")
@@ -105,6 +108,7 @@ def _case(described: Manifest, blobs: dict[str, Blob], stdout: Blob, stderr: Blo
         runtimes=described.runtimes or {},
         machine=described.capture.machine,
         predicate=predicate,
+        tape=recorded,
         expected=Outcome(
             exit_code=None if hung else described.expected.exit_code,
             stdout=stdout,
@@ -148,6 +152,11 @@ class _Container:
         for name in members.OUTPUT.values():
             self._require(name)
             unlisted.remove(name)
+        if (described.format_version == 2) != (described.tape is not None):
+            raise self.malformed("a case has a tape if, and only if, its format version is 2")
+        if described.tape is not None:
+            self._require(members.TAPE)
+            unlisted.remove(members.TAPE)
         listed: set[str] = set()
         for entry in described.files:
             if problem := "is listed twice" if entry.path in listed else path_problem(entry.path):
@@ -175,6 +184,17 @@ class _Container:
         if (blob.sha256, blob.size) != (sha256, size):
             raise self._tampered(f"{name!r} does not match its SHA-256")
         return blob
+
+    def tape(self, described: Manifest) -> Tape:
+        if described.tape is None:
+            return Tape()
+        limits.check(
+            f"the tape of {self._label}", described.tape.exchanges, MAX_EXCHANGES, "exchanges"
+        )
+        found = tape.load(b"".join(self._chunks(members.TAPE)), self._label)
+        if (found.digest, len(found)) != (described.tape.digest, described.tape.exchanges):
+            raise self._tampered("its tape does not match its digest")
+        return found
 
     def malformed(self, why: str) -> FailariumError:
         return FailariumError(f"{self._label} is not a valid case: {why}", code="format_error")

@@ -3,7 +3,7 @@
 import zipfile
 from typing import BinaryIO
 
-from failarium._archive import members
+from failarium._archive import members, tape
 from failarium._model import decode, manifest
 from failarium._model.blob import Blob
 from failarium._model.case import Case
@@ -16,6 +16,7 @@ def write(case: Case, file: BinaryIO) -> None:
     content = {
         members.MANIFEST: Blob.of(manifest.canonical(document)),
         **{name: case.expected.stream(stream) for stream, name in members.OUTPUT.items()},
+        **({members.TAPE: Blob.of(tape.dump(case.tape))} if case.tape.mode else {}),
         **{members.FILES + path: blob for path, blob in manifest.payloads(case).items()},
     }
     # Never write what the reader would refuse.
@@ -25,7 +26,9 @@ def write(case: Case, file: BinaryIO) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, blob in content.items():
             info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
-            info.compress_type = zipfile.ZIP_DEFLATED
+            info.compress_type = (
+                zipfile.ZIP_STORED if name == members.TAPE else zipfile.ZIP_DEFLATED
+            )
             info.create_system = _UNIX
             info.external_attr = (0o755 if name in executable else 0o644) << 16
             info.file_size = blob.size

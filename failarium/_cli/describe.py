@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import failarium as fa
-from failarium._cli import terminal
+from failarium._cli import conversation, terminal
 from failarium._model.outcome import STREAMS, Stream
 
 _PREVIEW = 400
@@ -34,6 +34,7 @@ def contents(case: fa.Case) -> dict[str, Any]:
         "env": list(case.env),
         "secrets": case.secrets,
         "exchange_count": len(case.tape),
+        "traffic_notes": [str(note) for note in case.tape.notes],
         "failure": str(case.expected.signature),
         "predicate": None if case.predicate is None else repr(case.predicate),
     }
@@ -51,7 +52,7 @@ def summary(case: fa.Case, **more: object) -> Iterator[str]:
             "stdin": case.stdin and terminal.size(case.stdin.size),
             "variables": terminal.some(case.env),
             "secrets": terminal.some(case.secrets),
-            "traffic": case.tape and terminal.count(len(case.tape), "exchange"),
+            "traffic": case.tape and conversation.tally(case.tape),
             **more,
         }
     )

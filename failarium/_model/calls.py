@@ -20,6 +20,8 @@ class Call:
     """The id that the model gave it."""
     exchange: int | None = None
     """Where in `Traffic.tape` it was sent, or else asked for. None if it was missed."""
+    asked: int | None = None
+    """Where in `Traffic.tape` a model asked for it."""
     sent: bool = False
     """Whether it crossed the wire. A tool inside the program shows only in what the model hears."""
     delivered: bool = False

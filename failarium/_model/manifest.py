@@ -61,6 +61,12 @@ class Capture:
 
 
 @attrs.frozen(kw_only=True)
+class TapeEntry:
+    digest: str
+    exchanges: int
+
+
+@attrs.frozen(kw_only=True)
 class Manifest:
     format: Literal["failarium"]
     format_version: int
@@ -79,6 +85,8 @@ class Manifest:
     stdin: str | None = None
     runtimes: dict[str, str] | None = None
     predicate: dict[str, Any] | None = None
+    tape: TapeEntry | None = None
+    """The one thing that version 1 cannot hold."""
 
 
 def portable(argv: list[str]) -> list[str]:
@@ -99,9 +107,11 @@ def payloads(case: "Case") -> dict[str, Blob]:
 def describe(case: "Case") -> dict[str, Any]:
     """The manifest of a case, as JSON values."""
     argv, expected = list(case.command), case.expected
+    tape = case.tape.mode and TapeEntry(digest=case.tape.digest, exchanges=len(case.tape))
     manifest = Manifest(
         format="failarium",
-        format_version=1,
+        format_version=2 if tape else 1,
+        tape=tape or None,
         case_id="",
         name=case.name,
         description=case.description,

@@ -6,12 +6,13 @@ from typing import Literal
 import attrs
 
 from failarium._model.blob import EMPTY, Blob
+from failarium._model.calls import Call, Miss, Traffic
 from failarium._model.signature import Signature, signature
 
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 
-ProblemKind = Literal["timeout", "spawn", "overflow"]
+ProblemKind = Literal["timeout", "spawn", "overflow", "miss"]
 
 _TAIL = 64 << 10
 
@@ -45,6 +46,17 @@ class Outcome:
     """The name or kind of each secret that was taken out of the output."""
     touched: frozenset[str] | None = attrs.field(default=None, eq=False)
     """The case's files that the run read or changed, if that was watched."""
+    traffic: Traffic = attrs.field(default=Traffic(), eq=False)
+    """What the run sent and got. A case keeps that of its own run as its tape, not here."""
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """Every call of a tool, in order."""
+        return self.traffic.calls
+
+    @property
+    def misses(self) -> tuple[Miss, ...]:
+        return self.traffic.misses
 
     @property
     def stdout(self) -> bytes:

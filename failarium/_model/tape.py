@@ -113,6 +113,13 @@ class Exchange:
         )
 
 
+_VERBS = {
+    "unrecorded": "not recorded",
+    "unscanned": "not fully scanned for secrets",
+    "unreachable": "could not connect",
+}
+
+
 @attrs.frozen(kw_only=True)
 class Note:
     """Traffic that the tape does not hold, or holds without having checked it for secrets."""
@@ -122,7 +129,7 @@ class Note:
     url: str
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.what} ({self.url})"
+        return f"{_VERBS[self.kind]}: {self.what} ({self.url})"
 
 
 @attrs.frozen(kw_only=True)
@@ -138,18 +145,12 @@ def _exchanges(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
     return tuple(exchanges)
 
 
-def _usual_mode(tape: "Tape") -> Mode | None:
-    return "proxy" if tape.exchanges else None
-
-
 @attrs.frozen(repr=False)
 class Tape(Sequence[Exchange]):
     """The exchanges of one run, in the order in which they began, and how to replay them."""
 
     exchanges: tuple[Exchange, ...] = attrs.field(default=(), converter=_exchanges)
-    mode: Mode | None = attrs.field(
-        default=attrs.Factory(_usual_mode, takes_self=True), kw_only=True
-    )
+    mode: Mode | None = attrs.field(default=None, kw_only=True)
     """None if there is no traffic to replay. A tape that was shrunk to nothing keeps its mode,
     so that its program's requests are refused instead of sent."""
     base_urls: Headers = attrs.field(default=(), converter=_pairs, kw_only=True)
@@ -158,6 +159,10 @@ class Tape(Sequence[Exchange]):
     """Query parameters and JSON fields, by name, that matching leaves out."""
     adapters: tuple[AdapterSetting, ...] = attrs.field(default=(), kw_only=True)
     notes: tuple[Note, ...] = attrs.field(default=(), kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.exchanges and self.mode is None:  # exchanges were put on an empty tape
+            object.__setattr__(self, "mode", "proxy")
 
     @cached_property
     def digest(self) -> str:

@@ -39,7 +39,7 @@ _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 
 def variables(case: Case, root: Path, temp: Path, secrets: Mapping[str, str]) -> dict[str, str]:
     """The whole environment of a run. A secret whose value is not given gets its placeholder."""
-    own = {**case.fixed_env, **case.env}
+    own = {**case.fixed_env, **dict(case.tape.base_urls), **case.env}
     return {
         **{name: os.environ[name] for name in HOST_VARIABLES if name in os.environ},
         "TMPDIR": str(temp),

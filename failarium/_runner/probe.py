@@ -59,7 +59,7 @@ def probe(case: Case, trial: Trial) -> Probe:
         runtimes=case.runtimes,
         timeout=_SECONDS,
     )
-    answer = run(question, attrs.evolve(trial, workspace=None))
+    answer = run(question, attrs.evolve(trial, workspace=None, program=None))
     try:
         version, packages, folders = json.loads(answer.stdout.splitlines()[-1])
         return Probe(attrs.evolve(bare, python=version, packages=packages), tuple(folders))

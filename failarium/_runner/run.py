@@ -2,19 +2,30 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import attrs
 
 from failarium._model import limits
-from failarium._model.case import Case
-from failarium._model.errors import os_errors
+from failarium._model.case import Case, Command, words
+from failarium._model.errors import invalid, os_errors
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import ROOT, TEMP
-from failarium._runner import environment, process, workspace
+from failarium._runner import environment, process, traffic, workspace
 from failarium._runner.output import Output
+from failarium._traffic.play import Play
 from failarium._traffic.secrets import Redactor
+
+Program = Command | Callable[[Case], object]
+"""What may run in place of a case's command: another command, or a function of the case."""
+
+NO_COMMAND = "<in-process>"
+"""The command of a case that was recorded inside a program which no command starts again."""
+
+
+def _program(program: Program | None) -> Program | None:
+    return program if program is None or callable(program) else words(program)
 
 
 @attrs.frozen(kw_only=True)
@@ -30,10 +41,23 @@ class Trial:
     watch: bool = False
     """Whether to note which files the run touches."""
     max_output: int = limits.FILE_BYTES
+    play: Play = Play()  # noqa: RUF009
+    """How the case's tape is matched, timed or recorded."""
+    program: Program | None = attrs.field(default=None, converter=_program)
+    redactor: Redactor | None = None
+    """One that knows `secrets`, for a caller who needs what it learns from the traffic."""
 
 
 def run(case: Case, trial: Trial) -> Outcome:
     """Run `case` in a fresh workspace. Whatever the program does is an outcome, not an error."""
+    if callable(trial.program):
+        from failarium._runner import inprocess
+
+        return inprocess.call(trial.program, case, trial.play)
+    if trial.program is not None:
+        case = attrs.evolve(case, command=trial.program)
+    if case.command == (NO_COMMAND,):
+        raise invalid("this case was recorded inside a running program; say what to run: program=")
     with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
         root = trial.workspace.resolve() if trial.workspace else scratch / "work"
         cwd, temp, stdin = root / case.cwd, scratch / "temp", None
@@ -54,25 +78,31 @@ def run(case: Case, trial: Trial) -> Outcome:
             notes.append(f"{case.command[0]} was not found, so {other} ran in its place")
             argv[0] = os.path.abspath(other)
 
-        redactor = Redactor(trial.secrets)
+        redactor = trial.redactor or Redactor(trial.secrets)
         paths = {place: f"{ROOT}/{folder}" for folder, place in runtimes.items()}
         paths |= {str(root): ROOT, str(temp): TEMP}
-        stdout, stderr = Output(redactor, paths), Output(redactor, paths)
-        started = time.monotonic()
-        ending = process.execute(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            timeout=case.timeout,
-            max_output=trial.max_output,
-        )
+        with traffic.served(
+            case.tape, trial.play, redactor, env=env, paths=paths, scratch=scratch
+        ) as finish:
+            stdout, stderr = Output(redactor, paths), Output(redactor, paths)
+            started = time.monotonic()
+            ending = process.execute(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                timeout=case.timeout,
+                max_output=trial.max_output,
+            )
+            seconds = time.monotonic() - started
+        heard = finish()
         return Outcome(
             exit_code=None if isinstance(ending, Problem) else ending,
-            problems=(ending,) if isinstance(ending, Problem) else (),
-            seconds=time.monotonic() - started,
+            problems=((ending,) if isinstance(ending, Problem) else ()) + traffic.problems(heard),
+            traffic=heard,
+            seconds=seconds,
             stdout=stdout.finish(),
             stderr=stderr.finish(),
             redacted=frozenset(redactor.found),

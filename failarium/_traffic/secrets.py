@@ -8,6 +8,7 @@ import base64
 import json
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
@@ -15,6 +16,10 @@ from urllib.parse import quote, quote_plus
 
 SHORTEST = 4
 """A shorter value occurs in ordinary text by chance, so it cannot be told from its surroundings."""
+SHORTEST_LEARNED = 12
+"""For a value that nobody named: people fill credential headers with words such as "ollama"."""
+_MOST_KNOWN = 4000
+PREFIX = "failarium-secret-"
 
 PROVIDER_KEYS = (
     "ANTHROPIC_API_KEY",
@@ -49,6 +54,8 @@ KEY_SHAPES = {
     r"-----END [A-Z ]*PRIVATE KEY-----",
 }
 _LONGEST_SHAPE = 8192
+# In a JSON string, a key at the start of a line follows the "n" of an escape, not a word boundary.
+_SHAPES = [re.sub(r"^\\b", r"(?:\\b|\\\\[nrt])", shape).encode() for shape in KEY_SHAPES.values()]
 
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:API_?KEY|(?:ACCESS|PRIVATE|SECRET|SIGNING|ENCRYPTION)_KEY|TOKEN|SECRET"
@@ -59,7 +66,7 @@ _SECRET_NAME = re.compile(
 
 def placeholder(name: str) -> str:
     """What stands for a secret. It needs no quoting in a URL, header, cookie, JSON or a shell."""
-    return f"failarium-secret-{name}"
+    return PREFIX + name
 
 
 def looks_secret(name: str) -> bool:
@@ -91,6 +98,7 @@ def _compile(pattern: bytes) -> Any:
 
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
+    options.max_mem = 256 << 20  # Long tokens in all their spellings outgrow the default.
     return re2.compile(pattern, options)
 
 
@@ -105,22 +113,43 @@ class Redactor:
     def __init__(self, secrets: Mapping[str, str] | None = None) -> None:
         self.found: set[str] = set()
         """The name or kind of each secret replaced so far."""
-        self._known = {
-            form: (name, replacement)
-            for name, value in (secrets or {}).items()
-            if len(value) >= SHORTEST
-            for form, replacement in _spellings(value, placeholder(name)).items()
-        }
-        literals = [
-            b"".join(b"\\x%02x" % byte for byte in form)
-            for form in sorted(self._known, key=len, reverse=True)
-        ]
-        self._pattern = _compile(b"|".join([*literals, *map(str.encode, KEY_SHAPES.values())]))
-        self._reach = max([_LONGEST_SHAPE, *map(len, self._known)])
+        self._known: dict[bytes, tuple[str, bytes]] = {}
+        self._reach = _LONGEST_SHAPE
+        self._pattern: Any = None
+        self._lock = threading.Lock()
+        self.learned: dict[str, str] = {}
+        """Each value that `learn` took up, and its name."""
+        for name, value in (secrets or {}).items():
+            if len(value) >= SHORTEST:
+                self._add(name, value)
+
+    def learn(self, name: str, value: str) -> None:
+        """From now on, also replace a value that was seen in use as a credential."""
+        new = PREFIX not in value and os.fsencode(value) not in self._known
+        if new and len(value) >= SHORTEST_LEARNED and len(self._known) < _MOST_KNOWN:
+            self.learned[value] = name
+            self._add(name, value)
+
+    def _add(self, name: str, value: str) -> None:
+        forms = _spellings(value, placeholder(name))
+        with self._lock:
+            self._known.update((form, (name, stand_in)) for form, stand_in in forms.items())
+            self._reach = max(self._reach, *map(len, forms))
+            self._pattern = None
+
+    def _compiled(self) -> Any:
+        with self._lock:
+            if self._pattern is None:
+                literals = [
+                    b"".join(b"\\x%02x" % byte for byte in form)
+                    for form in sorted(self._known, key=len, reverse=True)
+                ]
+                self._pattern = _compile(b"|".join([*literals, *_SHAPES]))
+            return self._pattern
 
     def spans(self, data: bytes, start: int = 0) -> Iterator[tuple[int, int, bytes]]:
         """Where each secret from `start` on begins and ends, and what should replace it."""
-        for match in self._pattern.finditer(data, start):
+        for match in self._compiled().finditer(data, start):
             yield match.start(), match.end(), self._replacement(match.group())
 
     def scrub(self, data: bytes) -> bytes:
@@ -139,8 +168,9 @@ class Redactor:
         if secret in self._known:
             name, replacement = self._known[secret]
         else:
-            name = next(kind for kind in KEY_SHAPES if _shape(kind).fullmatch(secret))
-            replacement = placeholder(name).encode()
+            escape = secret[:2] if secret.startswith(b"\\") else b""
+            name = next(k for k in KEY_SHAPES if _shape(k).fullmatch(secret[len(escape) :]))
+            replacement = escape + placeholder(name).encode()
         self.found.add(name)
         return replacement
 

@@ -1,24 +1,35 @@
 """Capture: run a command on a copy of its folder, and keep all it takes to do so again."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import attrs
 
+from failarium._model.calls import Traffic
 from failarium._model.case import Case, Command, Note, words
 from failarium._model.errors import FailariumError, FailariumWarning, invalid
+from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate
 from failarium._model.predicates.process import timed_out
 from failarium._model.signature import ROOT
+from failarium._model.tape import MAX_BODY
 from failarium._model.verdict import Verdict
 from failarium._runner import environment
 from failarium._runner.probe import probe
 from failarium._runner.run import Trial, run
+from failarium._traffic.play import Play
+from failarium._traffic.secrets import Redactor
+from failarium._workflows import recording
 from failarium._workflows.selection import relocate, select_runtimes, select_variables
 from failarium._workflows.snapshot import read_file, snapshot
 from failarium._workflows.withhold import withhold
+
+_NODE = ("node", "nodejs", "npm", "npx", "pnpm", "tsx", "ts-node", "yarn")
+_DOOR_SHOWS = re.compile(rb"HTTPS_PROXY|failarium(?:-ca\.pem|:failarium@)")
 
 
 def capture(
@@ -34,6 +45,10 @@ def capture(
     predicate: Predicate | None = None,
     name: str = "case",
     description: str = "",
+    traffic: bool | Literal["proxy", "base-url"] = True,
+    adapters: Iterable[recording.AdapterLike] = (),
+    ignore: Iterable[str] = (),
+    max_body: int = MAX_BODY,
 ) -> Case:
     """Run `command` on a copy of `root` and return the case, however the command ends.
 
@@ -48,12 +63,20 @@ def capture(
         exclude: Patterns in gitignore syntax, applied after those of `.failariumignore`.
         timeout: Seconds after which the command is stopped and the hang becomes the failure.
         predicate: What counts as the failure, to store with the case.
+        traffic: Whether to record HTTP and MCP traffic. True sets proxy variables, and redirects
+            the base-URL variables that are set, or all of them for a Node command. "proxy"
+            redirects none, and "base-url" all.
+        adapters: Adapters to try first, such as `{"host": "pay.internal", "path": "/refunds"}`.
+        ignore: Query parameters and JSON fields that differ from run to run, such as a nonce.
+        max_body: The most bytes to record of one request or response.
 
     `case.notes` says what was left out or withheld. Its warnings are also issued as
     `FailariumWarning`.
     """
     if isinstance(exclude, str):
         raise invalid(f"exclude takes a list of patterns, such as [{exclude!r}]")
+    if traffic not in (True, False, "proxy", "base-url"):
+        raise invalid(f"traffic is True, False, 'proxy' or 'base-url', not {traffic!r}")
     root, variables = Path(root), select_variables(env, secrets)
     # Everything that can be refused cheaply is, before the folder is read.
     case = Case(
@@ -67,13 +90,26 @@ def capture(
         name=name,
         description=description,
     )
+    tape, extra = recording.blank_tape(
+        "proxy" if traffic == "proxy" else "base-url",
+        adapters,
+        ignore,
+        defaults=traffic == "base-url" or (traffic is True and _runs_on_node(case.command[0])),
+    )
+    play = Play(record=True, adapters=extra, max_body=max_body)
     program = _program(case, root)
     copy = snapshot(root, exclude)
     texts = [program, *case.command, *case.env.values()]
     runtimes = select_runtimes(root, copy.excluded, copy.files, texts)
     case = attrs.evolve(case, files=copy.files, runtimes=runtimes)
 
-    outcome = run(case, Trial(secrets=variables.secrets))
+    # With no tape to hold them, providers' addresses are variables like any other.
+    untaped = attrs.evolve(case, env={**recording.host_base_urls(), **case.env})
+    redactor = Redactor(variables.secrets)
+    trial = Trial(secrets=variables.secrets, play=play, redactor=redactor)
+    outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, trial)
+    taped = _needs_a_door(outcome)
+    case = case if taped else untaped
     for problem in outcome.problems:
         if problem.kind == "spawn":
             raise FailariumError(problem.message, code="execution_error")
@@ -82,7 +118,7 @@ def capture(
     found = probe(case, Trial())
     case = attrs.evolve(
         case,
-        expected=outcome,
+        expected=attrs.evolve(outcome, traffic=Traffic()),
         predicate=timed_out() if predicate is None and outcome.timed_out else predicate,
         machine=found.machine,
     )
@@ -94,11 +130,25 @@ def capture(
     ]
     if predicate is not None and case.target()(outcome) is not Verdict.SEEN:
         notes.append(Note("warning", f"the captured run does not show {predicate!r}"))
-    case = withhold(attrs.evolve(case, notes=tuple(notes)), variables.secrets)
+    case = attrs.evolve(case, notes=tuple(notes))
+    case = recording.with_tape(case, outcome.traffic.tape) if taped else case
+    case = withhold(case, variables.secrets, redactor.learned)
     for note in case.notes:
         if note.kind == "warning":
             warnings.warn(note.message, FailariumWarning, stacklevel=2)
     return case
+
+
+def _runs_on_node(program: str) -> bool:
+    """Node's `fetch` ignores proxy variables, so only base URLs lead it to the recorder."""
+    return os.path.basename(program) in _NODE or program.endswith((".js", ".mjs", ".cjs"))
+
+
+def _needs_a_door(outcome: Outcome) -> bool:
+    """Whether a run had traffic, or printed the variables that would have led it to the tape."""
+    tape = outcome.traffic.tape
+    printed = (chunk for stream in STREAMS for chunk in outcome.stream(stream).chunks())
+    return bool(tape.mode and (tape or tape.notes or any(map(_DOOR_SHOWS.search, printed))))
 
 
 def _inside(root: Path, cwd: str | os.PathLike[str]) -> str:

@@ -1,8 +1,9 @@
 """Replay: run a case as it is, and say whether it went as it did before."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -15,9 +16,13 @@ from failarium._model.predicates import PredicateLike
 from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
 from failarium._runner.probe import probe
-from failarium._runner.run import Trial, run
+from failarium._runner.run import Program, Trial, run
+from failarium._traffic.play import Matching, Play
 from failarium._traffic.secrets import Redactor
 from failarium._workflows.diff import diff
+
+if TYPE_CHECKING:
+    from failarium.sdk._adapter import Adapter
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -49,6 +54,10 @@ def replay(
     predicate: PredicateLike | None = None,
     timeout: float | None = None,
     workspace: str | os.PathLike[str] | None = None,
+    program: Program | None = None,
+    matching: Matching = "strict",
+    realtime: bool = False,
+    adapters: Iterable["Adapter"] = (),
 ) -> Replay:
     """Run `case` in a fresh workspace and judge the run.
 
@@ -58,13 +67,20 @@ def replay(
     Args:
         timeout: Seconds to allow, in place of the case's own timeout.
         workspace: An empty or new folder to run in, which is kept afterwards.
+        program: A command to run in place of the case's, or a function to call with the case.
+            What a function returns is its stdout, and what it raises is its failure. With no
+            predicate, it matches when it has the captured failure.
+        matching: "loose" lets requests to a model differ from the recorded ones.
+        realtime: Whether recorded answers take as long as they did.
+        adapters: Adapters that are not installed, to try first.
     """
     kept = None if workspace is None else Path(workspace)
     if kept is not None:
         atomic.check_folder(kept)
     if timeout is not None:
         case = attrs.evolve(case, timeout=timeout)
-    target, trial = case.target(predicate), Trial(workspace=kept)
+    play = Play(matching=matching, realtime=realtime, adapters=tuple(adapters))
+    target, trial = case.target(predicate), Trial(workspace=kept, play=play, program=program)
     outcome = run(case, trial)
     for problem in outcome.problems:
         if problem.kind == "spawn":
@@ -74,12 +90,12 @@ def replay(
     comparisons = {"exit_code": outcome.exit_code == case.expected.exit_code}
     comparisons.update((stream, before == after) for stream, (before, after) in pairs.items())
     same = same_failure(case.expected)(outcome)
-    if predicate is None and case.predicate is None:
+    if predicate is None and case.predicate is None and not callable(program):
         verdict = same if same is Verdict.INCONCLUSIVE else Verdict.of(all(comparisons.values()))
     else:
         verdict = target(outcome)
     differences: tuple[str, ...] = ()
-    if verdict is not Verdict.SEEN and case.machine is not None:
+    if verdict is not Verdict.SEEN and case.machine is not None and program is None:
         differences = tuple(case.machine.differences(probe(case, trial).machine))
     return Replay(
         verdict=verdict,

@@ -15,10 +15,14 @@ from failarium._traffic.secrets import Redactor
 _MOST_NAMED = 5
 
 
-def withhold(case: Case, secrets: Mapping[str, str]) -> Case:
-    """`case` with a placeholder wherever it held one of `secrets`, or anything like a key."""
-    search = _Search(secrets)
-    search.found(case.expected.redacted, "the output")
+def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str]) -> Case:
+    """`case` with a placeholder wherever it held one of `secrets`, or anything like a key.
+
+    `learned` has the values, and the names, of the credentials that its traffic carried.
+    """
+    search = _Search(secrets, learned)
+    search.found(case.expected.redacted, "the output or the traffic" if case.tape else "the output")
+    bases = [(name, search.text(url, f"the variable {name}")) for name, url in case.tape.base_urls]
     if case.predicate is not None and search.holds(repr(to_data(case.predicate))):
         raise invalid("the predicate quotes a secret, and a case stores its predicate; reword it")
     renamed = {
@@ -33,6 +37,7 @@ def withhold(case: Case, secrets: Mapping[str, str]) -> Case:
             executable=(renamed[path] for path in case.files.executable),
             folders=(renamed[path] for path in case.files.folders),
         ),
+        tape=attrs.evolve(case.tape, base_urls=bases),
         stdin=case.stdin and search.blob(case.stdin, "standard input"),
         cwd=search.text(case.cwd, "a file's name"),
         name=search.text(case.name, "the case's name"),
@@ -43,8 +48,10 @@ def withhold(case: Case, secrets: Mapping[str, str]) -> Case:
 
 
 class _Search:
-    def __init__(self, secrets: Mapping[str, str]) -> None:
+    def __init__(self, secrets: Mapping[str, str], learned: Mapping[str, str]) -> None:
         self._redactor = Redactor(secrets)
+        for value, name in learned.items():
+            self._redactor.learn(name, value)
         self._spool = Spool()
         self._named = set(secrets)
         self._places: dict[str, dict[str, None]] = defaultdict(dict, {name: {} for name in secrets})

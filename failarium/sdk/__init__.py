@@ -3,3 +3,4 @@
 from failarium.sdk._adapter import *  # noqa: F403
 from failarium.sdk._frames import *  # noqa: F403
 from failarium.sdk._reducer import *  # noqa: F403
+from failarium.sdk._session import *  # noqa: F403

@@ -8,6 +8,8 @@ import click
 import failarium as fa
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
+from failarium._model import decode
+from failarium._model.tape import MAX_BODY
 
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})
@@ -25,6 +27,24 @@ from failarium._cli.reply import Reply
     "--secret", "secrets", multiple=True, metavar="NAME", help="Pass on a variable, never store it."
 )
 @click.option("--stdin", type=options.PATH, metavar="FILE", help="Give this as standard input.")
+@click.option("--no-traffic", is_flag=True, help="Do not record HTTP and MCP traffic.")
+@click.option(
+    "--traffic",
+    type=click.Choice(["proxy", "base-url"]),
+    help="Redirect no base-URL variable, or all. By default, those that are set.",
+)
+@click.option("--ignore", multiple=True, metavar="FIELD", help="Match requests without this field.")
+@click.option(
+    "--adapter",
+    "adapters",
+    multiple=True,
+    metavar="JSON",
+    type=lambda text: decode.load_json(text, "the value of --adapter"),
+    help='Treat an endpoint as a tool: {"host": "pay.internal", "path": "/refunds"}.',
+)
+@click.option(
+    "--max-body", default=MAX_BODY, metavar="BYTES", help="The largest body to record [16 MiB]."
+)
 @options.predicate
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
@@ -33,6 +53,7 @@ def command(
     root: Path,
     name: str | None,
     exclude: tuple[str, ...],
+    no_traffic: bool,
     **settings: Any,
 ) -> Reply:
     """Run a command and save it as a case.
@@ -41,6 +62,7 @@ def command(
     included.
     """
     out = destination.out
+    settings["traffic"] = not no_traffic and (settings["traffic"] or True)
     case = fa.capture(
         argv, root=root, name=name or out.stem, exclude=exclude + _itself(out, root), **settings
     )

@@ -1,6 +1,6 @@
 import click
 
-from failarium._cli import describe, options
+from failarium._cli import conversation, describe, options
 from failarium._cli.reply import Reply
 from failarium._model.outcome import STREAMS
 
@@ -11,8 +11,10 @@ def command(source: options.Source) -> Reply:
     """Show what a case holds, without running it."""
     case = source.read()
     manifest = case._manifest()
+    turns = conversation.entries(case.tape) if case.tape else []
     data = {
         **describe.contents(case),
+        "conversation": turns,
         "cwd": case.cwd,
         "description": case.description,
         "expected": manifest["expected"],
@@ -22,4 +24,6 @@ def command(source: options.Source) -> Reply:
     }
     text = [f"{case.name} ({case.id[:12]})", *filter(None, [case.description])]
     text += describe.summary(case, **{s: describe.preview(case.expected, s) for s in STREAMS})
+    text += [f"note: {note}" for note in case.tape.notes]
+    text += conversation.lines(turns)
     return Reply(data, text)

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 import failarium as fa
@@ -9,6 +10,7 @@ from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.outcome import STREAMS
 
+_MOST_LISTED = 5
 _ENDINGS = {
     fa.Verdict.SEEN: ("Matched", Exit.SUCCESS),
     fa.Verdict.NOT_SEEN: ("Did not match", Exit.NO),
@@ -21,6 +23,14 @@ _ENDINGS = {
 @click.option(
     "--workspace", type=options.PATH, metavar="DIR", help="Run in this new folder, and keep it."
 )
+@click.option(
+    "--loose",
+    "matching",
+    flag_value="loose",
+    default="strict",
+    help="Let requests to a model differ from the recorded ones.",
+)
+@click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did.")
 @options.timeout
 @options.predicate
 def command(source: options.Source, workspace: Path | None, **settings: Any) -> Reply:
@@ -46,6 +56,8 @@ def command(source: options.Source, workspace: Path | None, **settings: Any) -> 
         "expected_exit_code": case.expected.exit_code,
         "matched": result.matched,
         "mismatches": [part for part, equal in result.comparisons.items() if not equal],
+        "misses": [attrs.asdict(miss) for miss in outcome.misses],
+        "tolerated": [attrs.asdict(difference) for difference in outcome.traffic.tolerated],
         "notes": outcome.notes,
         "problems": [problem.message for problem in outcome.problems],
         "same_failure": result.same_failure,
@@ -60,6 +72,8 @@ def _text(case: fa.Case, result: fa.Replay) -> Iterator[str]:
     ended = "; ".join(problem.message for problem in outcome.problems) or outcome.signature
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
     yield from (f"note: {note}" for note in outcome.notes)
+    yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])
+    yield from (f"miss: {miss}" for miss in outcome.misses[1:_MOST_LISTED])
     if result.matched:
         return
     same = "still the same failure" if result.same_failure else "not the same failure"

@@ -1,0 +1,58 @@
+"""A tape as the CLI shows it: who said what, exchange by exchange."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from failarium._cli import terminal
+from failarium._model.tape import Exchange, Tape
+from failarium._traffic.interpret import interpreter
+from failarium.sdk._adapter import Meaning
+
+_WIDEST = 160
+_ENDINGS = {"complete": "", "reset": ", connection broken", "open": ", unfinished"}
+_KINDS = {"model": "model call", "tool": "tool call"}
+
+
+def tally(tape: Tape) -> str:
+    kinds = Counter[str](
+        meaning.kind for meaning in map(interpreter(tape).meaning, tape) if meaning
+    )
+    known = ", ".join(terminal.count(kinds[k], noun) for k, noun in _KINDS.items() if kinds[k])
+    return terminal.count(len(tape), "exchange") + (f" ({known})" if known else "")
+
+
+def entries(tape: Tape) -> list[dict[str, Any]]:
+    return [_entry(exchange, interpreter(tape).meaning(exchange)) for exchange in tape]
+
+
+def lines(described: list[dict[str, Any]]) -> Iterator[str]:
+    yield from [""] * bool(described)
+    for number, entry in enumerate(described, 1):
+        what = entry["route"] or entry["method"]
+        status = "" if entry["status"] == 200 else f", {entry['status'] or 'no answer'}"
+        yield f"{number:>3}. {what} at {entry['url']}{status}{_ENDINGS[entry['ending']]}"
+        calls = [("call", f"{c['name']} {_text(c['arguments'])}") for c in entry["calls"]]
+        results = [("error" if r["error"] else "result", r["content"]) for r in entry["results"]]
+        said = [*results, ("user", entry["prompt"]), ("model", entry["text"]), *calls]
+        for speaker, content in said if entry["kind"] == "model" else calls + results:
+            if text := " ".join(_text(content)[: 2 * _WIDEST].split()):
+                yield f"     {speaker:<7}{text[:_WIDEST]}{'...' * (len(text) > _WIDEST)}"
+
+
+def _entry(exchange: Exchange, meaning: Meaning | None) -> dict[str, Any]:
+    told = attrs.asdict(meaning or Meaning(kind="other", route="", key=None))
+    return {
+        "method": exchange.request.method,
+        "url": exchange.request.url,
+        "status": exchange.response.status,
+        "ending": exchange.response.ending,
+        **{name: value for name, value in told.items() if name not in ("key", "quoted", "issued")},
+    }
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

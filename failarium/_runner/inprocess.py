@@ -1,0 +1,112 @@
+"""Running a function of the user's in place of a case's command."""
+
+import contextvars
+import inspect
+import os
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+import attrs
+
+from failarium._model import cancel
+from failarium._model.calls import Traffic
+from failarium._model.case import Case
+from failarium._model.outcome import Outcome, Problem
+from failarium._model.signature import ROOT
+from failarium._runner.output import Output
+from failarium._runner.traffic import problems
+from failarium._traffic.junction import Junction
+from failarium._traffic.play import Play
+from failarium._traffic.secrets import PROVIDER_KEYS, Redactor, placeholder
+from failarium._wire import hooks, providers
+
+
+def known_secrets(case: Case) -> Redactor:
+    """A program in this process has the real secrets, where a child would get placeholders."""
+    values = {name: os.environ.get(name, "") for name in (*PROVIDER_KEYS, *case.secrets)}
+    return Redactor({name: value for name, value in values.items() if value != placeholder(name)})
+
+
+def junction_for(case: Case, play: Play, redactor: Redactor) -> Junction:
+    paths = {} if case.tape.mode == "in-process" else {os.getcwd(): ROOT}
+    return Junction(case.tape, play, redactor, {p: n for p, n in paths.items() if p != os.sep})
+
+
+@contextmanager
+def playing(case: Case, junction: Junction, *, patch: bool = True) -> Iterator[None]:
+    """Answer this process's requests from the junction. SDKs get the variables they insist on."""
+    # A case may be a stranger's, so it sets only variables that are known to be harmless.
+    wanted = {name: placeholder(name) for name in case.secrets if name in PROVIDER_KEYS}
+    wanted |= {name: url for name, url in case.tape.base_urls if name in providers.VARIABLES}
+    with hooks.lending(wanted if patch else {}), hooks.attached(junction, patch=patch):
+        yield
+
+
+def call(program: Callable[[Case], object], case: Case, play: Play) -> Outcome:
+    """Call `program` under playback. It gets a thread, so that a hang can be left behind."""
+    redactor = known_secrets(case)
+    junction = junction_for(case, play, redactor)
+    ended: list[tuple[object, BaseException | None]] = []
+
+    def work() -> None:
+        try:
+            with playing(case, junction):
+                result = program(case)
+                ended.append((_wait_for(result) if inspect.isawaitable(result) else result, None))
+        except BaseException as error:
+            ended.append((None, error))
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
+    started = time.monotonic()
+    thread.start()
+    try:
+        while thread.is_alive() and time.monotonic() - started < case.timeout:
+            cancel.check()
+            thread.join(cancel.POLL_SECONDS)
+    finally:
+        result, error = ended[0] if (finished := bool(ended)) else (None, None)
+        junction.closed.set()
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    text = "" if result is None else f"{result}\n"
+    outcome = outcome_of(error, text, junction.finish(), redactor)
+    if not finished:
+        hang = Problem("timeout", f"timed out after {case.timeout:g} s")
+        outcome = attrs.evolve(outcome, exit_code=None, problems=(hang, *outcome.problems))
+    return attrs.evolve(outcome, seconds=time.monotonic() - started)
+
+
+def outcome_of(
+    error: BaseException | None, text: str, traffic: Traffic, redactor: Redactor
+) -> Outcome:
+    """How a script would have ended if it had printed `text` and then raised `error`."""
+    code, report = int(error is not None), ""
+    if isinstance(error, SystemExit):
+        status = error.code or 0
+        code, report = (status, "") if isinstance(status, int) else (1, f"{status}\n")
+    elif error is not None:
+        report = "".join(traceback.format_exception(error))
+    paths = {f"{os.getcwd()}/": f"{ROOT}/"}
+    stdout, stderr = Output(redactor, paths), Output(redactor, paths)
+    stdout.write(text.encode(errors="backslashreplace"))
+    stderr.write(report.encode(errors="backslashreplace"))
+    return Outcome(
+        exit_code=code,
+        stdout=stdout.finish(),
+        stderr=stderr.finish(),
+        problems=problems(traffic),
+        traffic=traffic,
+        redacted=frozenset(redactor.found),
+    )
+
+
+def _wait_for(result: Awaitable[object]) -> object:
+    import asyncio
+
+    async def wait() -> object:
+        return await result
+
+    return asyncio.run(wait())

@@ -1,0 +1,48 @@
+"""A run's traffic: the door that a child process is led to, and what an outcome says of it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from failarium._model.calls import Traffic
+from failarium._model.outcome import Problem
+from failarium._model.tape import Tape
+from failarium._traffic.play import Play
+from failarium._traffic.secrets import Redactor
+
+
+@contextmanager
+def served(
+    tape: Tape,
+    play: Play,
+    redactor: Redactor,
+    *,
+    env: dict[str, str],
+    paths: dict[str, str],
+    scratch: Path,
+) -> Iterator[Callable[[], Traffic]]:
+    """Serve `tape` for the length of the block, and give a function to call after it.
+
+    What leads a program to the door is added to `env`, and what it may print of that to `paths`.
+    Without a tape to serve, nothing is started or imported.
+    """
+    if tape.mode is None:
+        yield Traffic
+        return
+    from failarium._traffic.junction import Junction
+    from failarium._wire.door import Door
+    from failarium._wire.upstream import Upstream
+
+    junction = Junction(tape, play, redactor, paths)
+    with Door(junction, Upstream.like(env)) as door:
+        env |= door.variables(env, scratch)
+        paths |= door.aliases(scratch)
+        yield junction.finish
+
+
+def problems(traffic: Traffic) -> tuple[Problem, ...]:
+    """What makes a run with misses no fair test."""
+    if not traffic.misses:
+        return ()
+    more = f" (and {len(traffic.misses) - 1:,} more)" if len(traffic.misses) > 1 else ""
+    return (Problem("miss", f"the tape has no answer for {traffic.misses[0]}{more}"),)

@@ -1,0 +1,203 @@
+"""What requests and exchanges mean, worked out once and remembered for as long as they exist."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+from weakref import WeakKeyDictionary
+
+import attrs
+
+from failarium._model.errors import FailariumError
+from failarium._model.rope import Rope
+from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
+from failarium._traffic.secrets import PREFIX
+from failarium.sdk._adapter import Adapter, Meaning
+from failarium.sdk._frames import load_json
+from failarium.sdk._plugins import ADAPTERS, is_first_party
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=repr).encode
+_PLACEHOLDER = re.compile(re.escape(PREFIX) + r"[\w-]+")
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
+_USUAL_PORTS = {"http": ":80", "https": ":443"}
+_NOT_JSON = object()
+
+
+@attrs.frozen(kw_only=True)
+class Question:
+    """What matching needs of a request, in far less memory than its parsed body."""
+
+    adapter: Adapter | None
+    kind: str
+    route: str
+    origin: str
+    endpoint: tuple[str, str, bool]
+    """Method, path and whether a stream is wanted. No answer fits a request that differs here."""
+    fingerprint: bytes
+    """Equal for requests that ask the same of their origins."""
+    _outline: Rope
+    _quoted: Rope
+
+    @property
+    def outline(self) -> frozenset[int]:
+        """A hash for each field and each message, to tell how far apart two requests are."""
+        return frozenset(memoryview(self._outline.read()).cast("Q"))
+
+    @property
+    def parts(self) -> int:
+        return self._outline.size // 8
+
+    @property
+    def quoted(self) -> list[str]:
+        ids: list[str] = json.loads(self._quoted.read())
+        return ids
+
+
+class Interpreter:
+    """Reads traffic through adapters: configured ones first, then others', then our own."""
+
+    def __init__(self, adapters: Sequence[Adapter], ignore: Sequence[str]) -> None:
+        installed = sorted(ADAPTERS.working().values(), key=is_first_party)
+        self._adapters = [*adapters, *installed]
+        self._ignore = frozenset(ignore)
+        self._questions: WeakKeyDictionary[Request, Question] = WeakKeyDictionary()
+        self._meanings: WeakKeyDictionary[Exchange, Meaning | None] = WeakKeyDictionary()
+
+    def adapter(self, request: Request) -> Adapter | None:
+        return self.question(request).adapter
+
+    def question(self, request: Request) -> Question:
+        question = self._questions.get(request)
+        if question is None:
+            question = self._questions[request] = self._ask(request)
+        return question
+
+    def meaning(self, exchange: Exchange) -> Meaning | None:
+        """What an exchange means, less `key` and `quoted`, which grow with the history."""
+        try:
+            return self._meanings[exchange]
+        except KeyError:
+            meaning = self._describe(exchange.request, exchange.response)[1]
+            meaning = meaning and attrs.evolve(meaning, key=None, quoted=())
+            self._meanings[exchange] = meaning
+            return meaning
+
+    def content(self, request: Request) -> dict[str, Any]:
+        """All that matching compares of a request, apart from where it goes."""
+        return self._content(request, self._describe(request, None)[1])
+
+    def _describe(
+        self, request: Request, response: Response | None
+    ) -> tuple[Adapter, Meaning] | tuple[None, None]:
+        for adapter in self._adapters:
+            try:
+                meaning = adapter.describe(request, response)
+            except Exception as error:
+                raise FailariumError(
+                    f"the adapter {type(adapter).__name__} failed on {request.method} "
+                    f"{request.url}: {error!r}",
+                    code="plugin_error",
+                ) from error
+            if meaning is not None:
+                return adapter, meaning
+        return None, None
+
+    def _content(self, request: Request, meaning: Meaning | None) -> dict[str, Any]:
+        content = {
+            "query": _form(urlsplit(request.url).query),
+            "range": request.header("range"),
+            "route": meaning and meaning.route,
+            "body": _plain_body(request) if meaning is None else meaning.key,
+        }
+        return _without(content, self._ignore) if self._ignore else content
+
+    def _ask(self, request: Request) -> Question:
+        adapter, meaning = self._describe(request, None)
+        content, url = self._content(request, meaning), urlsplit(request.url)
+        streams = isinstance(content["body"], dict) and content["body"].get("stream") is True
+        endpoint = request.method, _PLACEHOLDER.sub(PREFIX, unquote(url.path)) or "/", streams
+        digests, seen = [], Counter[str]()
+        for part in _parts(content):
+            # A replay may run with another key, or with none.
+            part = _PLACEHOLDER.sub(PREFIX, part) if PREFIX in part else part
+            seen[part] += 1
+            digests.append(hashlib.sha256(f"{seen[part]} {part}".encode()).digest())
+        host = url.netloc.rpartition("@")[2].lower().removesuffix(_USUAL_PORTS.get(url.scheme, ""))
+        return Question(
+            adapter=adapter,
+            kind=meaning.kind if meaning else "other",
+            route=meaning.route if meaning else "",
+            origin=f"{url.scheme}://{host}",
+            endpoint=endpoint,
+            fingerprint=hashlib.sha256(b"".join([ascii(endpoint).encode(), *digests])).digest(),
+            outline=Rope.of(b"".join([digest[:8] for digest in digests])),
+            quoted=Rope.of(json.dumps(meaning.quoted if meaning else ()).encode()),
+        )
+
+
+def interpreter(tape: Tape, adapters: Sequence[Adapter] = ()) -> Interpreter:
+    """The interpreter for a tape's settings. Tapes that agree in them share what it remembers."""
+    if adapters:
+        return Interpreter([*adapters, *map(configured, tape.adapters)], tape.ignore)
+    return _shared(tape.adapters, tape.ignore)
+
+
+@lru_cache(maxsize=16)
+def _shared(settings: tuple[AdapterSetting, ...], ignore: tuple[str, ...]) -> Interpreter:
+    return Interpreter([configured(setting) for setting in settings], ignore)
+
+
+def configured(setting: AdapterSetting) -> Adapter:
+    """An installed adapter, built anew with the setting's options."""
+    build = type(ADAPTERS.get(setting.name))
+    try:
+        adapter: Adapter = build(**{name: json.loads(text) for name, text in setting.options})
+    except (TypeError, ValueError) as error:
+        message = f"the adapter {setting.name!r} does not take these options: {error}"
+        raise FailariumError(message, code="validation_error") from error
+    return adapter
+
+
+def _parts(content: Mapping[str, Any]) -> Iterator[str]:
+    """The content as text, in one part for each field of the body and each item of a list in it."""
+    body = content["body"]
+    yield _canonical({**content, "body": type(body).__name__})
+    for name, value in sorted(body.items()) if isinstance(body, dict) else [("", body)]:
+        label = _canonical(name)
+        if isinstance(value, list | tuple) and value:
+            yield from (f"{label}+{_canonical(item)}" for item in value)
+        else:
+            yield f"{label}={_canonical(value)}"
+
+
+def _plain_body(request: Request) -> Any:
+    body, media = request.body, request.header("content-type") or ""
+    if (parsed := load_json(body, _NOT_JSON)) is not _NOT_JSON:
+        return parsed
+    if "multipart/" in media and (boundary := _BOUNDARY.search(media)):
+        body = body.replace(boundary[1].encode(), b"boundary")
+    try:
+        text = body.decode()
+    except UnicodeDecodeError:
+        return f"{len(body):,} bytes with SHA-256 {hashlib.sha256(body).hexdigest()}"
+    return _form(text) if "urlencoded" in media and "=" in text else text
+
+
+def _form(text: str) -> dict[str, list[str]]:
+    fields: dict[str, list[str]] = {}
+    for name, value in parse_qsl(text, keep_blank_values=True, errors="backslashreplace"):
+        fields.setdefault(name, []).append(value)
+    return fields
+
+
+def _without(content: dict[str, Any], names: frozenset[str]) -> dict[str, Any]:
+    def strip(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: strip(item) for name, item in value.items() if name not in names}
+        return [strip(item) for item in value] if isinstance(value, list) else value
+
+    return {name: strip(value) for name, value in content.items()}

@@ -1,0 +1,206 @@
+"""Where all the doors of one run meet: each request is answered from a tape or recorded."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from failarium._model.calls import Miss, Traffic
+from failarium._model.errors import FailariumError
+from failarium._model.tape import (
+    MAX_EXCHANGES,
+    Exchange,
+    Frame,
+    Headers,
+    Note,
+    Request,
+    Response,
+    Tape,
+)
+from failarium._traffic import codings, ledger
+from failarium._traffic.delivery import Delivery, instant
+from failarium._traffic.interpret import interpreter
+from failarium._traffic.play import Play
+from failarium._traffic.player import Match, Player
+from failarium._traffic.recorder import Take, plain_request
+from failarium._traffic.redact import Censor, is_text
+from failarium._traffic.secrets import Redactor
+from failarium.sdk._adapter import Meaning
+from failarium.sdk._frames import dump_json
+from failarium.sdk._session import SessionAdapter
+
+MISS_STATUS = 424
+"""Failed Dependency: no SDK retries it, and no provider sends it."""
+
+
+_Entry = tuple[Exchange, Match | Miss | None]
+"""An exchange, and where its answer came from: the tape, nowhere, or a real server."""
+
+
+class Junction:
+    """The traffic of one run. Doors call `begin` from any thread, and the runner `finish`."""
+
+    def __init__(
+        self, tape: Tape, play: Play, redactor: Redactor, paths: Mapping[str, str]
+    ) -> None:
+        self.tape = tape
+        self.play = play
+        self.censor = Censor(redactor, paths)
+        self._interpreter = interpreter(tape, play.adapters)
+        self._player = Player(tape, self._interpreter, "strict" if play.live else play.matching)
+        self._lock = threading.Lock()
+        self._log: list[Take | _Entry] = []
+        self._notes: dict[Note, None] = {}
+        self._awaited: defaultdict[tuple[str, str], list[threading.Event]] = defaultdict(list)
+        self._error: FailariumError | None = None
+        self.closed = threading.Event()
+        """Set once the run is over, so that no door keeps a client waiting."""
+
+    def begin(self, method: str, url: str, headers: Headers, body: bytes) -> Delivery | Take:
+        """The answer to a request, or else a take: the door is to ask the real server.
+
+        A door may cut a body short once it is past `play.max_body`.
+        """
+        self.censor.learn(headers, url)
+        request = plain_request(method, url, headers, body, self.play.max_body)
+        if self.play.record:
+            return self._take(request)
+        if self.closed.is_set():
+            return self.refuse(method, url, "the run is over")
+        request = self.censor.request(request)
+        try:
+            with self._lock:
+                answer = self._answer(request)
+        except (FailariumError, RecursionError, ValueError) as error:
+            return self.refuse(method, url, str(error))
+        return answer or self._take(request)
+
+    def refuse(self, method: str, url: str, reason: str) -> Delivery:
+        """Count as a miss something that no tape could answer."""
+        miss = Miss(method=method, url=self.censor.url(url), reason=reason)
+        return self._miss(Request(method=method, url=miss.url), miss, None)
+
+    def note(self, note: Note) -> None:
+        self._notes[attrs.evolve(note, url=self.censor.url(note.url))] = None
+
+    def finish(self) -> Traffic:
+        """All that happened. A recording that went past a limit is an error, not a part of one."""
+        self.closed.set()
+        with self._lock:
+            log = list(self._log)
+        entries = [(self._develop(e), None) if isinstance(e, Take) else e for e in log]
+        if self._error is not None:
+            raise self._error
+        answered = [(e, how) for e, how in entries if not isinstance(how, Miss)]
+        matches = [how for _, how in answered if isinstance(how, Match)]
+        notes = (*self.tape.notes, *self._notes)
+        return Traffic(
+            tape=attrs.evolve(
+                self.tape, exchanges=(e for e, _ in answered), notes=tuple(dict.fromkeys(notes))
+            ),
+            used=tuple(how.position if isinstance(how, Match) else None for _, how in answered),
+            calls=ledger.tool_calls(self._meanings(entries)),
+            misses=tuple(how for _, how in entries if isinstance(how, Miss)),
+            tolerated=tuple(dict.fromkeys(d for match in matches for d in match.tolerated)),
+            loose=sum(match.loose for match in matches),
+        )
+
+    def _answer(self, request: Request) -> Delivery | None:
+        question = self._interpreter.question(request)
+        session = question.adapter if isinstance(question.adapter, SessionAdapter) else None
+        for quoted in question.quoted if self._awaited else ():
+            if waiting := self._awaited.get((request.url, quoted)):
+                waiting.pop(0).set()
+
+        match = self._player.match(request)
+        if match is None:
+            if session and (improvised := session.improvise(request)):
+                return Delivery(improvised)
+            if question.kind == "model" and self.play.live and self.play.live():
+                return None
+            return self._miss(request, self._player.explain(request), session)
+
+        recorded = self.tape[match.position]
+        response = recorded.response
+        if session:
+            response = session.readdress(response, recorded.request, request)
+        played = Exchange(request=request, response=response)
+        self._log.append((recorded if played == recorded else played, match))
+        response = self.censor.localise(response if self.play.realtime else instant(response))
+        return Delivery(response, self._gates(played) if session else {})
+
+    def _gates(self, played: Exchange) -> dict[int, list[threading.Event]]:
+        """Hold back what a server said after a request of its own until that has its reply."""
+
+        def issued(frames: int) -> set[str]:
+            part = attrs.evolve(played.response, frames=played.response.frames[:frames])
+            meaning = self._interpreter.meaning(attrs.evolve(played, response=part))
+            return set(meaning.issued if meaning else ())
+
+        gates: dict[int, list[threading.Event]] = {}
+        count = len(played.response.frames)
+        pending = set(filter(self._player.quotes, issued(count))) if count > 1 else set()
+        for position in range(1, count):
+            for asked in pending and pending & issued(position):
+                pending.remove(asked)
+                gates.setdefault(position, []).append(event := threading.Event())
+                self._awaited[played.request.url, asked].append(event)
+        return gates
+
+    def _miss(self, request: Request, miss: Miss, session: SessionAdapter | None) -> Delivery:
+        message = f"failarium has no recorded answer for {miss}"
+        response = session.refuse(request, message) if session else error(MISS_STATUS, message)
+        self._log.append((Exchange(request=request, response=response), miss))
+        return Delivery(response)
+
+    def _take(self, request: Request) -> Take:
+        take = Take(request, self.censor, self.play.max_body)
+        with self._lock:
+            if request.size > self.play.max_body:
+                self._too_large("request to", request.url)
+            elif len(self._log) < MAX_EXCHANGES:
+                self._log.append(take)
+            else:
+                self._fail(f"the run made more than {MAX_EXCHANGES:,} requests, which is the limit")
+        return take
+
+    def _develop(self, take: Take) -> Exchange:
+        exchange = take.exchange()
+        url = exchange.request.url
+        if take.size > self.play.max_body:
+            self._too_large("response from", url)
+        for side, message in (("request", exchange.request), ("response", exchange.response)):
+            if coding := message.header(codings.KEPT):
+                self.note(Note(kind="unscanned", what=f"a {side} body coded as {coding}", url=url))
+            elif not is_text(message.body):
+                self.note(Note(kind="unscanned", what=f"a binary {side} body", url=url))
+        return exchange
+
+    def _too_large(self, side: str, url: str) -> None:
+        self._fail(
+            f"the {side} {self.censor.url(url)} is past the limit of {self.play.max_body:,} "
+            "bytes for a body; raise max_body (--max-body)"
+        )
+
+    def _fail(self, message: str) -> None:
+        self._error = self._error or FailariumError(message, code="limit_exceeded")
+
+    def _meanings(self, entries: Sequence[_Entry]) -> Iterator[tuple[int | None, Meaning]]:
+        position = -1
+        for exchange, how in entries:
+            missed = isinstance(how, Miss)
+            position += not missed
+            if meaning := self._interpreter.meaning(exchange):
+                yield None if missed else position, meaning
+
+
+def error(status: int, message: str) -> Response:
+    """A response of our own, in the shape from which SDKs print the message and do not retry."""
+    body = dump_json({"error": {"type": "failarium", "message": message}})
+    headers = {
+        "Content-Type": "application/json",
+        "Content-Length": str(len(body)),
+        "X-Should-Retry": "false",
+    }
+    return Response(status=status, headers=headers.items(), frames=(Frame(body),))

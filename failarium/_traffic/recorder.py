@@ -1,0 +1,62 @@
+"""Taking down exchanges as they happen. All stays in memory until it has been redacted."""
+
+import time
+
+import attrs
+
+from failarium._model.tape import NO_STATUS, Ending, Exchange, Frame, Headers, Request, Response
+from failarium._traffic import codings
+from failarium._traffic.redact import Censor
+
+HOP_BY_HOP = frozenset(
+    ("connection", "keep-alive", "proxy-authorization", "proxy-connection", "transfer-encoding")
+)
+_OF_THE_MOMENT = HOP_BY_HOP | {"host", "content-length", "expect"}
+
+
+def without(headers: Headers, names: frozenset[str]) -> Headers:
+    return tuple(pair for pair in headers if pair[0].lower() not in names)
+
+
+def plain_request(method: str, url: str, headers: Headers, body: bytes, most: int) -> Request:
+    """A request as a tape holds it, though not yet redacted."""
+    headers, frames = codings.decode(without(headers, _OF_THE_MOMENT), [Frame(body)], most)
+    return Request(method=method, url=url, headers=headers, body=b"".join(f.data for f in frames))
+
+
+class Take:
+    """One exchange with a real server. The door reports the response as it passes."""
+
+    def __init__(self, request: Request, censor: Censor, max_body: int) -> None:
+        self.request = request
+        self.size = 0
+        self._censor = censor
+        self._max_body = max_body
+        self._response = Response(status=NO_STATUS, ending="open")
+        self._frames: list[Frame] = []
+        self._last = time.monotonic()
+
+    def head(self, status: int, headers: Headers) -> None:
+        self._censor.learn(headers)
+        self._response = Response(
+            status=status, headers=without(headers, HOP_BY_HOP), ending="open"
+        )
+
+    def data(self, data: bytes) -> None:
+        self.size += len(data)
+        if self.size <= self._max_body:
+            last, self._last = self._last, time.monotonic()
+            self._frames.append(Frame(data, round(self._last - last, 3)))
+
+    def end(self, ending: Ending) -> None:
+        self._response = attrs.evolve(self._response, ending=ending)
+
+    def exchange(self) -> Exchange:
+        """What has passed so far, redacted."""
+        response = self._response
+        headers, frames = codings.decode(response.headers, list(self._frames), self._max_body)
+        response = attrs.evolve(response, headers=headers, frames=tuple(frames))
+        self.size = max(self.size, response.size)
+        return Exchange(
+            request=self._censor.request(self.request), response=self._censor.response(response)
+        )

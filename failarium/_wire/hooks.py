@@ -1,0 +1,187 @@
+"""Leading this process's own traffic to a junction, for the length of a block.
+
+Nothing is patched before the first block begins or after the last one ends.
+"""
+
+import http.client
+import importlib
+import os
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from failarium._model.errors import FailariumError
+from failarium._model.tape import Note
+from failarium._traffic.junction import Junction
+from failarium._wire import transport
+from failarium._wire.door import Door
+from failarium._wire.upstream import Upstream
+
+_LIBRARIES = ("httpx", "httpx2")
+
+
+class _Block:
+    def __init__(self, junction: Junction, patch: bool) -> None:
+        self.junction = junction
+        self.patch = patch
+        self.door: Door | None = None
+        """Opened only once an MCP server is started through `mcp wrap`."""
+
+
+_lock = threading.RLock()
+_blocks: list[_Block] = []
+_here: ContextVar[_Block | None] = ContextVar("failarium_block", default=None)
+_started_in: WeakKeyDictionary[threading.Thread, _Block] = WeakKeyDictionary()
+_patches = ExitStack()
+_lent: Counter[str] = Counter()
+
+
+@contextmanager
+def attached(junction: Junction, *, patch: bool = True) -> Iterator[None]:
+    """Send traffic to `junction` inside this block, and in the tasks and threads that it starts."""
+    block, outer = _Block(junction, patch), _here.get()
+    with _lock:
+        if patch and not any(other.patch for other in _blocks):
+            _install()
+        _blocks.append(block)
+    _here.set(block)
+    try:
+        yield
+    finally:
+        _here.set(outer)  # not by token: a fixture may end its block in another context
+        with _lock:
+            _blocks.remove(block)
+            if not any(other.patch for other in _blocks):
+                _patches.close()
+        if block.door:
+            block.door.close()
+
+
+@contextmanager
+def lending(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set those of `variables` that are not set, until the last block that needs each has ended."""
+    with _lock:
+        names = [name for name in variables if name not in os.environ or _lent[name]]
+        for name in names:
+            os.environ.setdefault(name, variables[name])
+        _lent.update(names)
+    try:
+        yield
+    finally:
+        with _lock:
+            _lent.subtract(names)
+            for name in names:
+                if not _lent[name]:
+                    os.environ.pop(name, None)
+
+
+def _current(*, patched: bool = True) -> _Block | None:
+    """The block that the caller is in. A thread from outside belongs to the only one there is."""
+    with _lock:
+        for block in (_here.get(), _started_in.get(threading.current_thread())):
+            if block in _blocks:
+                return block if block.patch or not patched else None
+        blocks = [b for b in _blocks if b.patch or not patched if not b.junction.closed.is_set()]
+    if len(blocks) > 1 and not all(block.junction.play.record for block in blocks):
+        raise FailariumError(
+            "several playbacks are running, and this thread was started in none of them; "
+            "run its work with contextvars.copy_context().run, or use jobs=1",
+            code="conflict_error",
+        )
+    return blocks[0] if len(blocks) == 1 else None
+
+
+class Transport:
+    """An httpx or httpx2 transport, sync or async, that serves whichever block it is used in."""
+
+    def __init__(self, inner: Any = None) -> None:
+        self._inner = inner
+
+    def handle_request(self, request: Any) -> Any:
+        self._inner = self._inner or transport.library_of(request).HTTPTransport()
+        return _send(request, self._inner.handle_request, transport.handle, patched=False)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        self._inner = self._inner or transport.library_of(request).AsyncHTTPTransport()
+        send = self._inner.handle_async_request
+        return await _send(request, send, transport.handle_async, patched=False)
+
+    def close(self) -> None:
+        if self._inner:
+            self._inner.close()
+
+    async def aclose(self) -> None:
+        if self._inner:
+            await self._inner.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _send(request: Any, send: Any, handle: Callable[..., Any], *, patched: bool = True) -> Any:
+    block = None if transport.PASSING in request.extensions else _current(patched=patched)
+    return send(request) if block is None else handle(block.junction, request, send)
+
+
+def _install() -> None:
+    def sync(real: Any, self: Any, request: Any) -> Any:
+        return _send(request, real.__get__(self), transport.handle)
+
+    def asynchronous(real: Any, self: Any, request: Any) -> Any:
+        return _send(request, real.__get__(self), transport.handle_async)
+
+    for name in _LIBRARIES:
+        with suppress(ImportError):
+            library = importlib.import_module(name)
+            _wrap(library.HTTPTransport, "handle_request", sync)
+            _wrap(library.AsyncHTTPTransport, "handle_async_request", asynchronous)
+    _wrap(threading.Thread, "start", _start_thread)
+    _wrap(subprocess.Popen, "__init__", _start_process)
+    _wrap(http.client.HTTPConnection, "putrequest", _ask_otherwise)
+
+
+def _wrap(owner: type, name: str, hook: Callable[..., Any]) -> None:
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: hook(real, *args, **kwargs))
+    _patches.callback(setattr, owner, name, real)
+
+
+def _start_thread(real: Any, thread: threading.Thread) -> None:
+    with _lock:
+        if block := _here.get() or _started_in.get(threading.current_thread()):
+            _started_in[thread] = block
+    real(thread)
+
+
+def _start_process(real: Any, process: Any, args: Any, *rest: Any, **options: Any) -> None:
+    words = args if isinstance(args, list | tuple) else [args]
+    if "mcp wrap" in " ".join(map(str, words)) and (block := _current()):
+        with _lock:
+            block.door = block.door or Door(block.junction, Upstream({}))
+        env = os.environ if options.get("env") is None else options["env"]
+        options["env"] = {**env, "PATH": block.door.signposted(env.get("PATH"))}
+    real(process, args, *rest, **options)
+
+
+def _ask_otherwise(real: Any, connection: Any, method: str, *rest: Any, **options: Any) -> None:
+    if block := _current():
+        what, url = "a request by urllib or requests", f"//{connection.host}:{connection.port}"
+        if not block.junction.play.record:
+            block.junction.refuse(method, url, f"{what} cannot be replayed in process")
+            raise ConnectionRefusedError(f"failarium cannot replay {what} in process")
+        block.junction.note(Note(kind="unrecorded", what=what, url=url))
+    real(connection, method, *rest, **options)

@@ -1,0 +1,140 @@
+"""The process that stands where an MCP server would. It only moves lines: the door does the rest.
+
+Clients start it for every session, so it imports next to nothing.
+"""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+from failarium._model.errors import FailariumError
+
+RECORD, REPLAY = b"record\n", b"replay\n"
+FROM_CLIENT, FROM_SERVER, SERVER_QUIT = b">", b"<", b"!"
+
+_SIGNPOST = re.compile(r"/nonexistent/failarium-door/(\d+)/(\w+)")
+_LAUNCHERS = re.compile(
+    r"(?:python|pypy)[\d.]*|node|npx|uvx?|pipx|deno|bunx?|run|exec|env|(?:ba)?sh"
+)
+
+
+def signpost(path: str | None, port: int, token: str) -> str:
+    """`path` with a door's address as its last entry: MCP clients pass on few other variables."""
+    return f"{path or os.defpath}:/nonexistent/failarium-door/{port}/{token}"
+
+
+def server_name(command: Sequence[str]) -> str:
+    """A name for a server that does not depend on where it, or its interpreter, is installed."""
+    words = (os.path.basename(word.rstrip("/")) for word in command if not word.startswith("-"))
+    name = next((word for word in words if word and not _LAUNCHERS.fullmatch(word)), "server")
+    return re.sub(r"[^\w.@-]+", "-", name, flags=re.ASCII)[:64]
+
+
+def wrap(command: Sequence[str], name: str, path: str) -> int:
+    """Serve on standard input and output as the door in `path` says, and give an exit code."""
+    doors = _SIGNPOST.findall(path)
+    if not doors:
+        try:
+            os.execvp(command[0], list(command))
+        except OSError as error:
+            raise _cannot_start(command, error) from error
+    port, token = doors[-1]
+    try:
+        door = socket.create_connection(("127.0.0.1", int(port)))
+        door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        request = f"STDIO /{token}/{quote(name, safe='')} HTTP/1.1\r\nHost: failarium\r\n\r\n"
+        door.sendall(request.encode())
+        order = door.recv(len(RECORD), socket.MSG_WAITALL)
+    except OSError:
+        order = b""
+    if order not in (RECORD, REPLAY):
+        message = "the capture or replay that started this program is over; no server was started"
+        raise FailariumError(message, code="execution_error")
+    with door:
+        return _record(command, door) if order == RECORD else _replay(door)
+
+
+def _replay(door: socket.socket) -> int:
+    def ask() -> None:
+        with suppress(OSError):
+            for line in _lines(0):
+                door.sendall(line)
+            door.shutdown(socket.SHUT_WR)
+
+    _start(ask)
+    with suppress(OSError):
+        for line in _lines(door.fileno()):
+            _write(1, line)
+    return 0
+
+
+def _record(command: Sequence[str], door: socket.socket) -> int:
+    try:
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    except OSError as error:
+        raise _cannot_start(command, error) from error
+    assert server.stdin is not None
+    assert server.stdout is not None
+    requests, lock, client_done = server.stdin, threading.Lock(), threading.Event()
+
+    def tell(mark: bytes, line: bytes) -> None:
+        with lock, suppress(OSError):  # The session matters more than its recording.
+            door.sendall(mark + line.removesuffix(b"\n") + b"\n")
+
+    def ask() -> None:
+        with requests, suppress(OSError):
+            for line in _lines(0):
+                tell(FROM_CLIENT, line)
+                _write(requests.fileno(), line)
+            client_done.set()
+
+    def stop(number: int, _: object) -> None:
+        client_done.set()
+        server.send_signal(number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    _start(ask)
+    with server.stdout, suppress(OSError):
+        for line in _lines(server.stdout.fileno()):
+            tell(FROM_SERVER, line)
+            _write(1, line)
+        if not client_done.is_set():
+            tell(SERVER_QUIT, b"")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The client sees the end as soon as it comes.
+    code = server.wait()
+    return code if code >= 0 else 128 - code
+
+
+def _lines(descriptor: int) -> Iterator[bytes]:
+    """Reads without a file object, whose lock a waiting thread would hold as the process ends."""
+    start: list[bytes] = []
+    while data := os.read(descriptor, 1 << 16):
+        *whole, rest = data.split(b"\n")
+        for line in whole:
+            yield b"".join([*start, line, b"\n"])
+            start = []
+        start.append(rest)
+    if any(start):
+        yield b"".join(start)
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    left = memoryview(data)
+    while left:
+        left = left[os.write(descriptor, left) :]
+
+
+def _start(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _cannot_start(command: Sequence[str], error: OSError) -> FailariumError:
+    message = f"cannot start the MCP server {command[0]!r}: {error.strerror}"
+    return FailariumError(message, code="execution_error")

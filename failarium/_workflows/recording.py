@@ -1,0 +1,85 @@
+"""What capture and `record` share: the settings that a tape is recorded with."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from failarium._model.case import Case, Note
+from failarium._model.errors import invalid
+from failarium._model.tape import AdapterSetting, Mode, Tape
+from failarium._traffic.interpret import configured
+from failarium._wire import providers
+from failarium.sdk._adapter import Adapter
+from failarium.sdk._plugins import ADAPTERS
+
+AdapterLike = Adapter | str | Mapping[str, Any]
+"""An adapter, an installed one's name, or `{"adapter": NAME, ...}` with options for its class."""
+
+_MOST_NOTES = 10
+
+
+def blank_tape(
+    mode: Mode, adapters: Iterable[AdapterLike], ignore: Iterable[str], *, defaults: bool = False
+) -> tuple[Tape, tuple[Adapter, ...]]:
+    """A tape to record on, and those of `adapters` that it cannot store."""
+    if isinstance(ignore, str):
+        raise invalid(f"ignore takes a list of field names, such as [{ignore!r}]")
+    split = list(map(_setting, as_list(adapters)))
+    bases = (providers.DEFAULTS if defaults else {}) | host_base_urls()
+    tape = Tape(
+        mode=mode,
+        base_urls=sorted(bases.items()),
+        ignore=tuple(sorted(set(ignore))),
+        adapters=tuple(item for item in split if isinstance(item, AdapterSetting)),
+    )
+    return tape, tuple(item for item in split if not isinstance(item, AdapterSetting))
+
+
+def host_base_urls() -> dict[str, str]:
+    values = {name: os.environ.get(name, "") for name in providers.VARIABLES}
+    return {name: value for name, value in values.items() if providers.base_url(name, value)}
+
+
+def as_list(adapters: Iterable[AdapterLike]) -> list[AdapterLike]:
+    if isinstance(adapters, str | Mapping) or not isinstance(adapters, Iterable):
+        raise invalid("adapters takes a list; put your one adapter in brackets")
+    return list(adapters)
+
+
+def instances(adapters: Iterable[AdapterLike]) -> tuple[Adapter, ...]:
+    split = map(_setting, as_list(adapters))
+    return tuple(configured(item) if isinstance(item, AdapterSetting) else item for item in split)
+
+
+def with_tape(case: Case, tape: Tape) -> Case:
+    """`case` with its recording, and a warning for each thing that the recording lacks."""
+    notes = [
+        Note("secret" if note.kind == "unscanned" else "warning", str(note)) for note in tape.notes
+    ]
+    notes.sort(key=lambda note: note.kind != "warning")
+    if (more := len(notes) - _MOST_NOTES) > 0:
+        notes[_MOST_NOTES:] = [Note("secret", f"case.tape.notes lists {more:,} more of these")]
+    return attrs.evolve(case, tape=tape, notes=(*case.notes, *notes))
+
+
+def _setting(adapter: AdapterLike) -> AdapterSetting | Adapter:
+    """An installed adapter as data that a tape can store, and any other as it is."""
+    if isinstance(adapter, str | Mapping):
+        options = {} if isinstance(adapter, str) else dict(adapter)
+        name = adapter if isinstance(adapter, str) else options.pop("adapter", "generic")
+    else:
+        checked: Adapter = ADAPTERS.get(adapter)
+        cls: type = type(checked)
+        name = next((n for n, known in ADAPTERS.working().items() if type(known) is cls), "")
+        if not (name and attrs.has(cls)):
+            return checked
+        options = {f.alias: getattr(checked, f.name) for f in attrs.fields(cls) if f.init}
+    try:
+        texts = [(key, json.dumps(value, default=sorted)) for key, value in sorted(options.items())]
+    except TypeError as error:
+        raise invalid(f"the options of the adapter {name!r} must be JSON values") from error
+    configured(setting := AdapterSetting(name=name, options=texts))
+    return setting
