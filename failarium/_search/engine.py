@@ -28,7 +28,10 @@ T = TypeVar("T")
 FIRST_HITS, FIRST_RUNS = 5, 60
 """A flaky original is run until it has failed this often, or for this many runs."""
 
-CHECKS, WARY_CHECKS, FLAKY_CHECKS = 2, 12, 30
+SETTLED = 0.8
+"""If fine moves leave this share of the size, the earlier answers are taken to hold still."""
+
+CHECKS, WARY_CHECKS, FLAKY_CHECKS = {"quick": 3, "full": 5}, 10, 30
 """Fresh runs of the result: as a rule, after answers that disagreed, and to measure a rate."""
 
 
@@ -79,6 +82,9 @@ class _Search:
         self.hinted: Candidate | None = None
         self.noise: Noise | None = None
         self.rate = Rate(hits=0, runs=0)
+        self.again = False
+        """Whether each move has been made once."""
+        self.reach = 1
         self.tangled = False
         """Whether something went that an earlier answer had shown to be needed."""
 
@@ -142,26 +148,36 @@ class _Search:
         return "minimal"
 
     def _reduce(self) -> None:
+        """Make every move once, and go round again only for as long as that is seen to pay."""
         full = self.options.effort == "full"
-        self._sweep(fine=False, again=False)
+        self._sweep(fine=False)
+        coarse = self.best.size
         if full:
-            self._sweep(fine=True, again=False)
-        if full or self.tangled:
-            while self._sweep(fine=False, again=True):
-                self.tangled = True
-                if full:
-                    self._sweep(fine=True, again=True)
+            self._sweep(fine=True)
+        elif not self.tangled:
+            return
+        self.again = True
+        if self.best.size >= coarse * SETTLED:
+            self.root.reopen(everything=False)
+            if not self._sweep(fine=False):
+                return
+            self.tangled = True
+        self.reach = 1 if self.noise else 2
+        while True:
+            self.root.reopen(everything=True)
+            if not self._sweep(fine=False) | self._sweep(fine=full):
+                return
+            self.tangled = True
 
-    def _sweep(self, *, fine: bool, again: bool) -> bool:
-        """Make each move once, the coarsest of the whole value first. Say if anything went."""
+    def _sweep(self, *, fine: bool) -> bool:
+        """Make the open moves, the coarsest of the whole value first. Say if anything went."""
         size = self.best.size
-        self.root.reopen(lambda name: fine)
         while True:
             self._take_hints()
             if (task := self.root.coarsest(fine=fine)) is None:
                 return self.best.size < size
             if isinstance(task.move, Drop):
-                self._drop(task, task.move, again)
+                self._drop(task, task.move)
             else:
                 self._replace(task)
 
@@ -171,27 +187,29 @@ class _Search:
             if (guess := self.hint(self.best.value, self.evidence)) is not None:
                 self._walk(Choice(listing=Listing([guess]), noise=self.noise), self.root, "hint")
 
-    def _drop(self, task: Task, move: Drop[Any], again: bool) -> None:
+    def _drop(self, task: Task, move: Drop[Any]) -> None:
         count = len(move.items)
         walk = Deletion(
             move=move,
-            spacing=Spacing.dense(count) if again or move.fine else Spacing.sparse(count),
+            spacing=Spacing.dense(count)
+            if self.again or move.fine
+            else Spacing.sparse(count, task.grain),
             noise=self.noise,
             start=count,
             end=count,
-            reach=2 if again and self.tangled and not self.noise else 1,
-            probes=count >= 16 and not move.fine and not self.noise,
+            reach=self.reach,
+            probes=count >= 16 and task.grain >= 32 and not self.noise,
         )
         walk = self._walk(walk, task.node, task.label)
         self.noise, self.tangled = walk.noise, self.tangled or walk.tangled
-        task.node.finish(task.name)
+        task.node.finish(task, len(walk.kept))
 
     def _replace(self, task: Task) -> None:
         assert task.listing
         node = task.node
         walk = self._walk(Choice(listing=task.listing, noise=self.noise), node, task.label)
         if not walk.chosen:
-            node.finish(task.name)
+            node.finish(task)
         elif task.move.fine:
             node.resume[task.name] = node.resume.get(task.name, 0) + walk.passed
         else:
@@ -235,9 +253,11 @@ class _Search:
         return tally
 
     def _check_result(self) -> None:
-        limit = WARY_CHECKS if self.tangled else CHECKS
-        if self.options.flaky or self.options.quorum:
-            limit = self.options.quorum[1] if self.options.quorum else FLAKY_CHECKS
+        limit = WARY_CHECKS if self.tangled else CHECKS[self.options.effort]
+        if self.noise:
+            limit = max(FLAKY_CHECKS, self.noise.patience)
+        elif self.options.quorum:
+            limit = max(limit, self.options.quorum[1])
         first = self.trials.unused_attempt(self.best)
         tally = self._tally(Tally(value=self.best.value, limit=limit, first=first), "result")
         self.rate = Rate(hits=tally.hits, runs=tally.runs)

@@ -10,6 +10,12 @@ from failarium._model.stats import runs_to_see
 OVERLOOK = 0.02
 """The accepted chance that a flaky failure hides in every run of one candidate."""
 
+FEW = (0.1, 0.3, 0.15, 0.1, 0.05)
+"""The weights, before any run, of a list needing none of its items, one, two and so on."""
+
+WORD_BYTES = 16
+"""Smaller items, such as words, tend to be needed side by side."""
+
 
 @attrs.frozen
 class Noise:
@@ -33,52 +39,72 @@ class Noise:
 
 
 @attrs.frozen
-class Spacing:
-    """A belief about the gaps between needed items, learnt while a list is walked.
+class _Few:
+    """A guess: exactly `needed` of the `left` items are needed, and they could be any."""
 
-    It is a mixture of two-state chains. Each has a chance that an item is needed after one that
-    is not, and a chance after one that is, since needed items often come in runs.
-    """
+    needed: int
+    left: int
 
-    chains: tuple[tuple[float, float, float], ...]
-    """Each chain's weight and its two chances."""
+    def clear(self, gap: int) -> float:
+        return math.prod(max(1 - gap / max(self.left - n, 1), 0) for n in range(self.needed))
+
+    def past(self, gap: int) -> "_Few":
+        return _Few(max(self.needed - 1, 0), self.left - gap - 1)
+
+
+@attrs.frozen
+class _Chain:
+    """A guess: each item is needed by chance, with its own chance just after a needed one."""
+
+    apart: float
+    run: float
     after_needed: bool = False
 
+    def clear(self, gap: int) -> float:
+        first = self.run if self.after_needed else self.apart
+        return (1 - first) * (1 - self.apart) ** (gap - 1) if gap else 1
+
+    def past(self, gap: int) -> "_Chain":
+        return _Chain(self.apart, self.run, after_needed=True)
+
+
+@attrs.frozen
+class Spacing:
+    """A belief about the gaps between needed items: weighted guesses, reweighed at each find."""
+
+    guesses: tuple[tuple[float, _Few | _Chain], ...]
+    _clear: dict[int, float] = attrs.field(factory=dict, init=False, eq=False, repr=False)
+
     @classmethod
-    def sparse(cls, count: int) -> Self:
-        """For a list not seen before: most likely a few of its items are needed."""
-        chains = []
-        expected = 1.0
-        while expected <= 2 * count:
+    def sparse(cls, count: int, grain: float) -> Self:
+        """For a new list, whose items have `grain` bytes each: likely a few of them are needed."""
+        runs = 2 if grain < WORD_BYTES else 0.1
+        guesses: list[tuple[float, _Few | _Chain]] = [
+            (weight, _Few(needed, count)) for needed, weight in enumerate(FEW[: count + 1])
+        ]
+        for expected in (2**power for power in range(count.bit_length() + 1)):
             chance = min(expected / (count + 1), 0.9)
-            weight = expected**-0.8
-            chains.append((weight * 0.6, chance, chance))
-            chains.append((weight * 0.4, chance, max(chance, 0.7)))
-            expected *= 2
-        return cls(tuple(chains))
+            guesses.append((0.15 / expected**0.5, _Chain(chance, chance)))
+            guesses.append((runs / expected, _Chain(chance, max(chance, 0.8))))
+        return cls(tuple(guesses))
 
     @classmethod
     def dense(cls, count: int) -> Self:
-        """For a list that coarser moves have been through: most likely all of it is needed."""
-        doubts = [(weight * 0.1, *chances) for weight, *chances in cls.sparse(count).chains]
-        return cls(((1.0, 0.9, 0.9), *((w, first, run) for w, first, run in doubts)))
+        """For a list that coarser moves have been through: likely all of it is needed."""
+        return cls(((20, _Chain(0.9, 0.9)), *cls.sparse(count, 1).guesses))
 
     def clear(self, gap: int) -> float:
         """The weight of the belief that none of the next `gap` items is needed."""
-        return math.fsum(self._clear(gap, *chain) for chain in self.chains)
+        if gap not in self._clear:
+            self._clear[gap] = sum(weight * guess.clear(gap) for weight, guess in self.guesses)
+        return self._clear[gap]
 
     def found(self, gap: int) -> "Spacing":
         """The belief after `gap` items went and the next one was needed."""
-        weights = [self._clear(gap, *chain) - self._clear(gap + 1, *chain) for chain in self.chains]
-        total = sum(weights)
-        # The floor lets the belief turn round quickly where a list changes its nature.
-        chains = (
-            (max(weight / total, 1e-3), apart, run)
-            for weight, (_, apart, run) in zip(weights, self.chains, strict=True)
-        )
-        return Spacing(tuple(chains), after_needed=True)
-
-    def _clear(self, gap: int, weight: float, apart: float, run: float) -> float:
-        if gap == 0:
-            return weight
-        return weight * (1 - (run if self.after_needed else apart)) * (1 - apart) ** (gap - 1)
+        total = self.clear(gap) - self.clear(gap + 1)
+        guesses = []
+        for weight, guess in self.guesses:
+            share = weight * (guess.clear(gap) - guess.clear(gap + 1)) / total
+            # The floor lets the belief turn round quickly where a list changes its nature.
+            guesses.append((max(share, 1e-4), guess.past(gap)))
+        return Spacing(tuple(guesses))

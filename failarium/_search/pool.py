@@ -1,7 +1,9 @@
 """Running independent work: in the caller's thread, on threads, or on any executor."""
 
 import contextvars
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent import futures
@@ -108,11 +110,14 @@ class Pool:
         self._open.add(job)
         return job
 
-    def wait(self, jobs: Collection[Job[R]]) -> list[Job[R]]:
-        """Those of `jobs` that have finished, as soon as there is one."""
+    def wait(self, jobs: Collection[Job[R]], timeout: float = math.inf) -> list[Job[R]]:
+        """Those of `jobs` that have finished, as soon as there is one or the time is up."""
+        deadline = time.monotonic() + timeout
         while not (finished := [job for job in jobs if self._finished(job)]):
             cancel.check()
-            futures.wait([job.future for job in jobs], cancel.POLL_SECONDS, futures.FIRST_COMPLETED)
+            if (left := min(deadline - time.monotonic(), cancel.POLL_SECONDS)) <= 0:
+                break
+            futures.wait([job.future for job in jobs], left, futures.FIRST_COMPLETED)
         self._open.difference_update(finished)
         return finished
 

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -39,12 +39,13 @@ class Node:
 
     def __init__(self, formats: Formats, part: Part[Any], parent: "Node | None" = None) -> None:
         self.parent = parent
-        self.done: set[str] = set()
+        self._done: dict[str, int] = {}
+        """The moves made, in order, and how many items each one kept."""
         self.resume: dict[str, int] = {}
         """For each list of replacements, how many have been passed."""
         self._formats = formats
         self._children: list[Node] = []
-        self._surveyed: tuple[Task | None, list[Node]] | None = None
+        self._surveyed: tuple[bool, Task | None, list[Node]] | None = None
         self._part = part
         self.name = part.name
         self._file = part.reducer is None
@@ -75,19 +76,24 @@ class Node:
             node._value, node._surveyed = value, None
             node.size, node._key = node._measure()
 
-    def finish(self, name: str) -> None:
-        self.done.add(name)
+    def finish(self, task: Task, kept: int = 0) -> None:
+        self._done[task.name] = kept
         self._surveyed = None
 
     def restart(self) -> None:
         """Forget all that was tried here and below."""
-        self.done, self.resume, self._children, self._surveyed = set(), {}, [], None
+        self._done, self.resume, self._children, self._surveyed = {}, {}, [], None
 
-    def reopen(self, keep: Callable[[str], bool]) -> None:
-        """Offer again, here and below, each move whose name `keep` does not hold back."""
+    def reopen(self, *, everything: bool) -> None:
+        """Offer moves again, here and below: all, or each part's first drop if it kept several."""
         nodes = [self]
         for node in nodes:
-            node.done, node.resume, node._surveyed = set(filter(keep, node.done)), {}, None
+            first = next((name for name, kept in node._done.items() if kept), "")
+            if everything:
+                node._done, node.resume = {}, {}
+            elif node._done.get(first, 0) > 1:
+                del node._done[first]
+            node._surveyed = None
             nodes += node._children
 
     def coarsest(self, *, fine: bool) -> Task | None:
@@ -132,18 +138,18 @@ class Node:
 
     def _survey(self, fine: bool) -> "tuple[Task | None, list[Node]]":
         """This part's next move, and the parts that its reducer names before that move."""
-        if self._surveyed is None:
+        if self._surveyed is None or self._surveyed[0] != fine:
             parts, task = [], None
             with self.blamed():
                 for name, move in self._moves():
                     if isinstance(move, Part):
                         parts.append(move)
-                    elif name in self.done or (move.fine and not fine):
+                    elif name in self._done or (move.fine and not fine):
                         continue
                     elif task := self._task(name, move):
                         break
-            self._surveyed = task, self._adopt(parts) if parts else []
-        return self._surveyed
+            self._surveyed = fine, task, self._adopt(parts) if parts else []
+        return self._surveyed[1:]
 
     def _moves(self) -> Iterator[tuple[str, sdk.Move[Any]]]:
         if self._reducer is None:
@@ -189,7 +195,7 @@ class Node:
             if old:
                 old._part = new._part
             elif was := next(edited, None):
-                new.done, new._children = was.done, was._children
+                new._done, new._children = was._done, was._children
             (old or new).parent = self
             self._children.append(old or new)
         return self._children

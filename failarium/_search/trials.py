@@ -18,6 +18,9 @@ from failarium._search.pool import Job, Pool
 Test = Callable[[Any, int], Verdict | Answer]
 """Judges a value. Its second argument is a number that no other run of the reduction has."""
 
+LINGER = 0.2
+"""Having waited for one run, wait this share longer for the others."""
+
 
 class OutOfCalls(Exception):  # noqa: N818
     """The budget is spent."""
@@ -83,8 +86,14 @@ class Trials:
                 self._start(run)
         if not self._running:
             raise OutOfCalls
+        started = time.monotonic()
         for job in self._pool.wait(self._running):
             self._collect(job)
+        # Runs that began together tend to end together, and each answer improves the next guesses.
+        deadline = time.monotonic() + (time.monotonic() - started) * LINGER
+        while self._running and (left := deadline - time.monotonic()) > 0:
+            for job in self._pool.wait(self._running, left):
+                self._collect(job)
 
     def close(self) -> None:
         """End what still runs, and keep whatever answers it gave."""

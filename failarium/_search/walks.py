@@ -123,13 +123,24 @@ class Deletion:
 
     def _weight(self, cut: int) -> float:
         """The weight of the belief that no item from `cut` on is needed, given the misses."""
+        _, below, likelihood = self._steps[bisect_left(self._steps, (cut,))]
+        return below + likelihood * self.spacing.clear(self.start - cut)
+
+    @cached_property
+    def _steps(self) -> list[tuple[int, float, float]]:
+        """`_weight` in pieces, each with its last cut, its offset and its slope.
+
+        A miss makes it less likely that a needed item is only found below the cut: by the chance
+        that the failure hid, or that the cut split a pair. With neither, it rules that out.
+        """
         excuse = 1 - self.noise.rate if self.noise else 0.25 if self.tangled else 0
-        total = below = 0.0
-        for edge in sorted({cut, *(miss for miss in self.misses if miss < cut)}):
-            if likelihood := excuse ** sum(miss >= edge for miss in self.misses):
-                total += (self.spacing.clear(self.start - edge) - below) * likelihood
-            below = self.spacing.clear(self.start - edge)
-        return total
+        steps, offset = [], 0.0
+        for index, cut in enumerate(sorted(self.misses)):
+            likelihood = excuse ** (len(self.misses) - index)
+            steps.append((cut, offset, likelihood))
+            later = excuse ** (len(self.misses) - index - 1)
+            offset -= (later - likelihood) * self.spacing.clear(self.start - cut)
+        return [*steps, (self.end, offset, 1.0)]
 
 
 class Listing:

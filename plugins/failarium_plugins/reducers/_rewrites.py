@@ -1,0 +1,104 @@
+"""Changes that must be made in several places at once, or that put other text in a place."""
+
+import itertools
+import re
+import string
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from failarium_plugins.reducers._cuts import Edit, edited
+from failarium_plugins.reducers._layout import Block, Pair, Piece
+
+Places = dict[str, list[tuple[int, int]]]
+"""Each token, and the spans in which it stands."""
+
+NAME = re.compile(r"(?<![\w\\])\w++", re.ASCII)
+MARKS = re.compile(r"[^\w\s]++")
+_LEAD = re.compile(r"[\w.:-]++=?\Z")
+_LONGEST_NAME = 60
+_ASSIGNMENT = re.compile(r"\s*+(?:\w++ )?(?P<name>\w++) ?= ?(?P<value>[^;\r\n]++)")
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+
+
+def find(token: re.Pattern[str], text: str) -> Places:
+    places = defaultdict(list)
+    for match in token.finditer(text):
+        places[match[0]].append(match.span())
+    return dict(places)
+
+
+def unwrapped_blocks(text: str, blocks: Sequence[Block]) -> list[list[Edit]]:
+    """For each block with a body: its first and closing lines go, and the body moves out."""
+    changes = []
+    for block, first in itertools.pairwise(blocks):
+        if first.depth > block.depth:
+            stop = block.body_end or block.end
+            edits = [(block.start, block.body_start, ""), (stop, block.end, "")]
+            for line in _INDENT.finditer(text, block.body_start, stop):
+                left, right = line.start() + block.indent, line.start() + first.indent
+                if left < right <= line.end():
+                    edits.append((left, right, ""))
+            changes.append(edits)
+    return changes
+
+
+def terms(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
+    """For each pair: it goes whole, with the name before it, as in `f(x)` or `key="value"`."""
+    return [[(_lead(text, pair), pair.end, "")] for pair in pairs]
+
+
+def unwrapped_pairs(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
+    """For each pair with content: the content takes its place, and that of the name before it."""
+    return [
+        [(_lead(text, pair), pair.inner_start, ""), (pair.inner_end, pair.end, "")]
+        for pair in pairs
+        if not pair.quoted and pair.inner_start < pair.inner_end
+    ]
+
+
+def _lead(text: str, pair: Pair) -> int:
+    """Where the name before `pair` starts. A tag holds its own name."""
+    match = _LEAD.search(text, max(pair.start - _LONGEST_NAME, 0), pair.start)
+    return match.start() if match and pair.mark != "<" else pair.start
+
+
+def short_names(places: Places) -> list[list[Edit]]:
+    """For each name that stands in several places: one free character takes them all."""
+    taken, changes = set(places), []
+    for name, spans in places.items():
+        choices = name[0] + (string.digits if name[0].isdigit() else string.ascii_letters)
+        short = next((character for character in choices if character not in taken), None)
+        if short and len(name) > 1 and len(spans) > 1:
+            taken.add(short)
+            changes.append([(*span, short) for span in spans])
+    return changes
+
+
+def splices(text: str, places: Places) -> Iterator[str]:
+    """`text` with the stretch cut out that leads from a token to its next use.
+
+    What may follow a token once may often follow it anywhere, so this shortens chains and lists
+    in any syntax.
+    """
+    for spans in places.values():
+        for (start, _), (end, _) in itertools.pairwise(spans):
+            yield text[:start] + text[end:]
+
+
+def merges(text: str, places: Places, units: Sequence[Piece]) -> Iterator[str]:
+    """`text` less the unit that brings in a name, with a like name or its value in each use."""
+    before = {name: text[max(spans[0][0] - 4, 0) : spans[0][0]] for name, spans in places.items()}
+    for unit in units:
+        assignment = _ASSIGNMENT.match(text, unit.start, unit.end)
+        for name, spans in places.items():
+            if not unit.start <= spans[0][0] < unit.end <= spans[-1][0]:
+                continue
+            stand_ins = [
+                other for other in places if other != name and before[other] == before[name]
+            ]
+            if assignment and assignment["name"] == name:
+                stand_ins = [assignment["value"]]
+            for new in stand_ins[:2]:
+                yield edited(
+                    text, [(unit.start, unit.after, ""), *((*span, new) for span in spans)]
+                )
