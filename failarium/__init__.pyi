@@ -1,3 +1,4 @@
+from . import bundle as bundle
 from . import sdk as sdk
 from ._archive import Archive as Archive
 from ._model.calls import Call as Call

@@ -3,39 +3,60 @@
 import os
 from pathlib import Path
 
-from failarium._archive import atomic, reader, writer
+from failarium._archive import atomic, reader, sealed, writer
 from failarium._model.case import Case
 from failarium._model.errors import invalid
 
-SUFFIX = ".failarium"
+SUFFIX = sealed.CASE_SUFFIX
 
 
 class Archive:
-    """The `.failarium` file: one case, whole. The same case always gives the same bytes."""
+    """The `.failarium` file: one case, whole. The same case always gives the same bytes.
+
+    With a passphrase, those bytes are sealed in a bundle, and never stand in a file of their own.
+    """
 
     @staticmethod
-    def read(path: str | os.PathLike[str]) -> Case:
+    def read(path: str | os.PathLike[str], *, passphrase: str | bytes | None = None) -> Case:
         """Verify all of the file and return its case. Nothing in it is run.
 
         The case does not depend on the file afterwards.
+
+        Args:
+            passphrase: For a sealed case. By default, the value of FAILARIUM_PASSPHRASE.
         """
-        with reader.opened(Path(path)) as file:
+        place = Path(path)
+        is_sealed = sealed.is_sealed(place)
+        with sealed.opened_case(place, passphrase) if is_sealed else reader.opened(place) as file:
             return reader.read(file, os.fspath(path))
 
     @staticmethod
-    def write(case: Case, path: str | os.PathLike[str], *, force: bool = False) -> Path:
+    def write(
+        case: Case,
+        path: str | os.PathLike[str],
+        *,
+        force: bool = False,
+        passphrase: str | bytes | None = None,
+    ) -> Path:
         """Write an owner-only file that appears whole or not at all.
 
-        A file that is already there is replaced only with `force`.
+        Args:
+            force: Replace a file that is already there.
+            passphrase: Seal the case with this, which needs at least 12 bytes.
         """
         with atomic.new_file(Path(path), force=force) as file:
-            writer.write(case, file)
+            if passphrase is None:
+                writer.write(case, file)
+            else:
+                sealed.write_case(file, case, sealed.for_sealing(passphrase))
         return Path(path)
 
 
 def find(folder: Path, *, recursive: bool) -> list[Path]:
-    """The archives in `folder`, in name order."""
+    """The archives in `folder`, sealed ones included, in name order."""
     if not folder.is_dir():
         raise invalid(f"{folder} is not a folder")
-    found = folder.rglob(f"*{SUFFIX}") if recursive else folder.glob(f"*{SUFFIX}")
-    return sorted(path for path in found if not path.is_dir())
+    search = folder.rglob if recursive else folder.glob
+    found = [path for path in search(f"*{SUFFIX}") if not path.is_dir()]
+    found += [p for suffix in sealed.SUFFIXES for p in search(f"*{suffix}") if sealed.is_sealed(p)]
+    return sorted(found)

@@ -11,7 +11,8 @@ import attrs
 import click
 
 import failarium as fa
-from failarium._archive import atomic
+from failarium._archive import atomic, sealed
+from failarium._cli import passphrase
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
@@ -21,15 +22,17 @@ PATH = click.Path(path_type=Path, readable=False)  # the library says what is wr
 
 def group(name: str, build: Callback, *parameters: click.Parameter) -> Decorator:
     """Adds `parameters` to a command, which gets `build(**their values)` as its argument `name`."""
+    exposed = [parameter for parameter in parameters if parameter.expose_value]
 
     def decorate(callback: Callback) -> Callback:
         @functools.wraps(callback)
         def wrapper(**values: Any) -> Any:
-            own = {str(parameter.name): values.pop(str(parameter.name)) for parameter in parameters}
+            own = {str(parameter.name): values.pop(str(parameter.name)) for parameter in exposed}
             return callback(**values, **{name: build(**own)})
 
         earlier = getattr(callback, "__click_params__", [])
-        wrapper.__dict__["__click_params__"] = [*earlier, *reversed(parameters)]
+        added = [parameter for parameter in reversed(parameters) if parameter not in earlier]
+        wrapper.__dict__["__click_params__"] = [*earlier, *added]
         return wrapper
 
     return decorate
@@ -42,32 +45,62 @@ class Source:
     path: Path
 
     def read(self) -> fa.Case:
-        return fa.Archive.read(self.path)
+        return fa.Archive.read(self.path, passphrase=passphrase.current().to_open(self.path))
 
 
-source = group("source", Source, click.Argument(["path"], type=PATH, metavar="CASE"))
+source = group(
+    "source", Source, click.Argument(["path"], type=PATH, metavar="CASE"), passphrase.OPTION
+)
 
 
 @attrs.frozen
 class Destination:
-    """Where a case is to be written. It is checked at once, before any long work."""
+    """Where a case is to be written, and the passphrase if it is to be sealed."""
 
     out: Path
     force: bool
-
-    def __attrs_post_init__(self) -> None:
-        atomic.check_file(self.out, force=self.force)
+    passphrase: str | None = attrs.field(default=None, repr=False)
 
     def write(self, case: fa.Case) -> None:
-        fa.Archive.write(case, self.out, force=self.force)
+        fa.Archive.write(case, self.out, force=self.force, passphrase=self.passphrase)
 
 
-destination = group(
-    "destination",
-    Destination,
+def sealing(out: Path, seal: bool | None) -> str | None:
+    """The passphrase to write `out` with. Any sign that secrecy is meant counts as `--seal`."""
+    phrase, original = passphrase.current(), click.get_current_context().params.get("path")
+    inherited = phrase.to_open(original) if isinstance(original, Path) else None
+    if seal is None:
+        seal = bool(inherited or phrase.variable or out.suffix in sealed.SUFFIXES)
+    return phrase.to_seal(out) if seal else None
+
+
+def _destination(out: Path, force: bool, seal: bool | None) -> Destination:
+    """All that can be refused or asked is so at once, before any long work."""
+    atomic.check_file(out, force=force)
+    return Destination(out, force, sealing(out, seal))
+
+
+OUT_FILE = (
     click.Option(["--out"], type=PATH, required=True, metavar="FILE", help="The file to write."),
     click.Option(["--force"], is_flag=True, help="Replace the file if it exists."),
 )
+SEAL = click.Option(
+    ["--seal/--no-seal"],
+    default=None,
+    help="Encrypt the file. Implied by a sealed source, --passphrase-env, .inferno and .bundle.",
+)
+
+destination = group("destination", _destination, *OUT_FILE, SEAL, passphrase.OPTION)
+
+isolate = click.option(
+    "--isolate", is_flag=True, help="Run in a sandbox, with no home folder and no network."
+)
+
+
+def isolation(callback: Callback) -> Callback:
+    """Adds `--isolate` and `--clock`, which reach the command under the library's own names."""
+    clock = click.option("--clock", is_flag=True, help="Start each run at the capture's time.")
+    return isolate(clock(callback))
 
 
 def _predicate(**flags: Any) -> fa.Predicate | None:

@@ -75,9 +75,11 @@ def command(
         "notes": [attrs.asdict(note) for note in case.notes],
         "output": out.absolute(),
         "output_bytes": size,
+        "sealed": destination.passphrase is not None,
     }
     notes = [f"note: {note.message}" for note in case.notes if note.kind != "warning"]
-    return Reply(data, [f"Captured {out} ({terminal.size(size)})", *describe.summary(case), *notes])
+    done = "Captured and sealed" if data["sealed"] else "Captured"
+    return Reply(data, [f"{done} {out} ({terminal.size(size)})", *describe.summary(case), *notes])
 
 
 def _itself(out: Path, root: Path) -> tuple[str, ...]:
