@@ -38,6 +38,8 @@ class Trial:
     """Real values, for capture. The run gets them, and its outcome does not."""
     workspace: Path | None = None
     """An empty or new folder to run in, which is kept. By default a temporary one is used."""
+    beside: Path | None = None
+    """A folder of the user's to run in, with their variables. The workspace is then just input."""
     watch: bool = False
     """Whether to note which files the run touches."""
     max_output: int = limits.FILE_BYTES
@@ -60,7 +62,7 @@ def run(case: Case, trial: Trial) -> Outcome:
         raise invalid("this case was recorded inside a running program; say what to run: program=")
     with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
         root = trial.workspace.resolve() if trial.workspace else scratch / "work"
-        cwd, temp, stdin = root / case.cwd, scratch / "temp", None
+        cwd, temp, stdin = trial.beside or root / case.cwd, scratch / "temp", None
         workspace.lay(case.files, root)
         cwd.mkdir(parents=True, exist_ok=True)
         temp.mkdir()
@@ -71,6 +73,7 @@ def run(case: Case, trial: Trial) -> Outcome:
         notes = [f"{name} is not on this machine" for name in case.runtimes if name not in runtimes]
 
         env = environment.variables(case, root, temp, trial.secrets)
+        env = {**os.environ, **env} if trial.beside else env
         argv = [environment.expand(word, root) for word in case.command]
         if not environment.locate(argv[0], cwd, env) and (
             other := environment.stand_in(case, argv[0], root)
