@@ -14,7 +14,7 @@ from failarium._model.verdict import Verdict
 from failarium._search.formats import Formats, measure
 from failarium._search.journal import Journal
 from failarium._search.lookahead import Course, Fork, W, follow
-from failarium._search.odds import Noise, Spacing
+from failarium._search.odds import WORD_BYTES, Noise, Spacing
 from failarium._search.options import Options, Reduction, Status
 from failarium._search.pool import Pool
 from failarium._search.tree import Node, Task
@@ -27,6 +27,9 @@ T = TypeVar("T")
 
 FIRST_HITS, FIRST_RUNS = 5, 60
 """A flaky original is run until it has failed this often, or for this many runs."""
+
+PROBES = 8
+"""The most calls that one list may waste on trying whether needed neighbours can go together."""
 
 SETTLED = 0.8
 """If fine moves leave this share of the size, the earlier answers are taken to hold still."""
@@ -42,13 +45,16 @@ def search(
     options: Options,
     *,
     hint: Callable[[T, Any], T | None] | None = None,
+    finish: Callable[[T, Any], T] | None = None,
     identity: object = None,
 ) -> Reduction[T]:
     """The smallest form of `value` that `test` can be found to fail on.
 
     Before each move, `hint` gets the best value and the evidence of its run, if they are new,
-    and may name a smaller value to try first. `identity` stands for the question that `test`
-    asks, which by default is `test` itself: a journal made under another is not used.
+    and may name a smaller value to try first. Any value that is handed out, the original
+    included, first goes through `finish` with the witness of its latest failing run, or None.
+    `identity` stands for the question that `test` asks, which by default is `test` itself: a
+    journal made under another is not used.
     """
     plugin = REDUCERS.get(reducer)
     try:
@@ -59,7 +65,7 @@ def search(
     with Pool(jobs=options.jobs, executor=options.executor) as pool:
         journal = Journal(options.journal, original.key, test if identity is None else identity)
         trials = Trials(test, options, pool, journal)
-        result = _Search(original, plugin, trials, options, hint).run()
+        result = _Search(original, plugin, trials, options, hint, finish).run()
     if result.reused and result.status == "flaky" and not result.rate.hits:
         journal.discard()  # Something that the predicate reads may have changed since.
     return result
@@ -73,9 +79,12 @@ class _Search:
         trials: Trials,
         options: Options,
         hint: Callable[[Any, Any], Any] | None,
+        finish: Callable[[Any, Any], Any] | None,
     ) -> None:
         self.original = self.best = original
         self.reducer, self.trials, self.options, self.hint = reducer, trials, options, hint
+        self.finish = finish
+        self.announced: Candidate | None = original
         whole = Part(value=original.value, put=lambda value: value, reducer=reducer, name="")
         self.root = Node(Formats(options.reducers), whole)
         self.evidence: Any = None
@@ -108,7 +117,7 @@ class _Search:
             with contextlib.suppress(KeyboardInterrupt):
                 self._report()
         return Reduction(
-            value=self.best.value,
+            value=self._finished(),
             status=status,
             size=self.best.size,
             original_size=self.original.size,
@@ -116,7 +125,6 @@ class _Search:
             reused=len(self.trials.reused),
             rate=self.rate,
             history=self.trials.history,
-            evidence=self.evidence,
         )
 
     def _check_original(self) -> None:
@@ -130,6 +138,8 @@ class _Search:
                 f"is nothing to reduce; check the predicate{advice}",
                 code="not_reproduced",
             )
+        if self.finish:
+            self.announced = None
         if self.options.flaky:
             self.noise = Noise(tally.hits, tally.runs)
 
@@ -198,7 +208,7 @@ class _Search:
             start=count,
             end=count,
             reach=self.reach,
-            probes=count >= 16 and task.grain >= 32 and not self.noise,
+            probes=PROBES if count >= 8 and task.grain >= WORD_BYTES and not self.noise else 0,
         )
         walk = self._walk(walk, task.node, task.label)
         self.noise, self.tangled = walk.noise, self.tangled or walk.tangled
@@ -233,8 +243,6 @@ class _Search:
             walk, parts = fork.walk, fork.parts
             if answer and fork.best != self.best:
                 self.best, self.evidence = fork.best, answer.evidence
-                if self.options.on_best:
-                    self.options.on_best(self.best.value)
         if parts:
             node.assign(parts)
         return walk
@@ -268,5 +276,13 @@ class _Search:
             return self.rate.runs > 0 and self.rate.hits == 0
         return self.rate.hits < self.rate.runs
 
+    def _finished(self) -> Any:
+        value = self.best.value
+        return self.finish(value, self.trials.witness(self.best)) if self.finish else value
+
     def _report(self) -> None:
+        """Tell the caller what is new. It happens before each wait, so not while resuming."""
+        if self.options.on_best and self.announced != self.best:
+            self.options.on_best(self._finished())
+            self.announced = self.best
         self.trials.report(self.best.size)

@@ -40,6 +40,8 @@ class Answer:
     verdict: Verdict
     evidence: Any = None
     """JSON values, handed to the hint if the candidate is accepted."""
+    witness: Any = None
+    """Anything that pickles. It is never journalled, and is kept only for the best value."""
 
 
 @attrs.frozen(kw_only=True)
@@ -94,5 +96,3 @@ class Reduction(Generic[T]):
     rate: Rate
     """How often the result failed in fresh runs, after the search."""
     history: list[Step] = attrs.field(repr=False)
-    evidence: Any = attrs.field(default=None, repr=False)
-    """What the test reported of the run that accepted the result."""

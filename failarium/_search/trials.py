@@ -58,6 +58,7 @@ class Trials:
         self.reused: set[RunId] = set()
         self._test, self._pool, self._journal, self._on_step = test, pool, journal, options.on_step
         self._answers: dict[RunId, Answer | Exception] = {}
+        self._witnesses: dict[Candidate, Any] = {}
         self._attempts: Counter[str] = Counter()
         self._running: dict[Job[tuple[Answer, float]], Run] = {}
         self._unreported: list[tuple[Run, str, float]] = []
@@ -69,6 +70,10 @@ class Trials:
             self._answers[run.id] = self._journal.answers[run.id]
             self.reused.add(run.id)
         return self._answers.get(run.id)
+
+    def witness(self, best: Candidate) -> Any:
+        """What the latest failing run of `best` left, if this process made one."""
+        return self._witnesses.get(best)
 
     def unused_attempt(self, candidate: Candidate) -> int:
         """An attempt from which on no run of `candidate` was made, now or before."""
@@ -103,6 +108,7 @@ class Trials:
 
     def report(self, best: int) -> None:
         """Add the runs that have ended to the history, now that their effect is known."""
+        self._witnesses = {c: kept for c, kept in self._witnesses.items() if c.size <= best}
         while self._unreported:
             run, verdict, seconds = self._unreported.pop(0)
             step = Step(
@@ -131,7 +137,10 @@ class Trials:
             if job.answered:
                 answer, seconds = job.result()
                 self._journal.add(run.id, answer)
-                self._answers[run.id], verdict = answer, answer.verdict.value
+                self._answers[run.id] = Answer(answer.verdict, answer.evidence)
+                verdict = answer.verdict.value
+                if answer.verdict is Verdict.SEEN and answer.witness is not None:
+                    self._witnesses[run.candidate] = answer.witness
             elif not job.stop.is_set():
                 try:
                     job.result()

@@ -14,6 +14,9 @@ import attrs
 from failarium._search.odds import Noise, Spacing
 from failarium.sdk._reducer import Drop
 
+LONGEST_GROUP = 3
+"""The most items that are tried together on the chance that none of them can go alone."""
+
 
 class Walk(Protocol):
     @property
@@ -54,38 +57,56 @@ class Deletion:
     reach: int = 1
     """An item is needed once it can go neither alone nor with up to this many in all."""
     probes: int = 0
-    """How many more needed items to try together with a neighbour, to see if any go in pairs."""
+    """How many more times to try if items that are each needed, side by side, can go together."""
+    recent: tuple["Deletion", ...] = ()
+    """For each of the last few needed items in a row, the state that found it, latest first."""
+    doubted: tuple["Deletion", ...] = ()
+    """Those of `recent` from which a longer cut is to be tried before the walk goes on."""
     tangled: bool = False
     """Whether a cut worked where a smaller one had not."""
 
     @property
     def finished(self) -> bool:
-        return self.end == 0
+        return self.end == 0 and not self.doubted
 
     @property
     def attempt(self) -> int:
-        return self.misses.count(self._cut)
+        return 0 if self.doubted else self.misses.count(self._cut)
 
     @property
     def chance(self) -> float:
+        if self.doubted:
+            return 0.2
         shows = self.noise.rate if self.noise else 1
         return max(0.02, shows * self._weight(self._cut) / self._weight(self.end))
 
     def candidate(self) -> Any:
-        return self.move.rebuild([*self.move.items[: self._cut], *self.kept])
+        if self.doubted:
+            return self.doubted[0]._without(self.end)
+        return self._without(self._cut)
 
     def after(self, hit: bool, *, sure: bool) -> "Deletion":
-        cut = self._cut
-        if not hit:
-            repeats = self._patience if sure else 1
-            return attrs.evolve(self, misses=self.misses + (cut,) * repeats)._settled()
+        if self.doubted:
+            if not hit:
+                return attrs.evolve(self, doubted=self.doubted[1:], probes=self.probes - 1)
+            reach = max(self.reach, self.doubted[0].end - self.end)
+            return attrs.evolve(self.doubted[0], reach=reach)._after_hit(self.end, sure)
+        if hit:
+            return self._after_hit(self._cut, sure)
+        repeats = self._patience if sure else 1
+        return attrs.evolve(self, misses=self.misses + (self._cut,) * repeats)._settled()
+
+    def _without(self, cut: int) -> Any:
+        return self.move.rebuild([*self.move.items[:cut], *self.kept])
+
+    def _after_hit(self, cut: int, sure: bool) -> "Deletion":
         misses = tuple(miss for miss in self.misses if miss < cut)
         wrong = len(self.misses) - len(misses)
-        state = attrs.evolve(self, end=cut, misses=misses)
+        state = attrs.evolve(self, end=cut, misses=misses, recent=())
         if self.noise and not sure:
             state = attrs.evolve(state, noise=self.noise.after_hit(wrong))
         elif wrong and not self.noise:
-            state = attrs.evolve(state, tangled=True, reach=max(self.reach, 2))
+            state = attrs.evolve(state, tangled=True)
         return state._settled()
 
     @property
@@ -95,8 +116,7 @@ class Deletion:
     @property
     def _open_cuts(self) -> list[int]:
         """The cuts still to lose the failure before the last undecided item counts as needed."""
-        reach = max(self.reach, 2 if self.probes else 1)
-        cuts = range(self.end - 1, max(self.end - 1 - reach, -1), -1)
+        cuts = range(self.end - 1, max(self.end - 1 - self.reach, -1), -1)
         return [cut for cut in cuts if self.misses.count(cut) < self._patience]
 
     def _settled(self) -> "Deletion":
@@ -110,7 +130,8 @@ class Deletion:
             end=last,
             kept=(self.move.items[last], *self.kept),
             misses=(),
-            probes=max(self.probes - 1, 0),
+            recent=(attrs.evolve(self, recent=()), *self.recent)[: LONGEST_GROUP - 1],
+            doubted=self.recent[: self.probes],
         )
 
     @cached_property

@@ -56,6 +56,20 @@ def unwrapped_pairs(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
     ]
 
 
+def joined_lines(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
+    """For each pair of brackets that spans lines: the breaks next to either bracket go."""
+    changes = []
+    for pair in pairs:
+        inner = text[pair.inner_start : pair.inner_end]
+        if pair.mark in "([" and "\n" in inner and inner != inner.strip():
+            left, right = (
+                pair.inner_end - len(inner.lstrip()),
+                pair.inner_start + len(inner.rstrip()),
+            )
+            changes.append([(pair.inner_start, left, ""), (right, pair.inner_end, "")])
+    return changes
+
+
 def _lead(text: str, pair: Pair) -> int:
     """Where the name before `pair` starts. A tag holds its own name."""
     match = _LEAD.search(text, max(pair.start - _LONGEST_NAME, 0), pair.start)

@@ -59,6 +59,7 @@ def _moves(text: str) -> Iterator[sdk.Move[str]]:
         yield try_edits(text, rewrites.unwrapped_pairs(text, pairs), "unwrap pairs")
         yield try_edits(text, rewrites.terms(text, pairs), "terms")
     yield drop_words(text, pairs)
+    yield try_edits(text, rewrites.joined_lines(text, pairs), "join lines")
     names = rewrites.find(rewrites.NAME, text)
     yield try_edits(text, rewrites.short_names(names), "shorten names", fine=True)
     if lists:
