@@ -24,6 +24,8 @@ from ._search.options import Reduction as Reduction
 from ._search.options import Step as Step
 from ._workflows.capture import capture as capture
 from ._workflows.extract import extract as extract
+from ._workflows.minimize import Minimized as Minimized
+from ._workflows.minimize import minimize as minimize
 from ._workflows.record import Playback as Playback
 from ._workflows.record import Recording as Recording
 from ._workflows.record import playback as playback

@@ -1,0 +1,35 @@
+from typing import Any
+
+import click
+
+import failarium as fa
+from failarium._cli import describe, options, progress
+from failarium._cli.reply import Reply
+
+
+@click.command("minimize")
+@options.source
+@options.group("output", dict, *options.OUT_FILE, options.SEAL)
+@options.search
+@options.pool
+@options.timeout
+@options.predicate
+def command(
+    source: options.Source,
+    output: dict[str, Any],
+    search: dict[str, Any],
+    pool: dict[str, Any],
+    **settings: Any,
+) -> Reply:
+    """Shrink a case to what its failure needs.
+
+    With no failure flag it keeps the case's own predicate, or else the same exit code and error.
+    The output always holds the best case so far, and after an interruption the same command goes
+    on from there.
+    """
+    options.check_apart(source.path, out := output["out"])
+    case = source.read()
+    settings |= {"force": output["force"], "passphrase": options.sealing(out, output["seal"])}
+    with progress.showing() as on_step:
+        result = fa.minimize(case, out=out, on_step=on_step, **search, **pool, **settings)
+    return progress.reply(result, out, **describe.contents(result.case))

@@ -1,0 +1,88 @@
+"""Showing a reduction as it goes, and summing it up."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import failarium as fa
+from failarium._cli import terminal
+from failarium._cli.reply import Exit, Reply
+
+_LOG_SECONDS = 2.0
+
+_ENDINGS = {
+    "minimal": ("nothing more could be removed", Exit.SUCCESS),
+    "budget": ("the budget ran out, so this is the best so far", Exit.SUCCESS),
+    "interrupted": ("interrupted; run the same command to go on", Exit.INTERRUPTED),
+    "flaky": ("the failure is flaky, so this result is not reliable", Exit.INCONCLUSIVE),
+}
+
+
+@contextmanager
+def showing() -> Iterator[Callable[[fa.Step], None]]:
+    """A step callback: one live line on a terminal, or a line now and then in a log."""
+    started = due = time.monotonic()
+
+    def line(step: fa.Step) -> str:
+        return f"{terminal.size(step['best'])} after {terminal.count(step['call'], 'call')}"
+
+    def log(step: fa.Step) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            terminal.say([f"{line(step)}, {now - started:.0f} s"], err=True)
+            due = now + _LOG_SECONDS
+
+    if not sys.stderr.isatty():
+        yield log
+        return
+    from rich import console, progress
+
+    text = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.SpinnerColumn(), progress.TimeElapsedColumn(), text
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as live:
+        task = live.add_task("checking the original", total=None)
+        yield lambda s: live.update(task, description=terminal.safe(f"{line(s)}: {s['move']}"))
+
+
+def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
+    """What was kept, for `minimize` and `reduce` alike."""
+    case, original = result.case, result.original
+    ending, status = _ENDINGS[result.status]
+    data = {
+        "calls": result.calls,
+        "failure": str(case.expected.signature),
+        "files": list(case.files),
+        "original_size": result.original_size,
+        "output": out.absolute(),
+        "rate": {
+            "hits": result.rate.hits,
+            "runs": result.rate.runs,
+            "interval": result.rate.interval(),
+        },
+        "reused": result.reused,
+        "seconds": round(result.seconds, 3),
+        "size": result.size,
+        "status": result.status,
+        **more,
+    }
+    reused = f" (and {result.reused:,} from the last attempt)" if result.reused else ""
+    files = [f"{path} ({terminal.size(blob.size)})" for path, blob in case.files.blobs.items()]
+    rate = result.rate
+    rows = {
+        "failure": case.expected.signature,
+        "size": f"{terminal.size(result.size)}, from {terminal.size(result.original_size)}",
+        "files": _kept(files, len(original.files)),
+        "variables": _kept([*case.env, *case.secrets], len(original.env) + len(original.secrets)),
+        "cost": f"{terminal.count(result.calls, 'call')}{reused} in {result.seconds:.1f} s",
+        "rechecked": rate.runs and f"failed in {rate.hits} of {rate.runs} fresh runs",
+    }
+    if rate.hits < rate.runs:
+        rows["rechecked"] = f"failed in {rate}"
+    return Reply(data, [f"Wrote {out}: {ending}", *terminal.fields(rows)], status)
+
+
+def _kept(names: list[str], before: int) -> str:
+    return f"{len(names):,} of {before:,}: {terminal.some(names)}".removesuffix(": ") * bool(before)

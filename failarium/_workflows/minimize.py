@@ -1,0 +1,201 @@
+"""Minimize: take out of a case all that its failure does not need."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from failarium import sdk
+from failarium._archive import Archive, atomic
+from failarium._model.case import Case, seconds
+from failarium._model.errors import invalid
+from failarium._model.limits import MIB
+from failarium._model.outcome import STREAMS, Outcome
+from failarium._model.predicates import Predicate, PredicateLike
+from failarium._model.predicates.base import storable
+from failarium._model.predicates.process import SameFailure
+from failarium._model.sources import is_program
+from failarium._model.verdict import Verdict
+from failarium._runner.run import Trial, run
+from failarium._search.engine import search
+from failarium._search.options import Answer, Effort, Options, Reduction, Step
+from failarium._workflows.case_reducer import CaseReducer, Workspace
+from failarium._workflows.keeper import Keeper
+from failarium._workflows.snapshot import globs
+
+_PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
+"""A candidate that takes this many times as long as the original is taken to hang."""
+_OUTPUT_SLACK = 16 * MIB
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Minimized(Reduction[Case]):
+    """The smallest case found that still fails, and how it was found."""
+
+    original: Case
+    seconds: float
+
+    @property
+    def case(self) -> Case:
+        return self.value
+
+    def __repr__(self) -> str:
+        sizes = f"{self.original_size:,} to {self.size:,} bytes"
+        return f"<Minimized {sizes} in {self.calls:,} calls, {self.status}: {self.case!r}>"
+
+
+def minimize(
+    case: Case,
+    *,
+    predicate: PredicateLike | None = None,
+    shrink: Iterable[str] = (),
+    effort: Effort = "full",
+    max_calls: int | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    flaky: bool = False,
+    quorum: tuple[int, int] | None = None,
+    reducers: Sequence[str | sdk.Reducer[Any]] = (),
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    passphrase: str | bytes | None = None,
+    on_step: Callable[[Step], object] | None = None,
+) -> Minimized:
+    """Shrink `case` for as long as it still fails. Ctrl-C returns the best so far.
+
+    Whole files and variables go, and data files shrink. Each candidate runs in a fresh workspace.
+    The options not described here are those of `reduce`.
+
+    Args:
+        predicate: What counts as the failure. By default the case's own, or else the same exit
+            code and error. The result stores it, unless it is a function of yours.
+        shrink: Globs, in gitignore syntax, of source files that may be edited too.
+        timeout: Seconds for each run. By default, ten times what the original takes, within the
+            case's own timeout.
+        out: A file that always holds the best case so far. If the reduction is cut short, the same
+            call goes on from there and repeats no run.
+        force: Replace `out` if it exists.
+        passphrase: Seal `out` with this.
+
+    Raises:
+        FailariumError: With the code `not_reproduced` if `case` itself does not fail here.
+    """
+    options = Options(
+        effort=effort,
+        max_calls=max_calls,
+        jobs=jobs,
+        executor=executor,
+        flaky=flaky,
+        quorum=quorum,
+        reducers=reducers,
+        on_step=on_step,
+    )
+    judge = Judge.of(case, predicate, Trial(watch=True), timeout)
+    reducer = CaseReducer(Workspace(editable(case, shrink)))
+    if out is None:
+        return shrink_case(case, reducer, judge, options)
+    write = partial(Archive.write, path=out, force=True, passphrase=passphrase)
+    keeper = Keeper[Case](Path(out), case.id, write)
+    atomic.check_file(Path(out), force=force or keeper.resuming)
+    return shrink_case(case, reducer, judge, options, keeper)
+
+
+def editable(case: Case, shrink: Iterable[str]) -> Callable[[str], bool]:
+    """Which of the case's files may be edited: its inputs, and the sources that were named."""
+    named = globs(shrink, "shrink")
+    return cache(lambda path: named.match_file(path) or not is_program(case, path))
+
+
+def shrink_case(
+    case: Case,
+    reducer: CaseReducer,
+    judge: "Judge",
+    options: Options,
+    keeper: Keeper[Case] | None = None,
+) -> Minimized:
+    started = time.monotonic()
+    go = partial(search, case, reducer, judge, hint=judge.hint, finish=judge.finish)
+    if keeper is None:
+        found = go(options)
+    else:
+        with keeper:
+            kept = attrs.evolve(options, journal=keeper.journal, on_best=keeper.offer)
+            found = go(kept, identity=(case.id, judge.target, judge.trial, judge.timeout))
+            keeper.finish(found)
+    fields = attrs.asdict(found, recurse=False)
+    return Minimized(**fields, original=case, seconds=time.monotonic() - started)
+
+
+@attrs.define(kw_only=True)
+class Judge:
+    """Runs candidates and judges them. It is sent to workers, so it holds no case."""
+
+    target: Predicate
+    stored: Predicate | None
+    """What the result is to store as its predicate."""
+    statement: str
+    """The source line that must be the one to fail, where the same failure is being kept."""
+    trial: Trial
+    timeout: float | None
+    """Seconds for each run. None until the first run has shown how long one takes."""
+
+    @classmethod
+    def of(
+        cls, case: Case, predicate: PredicateLike | None, trial: Trial, timeout: float | None
+    ) -> "Judge":
+        chosen = case.failure(predicate)
+        statement = ""
+        if isinstance(chosen, SameFailure) and (signature := chosen.signature):
+            if signature.exit_code == 0:
+                raise invalid(
+                    "the command exits 0, so there is no crash to keep; say what counts as the "
+                    "failure with a predicate, such as --stdout-contains"
+                )
+            if signature.where.partition(" in ")[0] in case.files:
+                statement = case.expected.signature.statement
+        if timeout is None and "timeout" in chosen._asks_for():
+            timeout = case.timeout
+        output = max(case.expected.stream(stream).size for stream in STREAMS)
+        most = min(trial.max_output, 2 * output + _OUTPUT_SLACK)
+        return cls(
+            target=case.target(chosen),
+            stored=chosen if storable(chosen) else None,
+            statement=statement,
+            trial=attrs.evolve(trial, max_output=most),
+            timeout=None if timeout is None else seconds(timeout),
+        )
+
+    def __call__(self, case: Case, index: int) -> Answer:
+        timed = attrs.evolve(case, timeout=self.timeout) if self.timeout else case
+        outcome = run(timed, attrs.evolve(self.trial, index=index))
+        verdict = self.target(outcome)
+        if verdict is Verdict.SEEN and self.statement not in ("", outcome.signature.statement):
+            verdict = Verdict.NOT_SEEN
+        if verdict is not Verdict.SEEN:
+            return Answer(verdict)
+        # Positions, not names: the journal is in the clear even when the case is sealed.
+        touched = case.files if outcome.touched is None else outcome.touched
+        used = [at for at, path in enumerate(case.files) if path in touched]
+        evidence = {"used": used, "seconds": outcome.seconds}
+        return Answer(verdict, evidence, witness=outcome)
+
+    def hint(self, case: Case, evidence: dict[str, Any]) -> Case | None:
+        """The case less what its run did not use. The first run also shows how long one takes."""
+        if self.timeout is None:
+            patience = max(_PATIENCE * evidence["seconds"], _LEAST_PATIENCE_SECONDS)
+            self.timeout = min(patience, case.timeout)
+        paths = list(case.files)
+        kept = [*(paths[at] for at in evidence["used"]), *case.files.folders]
+        return attrs.evolve(case, files=case.files.only(kept))
+
+    def finish(self, case: Case, outcome: Outcome | None) -> Case:
+        """A candidate as a case in its own right, which expects what its own run gave."""
+        return attrs.evolve(
+            case, expected=outcome or case.expected, predicate=self.stored, notes=()
+        )
