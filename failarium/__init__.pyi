@@ -17,12 +17,16 @@ from ._model.predicates.process import stderr_matches as stderr_matches
 from ._model.predicates.process import stdout_contains as stdout_contains
 from ._model.predicates.process import stdout_matches as stdout_matches
 from ._model.predicates.process import timed_out as timed_out
+from ._model.predicates.tests import failed_test as failed_test
 from ._model.stats import Rate as Rate
 from ._model.tape import Tape as Tape
 from ._model.verdict import Verdict as Verdict
 from ._search.options import Reduction as Reduction
 from ._search.options import Step as Step
+from ._workflows.bisect import Bisection as Bisection
+from ._workflows.bisect import bisect as bisect
 from ._workflows.capture import capture as capture
+from ._workflows.evidence import Run as Run
 from ._workflows.extract import extract as extract
 from ._workflows.minimize import Minimized as Minimized
 from ._workflows.minimize import minimize as minimize
@@ -32,7 +36,10 @@ from ._workflows.record import playback as playback
 from ._workflows.record import record as record
 from ._workflows.record import transport as transport
 from ._workflows.reduce import reduce as reduce
+from ._workflows.repeat import repeat as repeat
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
+from ._workflows.verify_fix import Verification as Verification
+from ._workflows.verify_fix import verify_fix as verify_fix
 from .sdk._adapter import Adapter as Adapter
 from .sdk._reducer import Reducer as Reducer

@@ -45,6 +45,13 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+def claimed_id(file: BinaryIO, label: str) -> str:
+    """The id that an archive's manifest has. Nothing else in it is read, or verified."""
+    container = _Container(file, label)
+    container.check_id(document := {"case_id": None, **container.document()})
+    return str(document["case_id"])
+
+
 def read(file: BinaryIO, label: str) -> Case:
     """The case in `file`, which errors call `label`."""
     container = _Container(file, label)
@@ -82,14 +89,6 @@ def _case(
     environment, hung = described.environment, described.expected.timed_out
     fixed = {**environment.fixed, environment.workspace_variable: ROOT}
     fixed.pop(manifest.ROOT_VARIABLE, None)  # always set, so not one of the case's own
-    predicate = None
-    if described.predicate is not None:
-        predicate = decode.decode(
-            described.predicate,
-            Predicate,  # type: ignore[type-abstract]
-            what="its predicate",
-            code="validation_error",
-        )
     return Case(
         name=described.name,
         description=described.description,
@@ -107,7 +106,8 @@ def _case(
         fixed_env=fixed,
         runtimes=described.runtimes or {},
         machine=described.capture.machine,
-        predicate=predicate,
+        predicate=_predicate(described.predicate, "its predicate"),
+        checkpoint=_predicate(described.checkpoint, "its checkpoint"),
         tape=recorded,
         expected=Outcome(
             exit_code=None if hung else described.expected.exit_code,
@@ -116,6 +116,12 @@ def _case(
             problems=(Problem("timeout", "timed out"),) if hung else (),
         ),
     )
+
+
+def _predicate(data: dict[str, Any] | None, what: str) -> Predicate | None:
+    if data is None:
+        return None
+    return decode.decode(data, Predicate, what=what, code="validation_error")  # type: ignore[type-abstract]
 
 
 class _Container:

@@ -37,6 +37,7 @@ def contents(case: fa.Case) -> dict[str, Any]:
         "traffic_notes": [str(note) for note in case.tape.notes],
         "failure": str(case.expected.signature),
         "predicate": None if case.predicate is None else repr(case.predicate),
+        "checkpoint": None if case.checkpoint is None else repr(case.checkpoint),
     }
 
 
@@ -48,6 +49,7 @@ def summary(case: fa.Case, **more: object) -> Iterator[str]:
             "in": case.cwd != "." and case.cwd,
             "ended": case.expected.signature,
             "predicate": case.predicate is not None and repr(case.predicate),
+            "checkpoint": case.checkpoint is not None and repr(case.checkpoint),
             "files": files + (f": {terminal.some(case.files, 6)}" if case.files else ""),
             "stdin": case.stdin and terminal.size(case.stdin.size),
             "variables": terminal.some(case.env),

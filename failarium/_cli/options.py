@@ -103,9 +103,11 @@ def isolation(callback: Callback) -> Callback:
     return isolate(clock(callback))
 
 
-def _predicate(**flags: Any) -> fa.Predicate | None:
-    """Each flag is named after the function that builds its predicate."""
-    parts: list[fa.Predicate] = []
+def _predicate(test: str | None, test_message: str | None, **flags: Any) -> fa.Predicate | None:
+    """Each of `flags` is named after the function that builds its predicate."""
+    if test is None and test_message is not None:
+        raise click.UsageError("--test-message needs --failed-test")
+    parts = [] if test is None else [fa.failed_test(test, message=test_message)]
     for name, value in flags.items():
         if value is True:
             parts.append(getattr(fa, name)())
@@ -138,12 +140,34 @@ predicate = group(
     click.Option(["--exit-code"], type=int, metavar="N", help="Failure: exactly this exit code."),
     *_output_flags("stdout"),
     *_output_flags("stderr"),
+    click.Option(
+        ["--failed-test", "test"],
+        metavar="NAME",
+        help="Failure: this test failed, in the XML report written to {test_report}.",
+    ),
+    click.Option(["--test-message"], metavar="TEXT", help="The message that it failed with."),
     click.Option(["--timed-out"], is_flag=True, help="Failure: the time ran out."),
     click.Option(
         ["--same-failure"],
         is_flag=True,
         help="Failure: the captured exit code and error. Every failure flag given must hold.",
     ),
+)
+
+
+def _checkpoint(on_stdout: str | None, on_stderr: str | None) -> fa.Predicate | None:
+    return _predicate(None, None, stdout_contains=on_stdout, stderr_contains=on_stderr)
+
+
+checkpoint = group(
+    "checkpoint",
+    _checkpoint,
+    click.Option(
+        ["--checkpoint", "on_stdout"],
+        metavar="TEXT",
+        help="A run that does not print this skipped the real check, and is inconclusive.",
+    ),
+    click.Option(["--checkpoint-stderr", "on_stderr"], metavar="TEXT", help="The same, in stderr."),
 )
 
 timeout = click.option(

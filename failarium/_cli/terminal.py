@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import click
 
+from failarium._model.wording import some as some
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNITS = ("kB", "MB", "GB")
 
@@ -52,10 +54,3 @@ def size(amount: float) -> str:
         if amount < 1000 or unit == _UNITS[-1]:
             break
     return f"{amount:.1f} {unit}"
-
-
-def some(names: Iterable[str], most: int = 12) -> str:
-    """The first few names, and how many more there are."""
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

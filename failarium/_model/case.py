@@ -15,8 +15,8 @@ from failarium._model.frozen import frozen_text
 from failarium._model.machine import Machine
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
-from failarium._model.predicates.base import storable
-from failarium._model.predicates.process import same_failure
+from failarium._model.predicates.base import Checked, storable
+from failarium._model.predicates.process import same_failure, stdout_contains
 from failarium._model.tape import Tape
 
 FIXED_ENV = {
@@ -65,6 +65,10 @@ def _stdin(content: bytes | str | Blob | None) -> Blob | None:
     return None if content is None else Blob.of(content)
 
 
+def _checkpoint(sign: str | Predicate | None) -> Predicate | None:
+    return stdout_contains(sign) if isinstance(sign, str) else sign
+
+
 def _names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
@@ -97,6 +101,9 @@ class Case:
     """How the captured run ended."""
     predicate: Predicate | None = None
     """What counts as the failure. With none, a replay must end exactly as `expected` did."""
+    checkpoint: Predicate | None = attrs.field(default=None, converter=_checkpoint)
+    """What shows that the real check ran, pass or fail. A run without it is inconclusive. Text
+    means that it is printed to standard output."""
     name: str = "case"
     description: str = ""
     fixed_env: Mapping[str, str] = attrs.field(default=FIXED_ENV, converter=frozen_text)
@@ -124,7 +131,7 @@ class Case:
         for folder in {self.cwd} - {"."} | self.runtimes.keys():
             if problem := path_problem(folder) or (folder in self.files and "is a file"):
                 raise invalid(f"the folder {folder!r} {problem}")
-        if self.predicate is not None and not storable(Predicate.of(self.predicate)):
+        if not all(storable(Predicate.of(predicate)) for predicate in self._predicates()):
             raise invalid("a case can store built-in predicates only, not a function of yours")
 
     @cached_property
@@ -138,8 +145,14 @@ class Case:
         return (same_failure() if chosen is None else chosen)._bound(self.expected)
 
     def target(self, predicate: PredicateLike | None = None) -> Predicate:
-        """The judge of this case's runs."""
-        return self.failure(predicate)
+        """The judge of this case's runs: the failure, in a run that reached the checkpoint."""
+        failure = self.failure(predicate)
+        if self.checkpoint is None:
+            return failure
+        return Checked(failure, self.checkpoint._bound(self.expected))
+
+    def _predicates(self) -> list[Predicate]:
+        return [stored for stored in (self.predicate, self.checkpoint) if stored is not None]
 
     def _manifest(self) -> Mapping[str, Any]:
         # Another writer may have added fields of its own. They count towards the id, so a case

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from failarium._model.case import Case
 
 ROOT_VARIABLE = "FAILARIUM_CASE_ROOT"
+TRIAL_VARIABLE = "FAILARIUM_TRIAL"
 STDIN_PATH = ".failarium/stdin"
 KILLED = -9
 """The exit code stored for a run that timed out, since version 1 needs a number."""
@@ -85,6 +86,7 @@ class Manifest:
     stdin: str | None = None
     runtimes: dict[str, str] | None = None
     predicate: dict[str, Any] | None = None
+    checkpoint: dict[str, Any] | None = None
     tape: TapeEntry | None = None
     """The one thing that version 1 cannot hold."""
 
@@ -147,6 +149,7 @@ def describe(case: "Case") -> dict[str, Any]:
             stderr_size=expected.stream("stderr").size,
         ),
         predicate=None if case.predicate is None else to_data(case.predicate),
+        checkpoint=None if case.checkpoint is None else to_data(case.checkpoint),
     )
     document = attrs.asdict(
         manifest,

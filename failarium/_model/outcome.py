@@ -7,6 +7,7 @@ import attrs
 
 from failarium._model.blob import EMPTY, Blob
 from failarium._model.calls import Call, Miss, Traffic
+from failarium._model.report import Report
 from failarium._model.signature import Signature, signature
 
 Stream = Literal["stdout", "stderr"]
@@ -48,6 +49,8 @@ class Outcome:
     """The case's files that the run read or changed, if that was watched."""
     traffic: Traffic = attrs.field(default=Traffic(), eq=False)
     """What the run sent and got. A case keeps that of its own run as its tape, not here."""
+    report: Report | None = attrs.field(default=None, eq=False)
+    """The test report that the run wrote, if any. An archive does not store it."""
 
     @property
     def calls(self) -> tuple[Call, ...]:

@@ -1,6 +1,7 @@
 """How often something happens, and how sure a count of runs can make us."""
 
 import math
+from functools import lru_cache
 
 import attrs
 
@@ -40,14 +41,40 @@ def upper_bound(hits: int, runs: int, alpha: float) -> float:
     """The rate at which `hits` or fewer in `runs` has chance `alpha`: an exact one-sided bound."""
     if hits >= runs:
         return 1.0
-    ways = [log_choose(runs, count) for count in range(hits + 1)]
     low, high = 0.0, 1.0
     for _ in range(50):
         rate = (low + high) / 2
-        hit, miss = math.log(rate), math.log1p(-rate)
-        chance = sum(math.exp(way + n * hit + (runs - n) * miss) for n, way in enumerate(ways))
-        low, high = (rate, high) if chance > alpha else (low, rate)
+        low, high = (rate, high) if at_most(hits, runs, rate) > alpha else (low, rate)
     return high
+
+
+def at_most(hits: int, runs: int, rate: float) -> float:
+    """The chance of `hits` or fewer in `runs`."""
+    if hits >= runs or not 0 < rate < 1:
+        return float(hits >= runs or rate <= 0)
+    hit, miss = math.log(rate), math.log1p(-rate)
+    return sum(
+        math.exp(way + n * hit + (runs - n) * miss) for n, way in enumerate(_ways(hits, runs))
+    )
+
+
+@lru_cache(maxsize=4)
+def _ways(hits: int, runs: int) -> tuple[float, ...]:
+    return tuple(log_choose(runs, count) for count in range(hits + 1))
+
+
+def p_value(first: Rate, second: Rate) -> float:
+    """Fisher's exact test: the chance of counts this far apart, were the true rates equal."""
+    hits = first.hits + second.hits
+    whole = log_choose(first.runs + second.runs, hits)
+
+    def chance(count: int) -> float:
+        ways = log_choose(first.runs, count) + log_choose(second.runs, hits - count)
+        return math.exp(ways - whole)
+
+    chances = map(chance, range(max(0, hits - second.runs), min(hits, first.runs) + 1))
+    observed = chance(first.hits) * (1 + 1e-7)  # so that rounding cannot split a tie
+    return min(1.0, sum(c for c in chances if c <= observed))
 
 
 def log_choose(total: int, chosen: int) -> float:

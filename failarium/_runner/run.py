@@ -7,12 +7,13 @@ from pathlib import Path
 
 import attrs
 
-from failarium._model import limits
+from failarium._model import limits, report
 from failarium._model.case import Case, Command, words
 from failarium._model.errors import invalid, os_errors
+from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import ROOT, TEMP
-from failarium._runner import environment, process, traffic, workspace
+from failarium._runner import environment, process, reports, traffic, workspace
 from failarium._runner.output import Output
 from failarium._traffic.play import Play
 from failarium._traffic.secrets import Redactor
@@ -33,7 +34,7 @@ class Trial:
     """How to run a case this time, as opposed to what the case is."""
 
     index: int = 0
-    """Tells repeats of one case apart, since a cluster merges equal submissions."""
+    """Tells repeats of one case apart, for the program, and as a cluster merges equal work."""
     secrets: Mapping[str, str] = attrs.field(factory=dict, repr=False)
     """Real values, for capture. The run gets them, and its outcome does not."""
     workspace: Path | None = None
@@ -73,8 +74,12 @@ def run(case: Case, trial: Trial) -> Outcome:
         notes = [f"{name} is not on this machine" for name in case.runtimes if name not in runtimes]
 
         env = environment.variables(case, root, temp, trial.secrets)
+        written = str(temp / "test-report.xml")
+        env = {name: value.replace(report.PLACEHOLDER, written) for name, value in env.items()}
+        env |= {TRIAL_VARIABLE: str(trial.index), report.VARIABLE: written}
         env = {**os.environ, **env} if trial.beside else env
         argv = [environment.expand(word, root) for word in case.command]
+        argv = [word.replace(report.PLACEHOLDER, written) for word in argv]
         if not environment.locate(argv[0], cwd, env) and (
             other := environment.stand_in(case, argv[0], root)
         ):
@@ -108,6 +113,7 @@ def run(case: Case, trial: Trial) -> Outcome:
             seconds=seconds,
             stdout=stdout.finish(),
             stderr=stderr.finish(),
+            report=reports.read(Path(written), redactor, paths),
             redacted=frozenset(redactor.found),
             notes=tuple(notes),
             touched=workspace.touched(case.files, root) if trial.watch else None,

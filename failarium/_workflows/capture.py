@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -43,6 +44,7 @@ def capture(
     exclude: Iterable[str] = (),
     timeout: float = 60,
     predicate: Predicate | None = None,
+    checkpoint: str | Predicate | None = None,
     name: str = "case",
     description: str = "",
     traffic: bool | Literal["proxy", "base-url"] = True,
@@ -63,6 +65,8 @@ def capture(
         exclude: Patterns in gitignore syntax, applied after those of `.failariumignore`.
         timeout: Seconds after which the command is stopped and the hang becomes the failure.
         predicate: What counts as the failure, to store with the case.
+        checkpoint: Text that the command prints once its real check has run, pass or fail, or a
+            predicate that shows so. Any later run without it is inconclusive.
         traffic: Whether to record HTTP and MCP traffic. True sets proxy variables, and redirects
             the base-URL variables that are set, or all of them for a Node command. "proxy"
             redirects none, and "base-url" all.
@@ -87,6 +91,7 @@ def capture(
         stdin=read_file(Path(stdin)) if isinstance(stdin, os.PathLike) else stdin,
         timeout=timeout,
         predicate=predicate,
+        checkpoint=checkpoint,
         name=name,
         description=description,
     )
@@ -128,8 +133,10 @@ def capture(
         *(Note("excluded", f"{folder} is used where it is, not stored") for folder in runtimes),
         *_imports_from_root(found.import_folders, root, copy.excluded),
     ]
-    if predicate is not None and case.target()(outcome) is not Verdict.SEEN:
-        notes.append(Note("warning", f"the captured run does not show {predicate!r}"))
+    judged = predicate is not None or checkpoint is not None
+    if judged and (target := case.target())(outcome) is not Verdict.SEEN:
+        why = "".join(f": {doubt.message}" for doubt in islice(target._doubts(outcome), 1))
+        notes.append(Note("warning", f"the captured run does not show {case.failure()!r}{why}"))
     case = attrs.evolve(case, notes=tuple(notes))
     case = recording.with_tape(case, outcome.traffic.tape) if taped else case
     case = withhold(case, variables.secrets, redactor.learned)

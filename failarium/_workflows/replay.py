@@ -30,6 +30,8 @@ class Replay:
     """One run of a case, beside the run that was captured."""
 
     verdict: Verdict
+    doubts: tuple[str, ...]
+    """Why the verdict is inconclusive, if it is."""
     outcome: Outcome
     comparisons: Mapping[str, bool]
     """Whether each of `exit_code`, `stdout` and `stderr` is as captured."""
@@ -90,15 +92,18 @@ def replay(
     comparisons = {"exit_code": outcome.exit_code == case.expected.exit_code}
     comparisons.update((stream, before == after) for stream, (before, after) in pairs.items())
     same = same_failure(case.expected)(outcome)
-    if predicate is None and case.predicate is None and not callable(program):
-        verdict = same if same is Verdict.INCONCLUSIVE else Verdict.of(all(comparisons.values()))
-    else:
-        verdict = target(outcome)
+    verdict = target(outcome)
+    doubts: tuple[str, ...] = ()
+    if verdict is Verdict.INCONCLUSIVE:
+        doubts = tuple(doubt.message for doubt in target._doubts(outcome))
+    elif predicate is None and case.predicate is None and not callable(program):
+        verdict = Verdict.of(all(comparisons.values()))
     differences: tuple[str, ...] = ()
     if verdict is not Verdict.SEEN and case.machine is not None and program is None:
         differences = tuple(case.machine.differences(probe(case, trial).machine))
     return Replay(
         verdict=verdict,
+        doubts=doubts,
         outcome=outcome,
         comparisons=comparisons,
         same_failure=same is Verdict.SEEN,

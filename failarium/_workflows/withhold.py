@@ -23,7 +23,7 @@ def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str])
     search = _Search(secrets, learned)
     search.found(case.expected.redacted, "the output or the traffic" if case.tape else "the output")
     bases = [(name, search.text(url, f"the variable {name}")) for name, url in case.tape.base_urls]
-    if case.predicate is not None and search.holds(repr(to_data(case.predicate))):
+    if any(search.holds(repr(to_data(predicate))) for predicate in case._predicates()):
         raise invalid("the predicate quotes a secret, and a case stores its predicate; reword it")
     renamed = {
         path: search.text(path, "a file's name") for path in [*case.files, *case.files.folders]

@@ -46,6 +46,7 @@ from failarium._model.tape import MAX_BODY
     "--max-body", default=MAX_BODY, metavar="BYTES", help="The largest body to record [16 MiB]."
 )
 @options.predicate
+@options.checkpoint
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
     argv: tuple[str, ...],

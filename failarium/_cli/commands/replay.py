@@ -53,6 +53,7 @@ def command(source: options.Source, workspace: Path | None, **settings: Any) -> 
         "comparisons": result.comparisons,
         "diff": result.diff,
         "differences": result.differences,
+        "doubts": result.doubts,
         "expected_exit_code": case.expected.exit_code,
         "matched": result.matched,
         "mismatches": [part for part, equal in result.comparisons.items() if not equal],
@@ -69,7 +70,7 @@ def command(source: options.Source, workspace: Path | None, **settings: Any) -> 
 
 def _text(case: fa.Case, result: fa.Replay) -> Iterator[str]:
     outcome = result.outcome
-    ended = "; ".join(problem.message for problem in outcome.problems) or outcome.signature
+    ended = "; ".join(result.doubts or (p.message for p in outcome.problems)) or outcome.signature
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
     yield from (f"note: {note}" for note in outcome.notes)
     yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])

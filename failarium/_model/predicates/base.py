@@ -18,6 +18,15 @@ KINDS: dict[str, type["Predicate"]] = {}
 Excused = frozenset[ProblemKind]
 
 
+@attrs.frozen
+class Doubt:
+    """Why a run says nothing either way."""
+
+    kind: str
+    """A problem's kind, or "checkpoint", "report", "other_failure", "declared" or "predicate"."""
+    message: str
+
+
 class Predicate(ABC):
     """A question about an outcome: did the target failure show?
 
@@ -78,6 +87,16 @@ class Predicate(ABC):
         if {problem.kind for problem in outcome.problems} - excused - self._asks_for():
             return Verdict.INCONCLUSIVE
         return Verdict.of(self._holds(outcome))
+
+    def _doubt(self, outcome: Outcome) -> Doubt | None:
+        """Why this predicate, apart from its parts, cannot judge a run that was a fair test."""
+        return None
+
+    def _doubts(self, outcome: Outcome) -> Iterator[Doubt]:
+        """All that speaks against trusting a run, even if one part settles the verdict alone."""
+        asked = self._asks_for()
+        yield from (Doubt(p.kind, p.message) for p in outcome.problems if p.kind not in asked)
+        yield from filter(None, (part._doubt(outcome) for part in self._walk()))
 
     def _bound(self, expected: Outcome) -> "Predicate":
         """This predicate with every "same failure" in it pinned to the failure in `expected`."""
@@ -192,6 +211,33 @@ class Not(Predicate):
 
     def __repr__(self) -> str:
         return f"~{_operand(self.part)}"
+
+
+@attrs.frozen(repr=False)
+class Checked(Predicate):
+    """A predicate that judges only the runs that reached a checkpoint."""
+
+    part: Predicate
+    checkpoint: Predicate
+
+    def _holds(self, outcome: Outcome) -> Verdict:
+        return Verdict.INCONCLUSIVE if self._doubt(outcome) else self.part(outcome)
+
+    def _asks_for(self) -> Excused:
+        return self.part._asks_for()
+
+    def _doubts(self, outcome: Outcome) -> Iterator[Doubt]:
+        yield from self.part._doubts(outcome)
+        yield from filter(None, [self._doubt(outcome)])
+
+    def _doubt(self, outcome: Outcome) -> Doubt | None:
+        excused = frozenset(problem.kind for problem in outcome.problems)  # judged elsewhere
+        if self.checkpoint._judge(outcome, excused) is Verdict.SEEN:
+            return None
+        return Doubt("checkpoint", f"it missed the checkpoint {self.checkpoint!r}")
+
+    def __repr__(self) -> str:
+        return f"{self.part!r}, with the checkpoint {self.checkpoint!r}"
 
 
 def _operand(predicate: Predicate) -> str:

@@ -1,0 +1,38 @@
+"""What a test runner said of one run, whichever format it said it in."""
+
+from typing import Literal
+
+import attrs
+
+PLACEHOLDER = "{test_report}"
+"""Stands for the path of the run's own report, in arguments and variables."""
+VARIABLE = "FAILARIUM_TEST_REPORT"
+
+Result = Literal["passed", "failed", "error", "broken", "skipped"]
+"""`error` is an exception that the report does not place. `broken` is one outside the test's body,
+or a test that could not be run."""
+
+
+@attrs.frozen(kw_only=True)
+class ReportedTest:
+    name: str
+    """In full, with dots between the parts and with any parameters."""
+    result: Result
+    message: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    tests: tuple[ReportedTest, ...] = attrs.field(default=(), repr=False)
+    problem: str | None = None
+    """Why the report cannot be used."""
+
+    def named(self, name: str) -> list[ReportedTest]:
+        """The tests with this full name or pytest node id, or else with a name that ends so."""
+        path, separator, rest = name.partition(".py::")
+        inner, bracket, parameters = rest.partition("[")
+        dotted = f"{path.replace('/', '.')}.{inner.replace('::', '.')}{bracket}{parameters}"
+        wanted = dotted.lstrip(".") if separator else name
+        return [test for test in self.tests if test.name in (name, wanted)] or [
+            test for test in self.tests if test.name.endswith(f".{wanted}")
+        ]

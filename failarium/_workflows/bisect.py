@@ -1,0 +1,267 @@
+"""Bisect: which commit brought the failure in?"""
+
+import math
+import os
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, Unpack
+
+import attrs
+
+from failarium._model.case import Case, Command
+from failarium._model.errors import FailariumError, invalid
+from failarium._model.plain import Result
+from failarium._model.stats import Rate, at_most, runs_to_see
+from failarium._model.verdict import Verdict
+from failarium._model.wording import some
+from failarium._workflows.evidence import Run
+from failarium._workflows.history import Commit, Repository
+from failarium._workflows.sampling import (
+    Experiment,
+    Plan,
+    Tally,
+    TrialOptions,
+    check_count,
+    check_failure,
+    measuring,
+)
+from failarium._workflows.swap import Roles, differing, misplaced, swapped, version
+
+Status = Literal["found", "range", "inconclusive", "interrupted"]
+State = Literal["good", "bad", "skipped"]
+
+_SKIP = 125
+"""The exit code by which scripts written for `git bisect run` say that they cannot tell."""
+_RISK = 0.025
+_MOST_TRIALS = 200
+_BROKEN = 2
+"""After this many inconclusive trials and no other, a commit is not worth more."""
+
+
+@attrs.frozen(kw_only=True)
+class Probe:
+    """One commit that was tried."""
+
+    commit: Commit
+    state: State
+    reason: str | None = None
+    """Why it was skipped."""
+    run: Run | None = None
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Bisection(Result):
+    """Where in a history the failure begins."""
+
+    status: Status
+    reason: str
+    first_bad: str | None
+    """The full hash, if the status is "found"."""
+    last_good: str | None
+    candidates: tuple[Commit, ...]
+    """The commits of which one is the first bad one, oldest first."""
+    commits: int
+    """How many commits follow the good revision, the bad one included."""
+    trials: int
+    threshold: int
+    rate: Rate | None
+    """How often the bad revision failed."""
+    risk: float | None
+    """The chance that a bad commit passes for good, if it fails at that rate's lower bound."""
+    probes: tuple[Probe, ...]
+    """In the order in which they were tried."""
+    kept: tuple[str, ...]
+    """Files that differ in the bad revision or are not in it, and ran as the case has them."""
+    path: Path | None
+
+    def __repr__(self) -> str:
+        return f"<Bisection {self.status}: {self.reason}>"
+
+
+def bisect(
+    case: Case | Command,
+    *,
+    good: str,
+    bad: str = "HEAD",
+    repo: str | os.PathLike[str] = ".",
+    trials: int | None = None,
+    threshold: int = 1,
+    sources: Iterable[str] = (),
+    inputs: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    timeout: float | None = None,
+    **options: Unpack[TrialOptions],
+) -> Bisection:
+    """Find the first commit from `good` to `bad`, along first parents, that shows the failure.
+
+    Each commit supplies the source, and any file that the case lacks. The case keeps its inputs
+    and its traffic. The repository is only read. The options not described here are `repeat`'s;
+    by default, only exit 0 is healthy and exit 125 is inconclusive.
+
+    Args:
+        case: A case, or a command to capture in `repo` first. For a command, every tracked file
+            is source.
+        repo: The repository, or the folder in it that matches the case's root.
+        trials: The most trials of a commit. By default, sized from the bad revision's rate.
+        threshold: How many of them must show the failure for a commit to be bad.
+        sources: Globs, in gitignore syntax, of more files to take from each commit.
+        inputs: Globs of files to keep as the case has them. They win over `sources`.
+        exclude: Globs of files in the commits to pass over.
+    """
+    check_count("trials", trials)
+    check_count("threshold", threshold, trials or _MOST_TRIALS)
+    experiment = Experiment(matching="loose", **options)
+    roles = Roles.of(sources if isinstance(case, Case) else ["*"], inputs)
+    repository = Repository(Path(repo))
+    commits = repository.history(good, bad)
+    case = experiment.case(case, repo, timeout)
+    check_failure(case, experiment.predicate)
+    healthy, unsure = experiment.healthy_exits or (0,), experiment.inconclusive_exits
+    if unsure is None:
+        unsure = tuple({_SKIP} - {*healthy, case.expected.exit_code or 0})
+    search = _Search(
+        case=case,
+        experiment=attrs.evolve(experiment, healthy_exits=healthy, inconclusive_exits=unsure),
+        repository=repository,
+        commits=commits,
+        tracked=repository.paths(commits[-1]),
+        roles=roles,
+        exclude=exclude if isinstance(exclude, str) else list(exclude),
+        trials=trials or 0,
+        threshold=threshold,
+    )
+    if why := misplaced(case, search.tracked, roles):
+        raise invalid(f"{repo} at {bad} does not hold this case's program: {why}")
+    header = experiment.begin("bisect", case)
+    try:
+        result = search.run()
+    except KeyboardInterrupt:
+        result = search.result("interrupted", "it was interrupted")
+    experiment.finish(header, result.to_dict())
+    return result
+
+
+@attrs.define(kw_only=True)
+class _Search:
+    case: Case
+    experiment: Experiment
+    repository: Repository
+    commits: list[Commit]
+    tracked: set[str]
+    """The paths in the bad revision. Source that is not among them, such as a script written to
+    show the failure, stays where a commit lacks it."""
+    roles: Roles
+    exclude: Iterable[str]
+    trials: int
+    threshold: int
+    probes: dict[int, Probe] = attrs.Factory(dict)
+    versions: dict[int, Case] = attrs.Factory(dict)
+    """The two ends, with all their files."""
+
+    def run(self) -> Bisection:
+        low, high = 0, len(self.commits) - 1
+        if why := self._try_bad(high) or self._try_good(low):
+            return self.result("inconclusive", why)
+        while (at := self._next(low, high)) is not None:
+            state = self._probe(at, self._until_decided).state
+            low, high = at if state == "good" else low, at if state == "bad" else high
+        if high - low == 1:
+            return self.result("found", f"{self.commits[high]} is the first bad commit")
+        ends = f"{self.commits[low + 1].hash[:12]} to {self.commits[high].hash[:12]}"
+        why = f"{high - low - 1} of them could not be judged"
+        return self.result("range", f"the first bad commit is one of {high - low}, {ends}; {why}")
+
+    def result(self, status: Status, reason: str) -> Bisection:
+        last = len(self.commits) - 1
+        good, bad = (
+            [at for at, probe in self.probes.items() if probe.state == state]
+            for state in ("good", "bad")
+        )
+        candidates = self.commits[max(good) + 1 : min(bad) + 1] if good and bad else []
+        run = self.probes[last].run if last in bad else None
+        newest = self.versions.get(last, self.case)
+        kept = [p for p in differing(self.case.files, newest.files) if not self._takes(p, newest)]
+        return Bisection(
+            status=status,
+            reason=reason,
+            first_bad=candidates[0].hash if status == "found" else None,
+            last_good=self.commits[max(good)].hash if good else None,
+            candidates=tuple(candidates),
+            commits=last,
+            trials=self.trials,
+            threshold=self.threshold,
+            rate=run.rate if run else None,
+            risk=at_most(self.threshold - 1, self.trials, run.interval[0]) if run else None,
+            probes=tuple(self.probes.values()),
+            kept=tuple(kept),
+            path=self.experiment.out,
+        )
+
+    def _try_bad(self, at: int) -> str | None:
+        """The bad revision gets all its trials, so that its rate is not biased."""
+        fixed = self.trials
+        probe = self._probe(at, lambda tally: fixed or max(measuring(tally), self.threshold))
+        if probe.state == "skipped" or probe.run is None:
+            return f"the bad revision cannot be judged: {probe.reason}"
+        if probe.state == "good":
+            seen = f"seen in {probe.run.seen} of {len(probe.run.trials)} trials"
+            return f"the bad revision does not show the failure ({seen}, {self.threshold} needed)"
+        if not fixed:
+            # One bad commit taken for good, at any step, would mislead the whole search.
+            risk = _RISK / math.ceil(math.log2(len(self.commits))) / self.threshold
+            needed = runs_to_see(probe.run.interval[0], risk) * self.threshold
+            self.trials = min(needed, _MOST_TRIALS)
+        return None
+
+    def _try_good(self, at: int) -> str | None:
+        probe = self._probe(at, self._until_decided)
+        if probe.state != "bad":
+            return probe.reason and f"the good revision cannot be judged: {probe.reason}"
+        newest, oldest = self.versions.values()
+        held = [p for p in differing(oldest.files, newest.files) if not self._takes(p, newest)]
+        hint = f"; these files changed since, but were kept as inputs (see --source): {some(held)}"
+        return "the good revision shows the failure too" + (hint if held else "")
+
+    def _next(self, low: int, high: int) -> int | None:
+        """The middle of the longest untried stretch, which steps well clear of skipped commits."""
+        tried = sorted(at for at in self.probes if low <= at <= high)
+        start, end = max(pairwise(tried), key=lambda pair: pair[1] - pair[0])
+        return (start + end) // 2 if end - start > 1 else None
+
+    def _until_decided(self, tally: Tally) -> int:
+        broken = tally[Verdict.INCONCLUSIVE] == tally.total() >= _BROKEN
+        decided = self._state(tally[Verdict.SEEN], tally[Verdict.NOT_SEEN], self.trials)
+        return tally.total() if broken or decided != "skipped" else self.trials
+
+    def _state(self, seen: int, not_seen: int, trials: int) -> State:
+        """A commit is good only if it would be so had every inconclusive trial failed."""
+        if seen >= self.threshold:
+            return "bad"
+        return "good" if trials - not_seen < self.threshold else "skipped"
+
+    def _takes(self, path: str, other: Case) -> bool:
+        if path not in self.case.files:
+            return not self.roles.inputs.match_file(path)
+        followed = path in other.files or path in self.tracked
+        return followed and self.roles.is_source(path, self.case)
+
+    def _probe(self, at: int, plan: Plan) -> Probe:
+        commit, is_end = self.commits[at], at in (0, len(self.commits) - 1)
+        try:
+            other = version(self.case, self.repository.files(commit, self.exclude))
+            case = swapped(self.case, other, lambda path: self._takes(path, other))
+        except FailariumError as error:
+            if is_end:
+                raise
+            self.probes[at] = Probe(commit=commit, state="skipped", reason=str(error))
+            return self.probes[at]
+        if is_end:
+            self.versions[at] = other
+        run = self.experiment.sample(case, plan, commit.hash)
+        if run.status == "interrupted":
+            raise KeyboardInterrupt
+        state = self._state(run.seen, run.not_seen, run.planned)
+        why = [*run._doubts(), "its output passed the limit"][0] if state == "skipped" else None
+        self.probes[at] = Probe(commit=commit, state=state, reason=why, run=run)
+        return self.probes[at]

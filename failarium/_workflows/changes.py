@@ -1,0 +1,87 @@
+"""What differs between two experiments, field by field."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+
+from failarium._archive.runs import Conditions
+from failarium._model.blob import Blob
+from failarium._model.case import Case
+from failarium._workflows.swap import Roles, differing
+
+Field = Literal[
+    "source",
+    "inputs",
+    "command",
+    "environment",
+    "timeout",
+    "traffic",
+    "target",
+    "concurrency",
+    "output",
+]
+
+_CONDITIONS: dict[str, Field] = {
+    "target": "target",
+    "healthy_exits": "target",
+    "inconclusive_exits": "target",
+    "jobs": "concurrency",
+    "max_output": "output",
+    "program": "command",
+    "matching": "traffic",
+    "isolated": "environment",
+    "clock": "environment",
+}
+
+
+@attrs.frozen
+class Change:
+    """One thing that differs. A file's versions are given by their SHA-256, and None is absence."""
+
+    field: Field
+    name: str
+    before: str | None
+    after: str | None
+    reason: str | None = None
+    """Why it was allowed."""
+
+    def __str__(self) -> str:
+        if self.field in ("source", "inputs", "traffic") and self.name != "matching":
+            done = "added" if self.before is None else "changed" if self.after else "removed"
+            return f"{self.name} ({done})"
+        return f"{self.name} ({self.before or 'unset'} -> {self.after or 'unset'})"
+
+
+def case_changes(before: Case, after: Case, roles: Roles) -> Iterator[Change]:
+    """How two cases differ in what they run. What they expect plays no part."""
+    for path in differing(before.files, after.files):
+        old, new = (_hash(case.files.blobs.get(path)) for case in (before, after))
+        yield Change("source" if roles.is_source(path, before, after) else "inputs", path, old, new)
+    was, now = _settings(before), _settings(after)
+    for key in {**was, **now}:
+        if was.get(key) != now.get(key):
+            yield Change(*key, was.get(key), now.get(key))
+
+
+def condition_changes(before: Conditions, after: Conditions) -> Iterator[Change]:
+    for name, field in _CONDITIONS.items():
+        if (old := getattr(before, name)) != (new := getattr(after, name)):
+            yield Change(field, name, *(None if v is None else str(v) for v in (old, new)))
+
+
+def _settings(case: Case) -> dict[tuple[Field, str], str | None]:
+    variables = {**case.fixed_env, **case.env, **dict.fromkeys(case.secrets, "a secret")}
+    return {
+        ("command", "command"): shlex.join(case.command),
+        ("command", "cwd"): case.cwd,
+        ("inputs", "standard input"): _hash(case.stdin),
+        ("timeout", "timeout"): f"{case.timeout:g} s",
+        ("traffic", "the recording"): case.tape.digest if case.tape else None,
+        **{("environment", name): repr(value) for name, value in variables.items()},
+    }
+
+
+def _hash(blob: Blob | None) -> str | None:
+    return None if blob is None else blob.sha256

@@ -1,0 +1,285 @@
+"""Verify a fix: does the failure still show when only the program has changed?"""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Literal, Unpack
+
+import attrs
+
+from failarium._model.case import Case, Command
+from failarium._model.errors import invalid
+from failarium._model.plain import Result
+from failarium._model.stats import runs_to_see, upper_bound
+from failarium._model.verdict import Verdict
+from failarium._model.wording import some
+from failarium._workflows.candidate import Candidate
+from failarium._workflows.changes import Change, condition_changes
+from failarium._workflows.evidence import Run
+from failarium._workflows.sampling import (
+    Experiment,
+    Tally,
+    TrialOptions,
+    check_count,
+    check_failure,
+    measuring,
+)
+from failarium._workflows.swap import Roles
+
+Status = Literal["not_seen", "seen", "inconclusive", "interrupted"]
+
+_LEAST_TRIALS, _MOST_TRIALS = 10, 1000
+_TAIL = 8 << 10
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Verification(Result):
+    """What a sample says of a fix. It can bound a failure's rate, and never prove it to be 0."""
+
+    status: Status
+    reasons: tuple[str, ...]
+    """Why the status is what it is."""
+    notes: tuple[str, ...] = ()
+    """What the result does not show."""
+    confidence: float
+    bound: float | None = None
+    """If the target was not seen: the highest rate that the sample still allows."""
+    needed: int | None = None
+    """The trials in which an unchanged program would show the target, with that confidence."""
+    changes: tuple[Change, ...]
+    """How the candidate differs from the baseline."""
+    kept: tuple[str, ...]
+    """Files that differ in the root, and ran as the case has them."""
+    baseline: Run | None = None
+    candidate: Run | None = None
+    """None if the candidate never ran."""
+    path: Path | None
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "not_seen"
+
+    def __repr__(self) -> str:
+        return f"<Verification {self.status}: {'; '.join(self.reasons)}>"
+
+
+def verify_fix(
+    case: Case | Run | Command,
+    *,
+    root: str | os.PathLike[str] = ".",
+    before: str | os.PathLike[str] | None = None,
+    trials: int | None = None,
+    baseline_trials: int | None = None,
+    confidence: float = 0.95,
+    sources: Iterable[str] = (),
+    inputs: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    command: Command | None = None,
+    env: Mapping[str, str | None] | None = None,
+    timeout: float | None = None,
+    allow_change: Mapping[str, str] | None = None,
+    **options: Unpack[TrialOptions],
+) -> Verification:
+    """Run `case` with the source from `root`, and with its own inputs and traffic.
+
+    The unchanged case must first show the failure. The size of the sample is then fixed, and all
+    of it is run. The options not described here are `repeat`'s; by default, only exit 0 is healthy.
+
+    Args:
+        case: A case, a run of one to serve as the baseline, or a command to capture in `before`.
+        root: The folder that holds the fix. It is only read.
+        trials: The size of the sample. By default, sized from the baseline's rate, and at least 10.
+        baseline_trials: By default 10, or 50 if those are not all alike.
+        sources: Globs, in gitignore syntax, of more files that are source.
+        inputs: Globs of files that are inputs. They win over `sources`.
+        exclude: Globs of files in `root` to pass over.
+        command: Another command for the candidate.
+        env: Other values of variables for the candidate. None unsets one.
+        timeout: Another timeout for the candidate.
+        allow_change: The reason for each change besides source: by "command", "inputs", "prompt",
+            "environment", "timeout", "concurrency" or "output", or by a glob of input files.
+    """
+    check_count("trials", trials)
+    check_count("baseline_trials", baseline_trials)
+    if not (isinstance(confidence, float) and 0 < confidence < 1):
+        raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
+    if isinstance(case, Case | Run) == (before is not None):
+        raise invalid("a plain command needs `before`, the folder without the fix; a case does not")
+    experiment = Experiment(matching="loose", **options)
+    saved = case if isinstance(case, Run) else None
+    if saved is not None:
+        experiment = _inheriting(experiment, saved, baseline_trials)
+    experiment = attrs.evolve(experiment, healthy_exits=experiment.healthy_exits or (0,))
+    case = experiment.case(case.case if isinstance(case, Run) else case, before or root)
+    check_failure(case, experiment.predicate)
+
+    candidate = Candidate.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)
+    candidate = candidate.adjusted(command, env, timeout)
+    header = experiment.begin("verify-fix", case, saved.path if saved else None)
+    result = _Check(experiment, candidate, confidence, saved).run(trials, baseline_trials)
+    experiment.finish(header, result.to_dict())
+    return result
+
+
+def _inheriting(experiment: Experiment, saved: Run, baseline_trials: int | None) -> Experiment:
+    if baseline_trials is not None:
+        raise invalid("the run that was given is the baseline, so baseline_trials cannot apply")
+    was = saved.conditions
+    if experiment.predicate is None and was.target != repr(saved.case.target()):
+        raise invalid(f"the baseline was judged by {was.target}; give that predicate again")
+    names = ("jobs", "max_output", "healthy_exits", "inconclusive_exits")
+    unset = [name for name in names if getattr(experiment, name) is None]
+    return attrs.evolve(experiment, **{name: getattr(was, name) for name in unset})
+
+
+@attrs.define
+class _Check:
+    experiment: Experiment
+    candidate: Candidate
+    confidence: float
+    baseline: Run | None
+    sample: Run | None = None
+    needed: int | None = None
+    conditions: list[Change] = attrs.Factory(list)
+
+    def run(self, trials: int | None, baseline_trials: int | None) -> Verification:
+        case = self.candidate.base
+        if self.baseline is not None:
+            now = self.experiment.conditions(case)
+            found = condition_changes(self.baseline.conditions, now)
+            # The baseline is judged anew, and loose matching answers all that strict matching does.
+            self.conditions = [c for c in found if c.field not in ("target", "traffic")]
+        if refused := [c for c in self._changes() if c.field != "source" and c.reason is None]:
+            allow = "{0} changed: {1}; to go on, pass --allow-change {0}:REASON"
+            return self._result("inconclusive", *(allow.format(c.field, c) for c in refused))
+
+        if self.baseline is not None:
+            self.baseline = self._judged_anew(self.baseline)
+        else:
+            self.baseline = self.experiment.sample(
+                case, lambda tally: baseline_trials or measuring(tally), "baseline"
+            )
+            if self.baseline.status == "interrupted":
+                return self._result("interrupted", "it was interrupted")
+        if whys := list(_ineligible(self.baseline)):
+            return self._result(
+                "inconclusive", *(f"the baseline is not eligible: {w}" for w in whys)
+            )
+
+        # Half of the risk goes to the baseline's lower bound, and half to the sample.
+        lowest = self.baseline.rate.interval(self.confidence)[0]
+        self.needed = runs_to_see(lowest, (1 - self.confidence) / 2)
+        if trials is None and self.needed > _MOST_TRIALS:
+            return self._result(
+                "inconclusive",
+                f"the baseline fails in only {self.baseline.rate}, so a sample would need "
+                f"{self.needed:,} trials; ask for them with --trials, or raise --baseline-trials",
+            )
+        size = trials or max(self.needed, _LEAST_TRIALS)
+        if self._restore(max(size, self.needed)) == "interrupted":
+            return self._result("interrupted", "it was interrupted")
+        self.sample = self.experiment.sample(self.candidate.case, lambda _: size, "candidate")
+        return self._conclude(self.sample)
+
+    def _judged_anew(self, saved: Run) -> Run:
+        """A saved run with the verdicts that its output earns now, whatever its records say."""
+        case, trials = self.candidate.base, []
+        for trial in saved.trials:
+            verdict, doubt = self.experiment.judge(case, saved.outcome(trial.index))
+            trials.append(attrs.evolve(trial, verdict=verdict, doubt=doubt))
+        return attrs.evolve(saved, trials=tuple(trials))
+
+    def _restore(self, most: int) -> str | None:
+        """Give the candidate the inputs that the case lost, if the old program fails with them."""
+
+        def until_seen(tally: Tally) -> int:
+            over = tally[Verdict.SEEN] or tally[Verdict.INCONCLUSIVE]
+            return tally.total() if over else min(most, _MOST_TRIALS)
+
+        if not (lost := self.candidate.lost()):
+            return None
+        restored = self.candidate.restoring(lost)
+        control = self.experiment.sample(restored.base, until_seen, "control")
+        if control.seen:
+            self.candidate = restored
+        return control.status
+
+    def _conclude(self, sample: Run) -> Verification:
+        unchanged = [] if self._changes() else [self.candidate.why_unchanged()]
+        if sample.status == "interrupted":
+            done = f"{len(sample.trials):,} of {sample.planned:,} trials"
+            return self._result("interrupted", f"it was interrupted after {done}")
+        if sample.seen:
+            return self._result("seen", f"the target was seen in {sample.rate}", *unchanged)
+        doubts = [*sample._doubts(), *unchanged]
+        if sample.status != "complete":
+            doubts.append("the output passed its limit before the sample was complete")
+        if doubts:
+            return self._result("inconclusive", *doubts, *self._missing(sample))
+        bound = upper_bound(0, sample.not_seen, 1 - self.confidence)
+        reason = (
+            f"the target was seen in 0 of {sample.not_seen:,} healthy trials, which still allows a "
+            f"rate of up to {bound:.1%} at {self.confidence * 100:g}% confidence"
+        )
+        notes = tuple(self._caveats(sample))
+        return attrs.evolve(self._result("not_seen", reason), bound=bound, notes=notes)
+
+    def _missing(self, sample: Run) -> Iterator[str]:
+        """Name the files that the root has, and that the candidate seems to have wanted."""
+        outputs = (sample.outcome(e.first).stream("stderr") for e in sample.endings if e.doubt)
+        said = b"\n".join(output.read(-_TAIL) for output in outputs)
+        if wanted := [p for p in self.candidate.absent() if posixpath.basename(p).encode() in said]:
+            yield (
+                f"the root has inputs that the case lacks: {some(wanted)}; "
+                f"to add one, pass --allow-change {wanted[0]}:REASON"
+            )
+
+    def _caveats(self, sample: Run) -> Iterator[str]:
+        case, traffic = sample.case, sample.outcome(0).traffic
+        if self.needed and sample.planned < self.needed:
+            yield f"the sample is small: the baseline's rate calls for {self.needed:,} trials"
+        if case.checkpoint is None and sample.outcome(0).report is None:
+            yield "the case has no checkpoint, so a fix that skips the check would pass too"
+        tests = [c.name for c in self._changes() if c.before and _is_test(c.name)]
+        if tests:
+            yield f"the fix changes tests too: {some(tests)}; keep them with --input"
+        if traffic.loose:
+            yield (
+                f"{traffic.loose:,} of the model requests differed from the recording and got its "
+                "answers all the same; only a live run shows what the model would say"
+            )
+        if len(traffic.used) < len(case.tape):
+            yield f"it made {len(traffic.used):,} of the {len(case.tape):,} recorded requests"
+        if self.candidate.restored:
+            yield f"inputs that the case lacks came from the root: {some(self.candidate.restored)}"
+
+    def _changes(self) -> list[Change]:
+        return self.candidate.changes(self.conditions)
+
+    def _result(self, status: Status, *reasons: str) -> Verification:
+        return Verification(
+            status=status,
+            reasons=reasons,
+            confidence=self.confidence,
+            needed=self.needed,
+            changes=tuple(self._changes()),
+            kept=tuple(self.candidate.kept()),
+            baseline=self.baseline,
+            candidate=self.sample,
+            path=self.experiment.out,
+        )
+
+
+def _ineligible(baseline: Run) -> Iterator[str]:
+    if baseline.status != "complete":
+        done = f"{len(baseline.trials):,} of its {baseline.planned:,} trials"
+        yield f"it made {done} (status: {baseline.status})"
+    yield from baseline._doubts()
+    if not baseline.seen and not baseline.inconclusive:
+        yield f"the unchanged case did not show the target in {baseline.not_seen:,} trials"
+
+
+def _is_test(path: str) -> bool:
+    parts = path.lower().replace(".", "/").replace("_", "/").split("/")
+    return not {"test", "tests", "conftest", "spec"}.isdisjoint(parts)
