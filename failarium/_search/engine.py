@@ -25,7 +25,7 @@ from failarium.sdk._reducer import Drop, Part
 
 T = TypeVar("T")
 
-FIRST_HITS, FIRST_RUNS = 5, 60
+FIRST_HITS, FIRST_RUNS = 4, 60
 """A flaky original is run until it has failed this often, or for this many runs."""
 
 PROBES = 8
@@ -34,7 +34,7 @@ PROBES = 8
 SETTLED = 0.8
 """If fine moves leave this share of the size, the earlier answers are taken to hold still."""
 
-CHECKS, WARY_CHECKS, FLAKY_CHECKS = {"quick": 3, "full": 5}, 10, 30
+CHECKS, WARY_CHECKS, FLAKY_CHECKS = {"quick": 3, "full": 5}, 10, 20
 """Fresh runs of the result: as a rule, after answers that disagreed, and to measure a rate."""
 
 
@@ -164,7 +164,7 @@ class _Search:
         coarse = self.best.size
         if full:
             self._sweep(fine=True)
-        elif not self.tangled:
+        elif not (self.tangled or self.noise):
             return
         self.again = True
         if self.best.size >= coarse * SETTLED:
@@ -172,7 +172,7 @@ class _Search:
             if not self._sweep(fine=False):
                 return
             self.tangled = True
-        self.reach = 1 if self.noise else 2
+        self.reach = 2
         while True:
             self.root.reopen(everything=True)
             if not self._sweep(fine=False) | self._sweep(fine=full):

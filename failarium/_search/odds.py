@@ -7,8 +7,11 @@ import attrs
 
 from failarium._model.stats import runs_to_see
 
-OVERLOOK = 0.02
+OVERLOOK = 0.04
 """The accepted chance that a flaky failure hides in every run of one candidate."""
+
+DOUBT = 0.01
+"""The accepted belief, all runs considered, that an item which is kept was not needed."""
 
 FEW = (0.1, 0.3, 0.15, 0.1, 0.05)
 """The weights, before any run, of a list needing none of its items, one, two and so on."""
@@ -26,8 +29,8 @@ class Noise:
 
     @property
     def rate(self) -> float:
-        # One run more than was seen: too high an estimate loses items, too low only costs runs.
-        return self.hits / (self.runs + 1)
+        # Two runs more than were seen: too high an estimate loses items, too low only costs runs.
+        return self.hits / (self.runs + 2)
 
     @property
     def patience(self) -> int:

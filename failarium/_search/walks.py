@@ -11,7 +11,7 @@ from typing import Any, Protocol, Self
 
 import attrs
 
-from failarium._search.odds import Noise, Spacing
+from failarium._search.odds import DOUBT, Noise, Spacing
 from failarium.sdk._reducer import Drop
 
 LONGEST_GROUP = 3
@@ -93,8 +93,7 @@ class Deletion:
             return attrs.evolve(self.doubted[0], reach=reach)._after_hit(self.end, sure)
         if hit:
             return self._after_hit(self._cut, sure)
-        repeats = self._patience if sure else 1
-        return attrs.evolve(self, misses=self.misses + (self._cut,) * repeats)._settled()
+        return attrs.evolve(self, misses=(*self.misses, self._cut))._settled()
 
     def _without(self, cut: int) -> Any:
         return self.move.rebuild([*self.move.items[:cut], *self.kept])
@@ -110,14 +109,14 @@ class Deletion:
         return state._settled()
 
     @property
-    def _patience(self) -> int:
-        return self.noise.patience if self.noise else 1
-
-    @property
     def _open_cuts(self) -> list[int]:
         """The cuts still to lose the failure before the last undecided item counts as needed."""
-        cuts = range(self.end - 1, max(self.end - 1 - self.reach, -1), -1)
-        return [cut for cut in cuts if self.misses.count(cut) < self._patience]
+        last = self.end - 1
+        if self.noise is None:
+            cuts = range(last, max(last - self.reach, -1), -1)
+            return [cut for cut in cuts if cut not in self.misses]
+        doubt = self._weight(last) / self._weight(self.end)
+        return [last] if doubt > DOUBT or self.misses.count(last) < self.noise.patience else []
 
     def _settled(self) -> "Deletion":
         if self.finished or self._open_cuts:
@@ -139,7 +138,7 @@ class Deletion:
         half = self._weight(self.end) * (0.42 if self.noise else 0.5)
         above = bisect_left(range(self.end - 1), half, key=self._weight)
         cut = min(max(above - 1, 0), above, key=lambda cut: abs(self._weight(cut) - half))
-        untried = (at for at in range(cut, self.end) if self.misses.count(at) < self._patience)
+        untried = (at for at in range(cut, self.end) if self.noise or at not in self.misses)
         return next(untried, self._open_cuts[0])
 
     def _weight(self, cut: int) -> float:
