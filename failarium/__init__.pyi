@@ -9,6 +9,9 @@ from ._model.errors import FailariumError as FailariumError
 from ._model.errors import FailariumWarning as FailariumWarning
 from ._model.outcome import Outcome as Outcome
 from ._model.predicates import Predicate as Predicate
+from ._model.predicates.calls import call_repeated as call_repeated
+from ._model.predicates.calls import tool_called as tool_called
+from ._model.predicates.calls import tool_failed as tool_failed
 from ._model.predicates.process import exit_code as exit_code
 from ._model.predicates.process import nonzero_exit as nonzero_exit
 from ._model.predicates.process import same_failure as same_failure

@@ -1,0 +1,48 @@
+"""A tape as a conversation: each model exchange, with the tool exchanges that it caused."""
+
+from collections import defaultdict
+
+import attrs
+
+from failarium._model.calls import Call
+from failarium._model.tape import Tape
+from failarium._traffic.interpret import interpreter
+from failarium._traffic.ledger import tool_calls
+from failarium.sdk._adapter import Meaning
+
+
+@attrs.frozen(kw_only=True)
+class Turn:
+    """A model's answer and what came of it, or one exchange that no model asked for."""
+
+    position: int
+    """Where on the tape it begins."""
+    meaning: Meaning | None
+    """That of the exchange at `position`, if an adapter knows it."""
+    calls: tuple[Call, ...] = ()
+    """One for each of `meaning.calls`, with its result, wherever on the tape that shows."""
+
+    @property
+    def by_model(self) -> bool:
+        return self.meaning is not None and self.meaning.kind == "model"
+
+    @property
+    def positions(self) -> set[int]:
+        """All of its exchanges."""
+        return {self.position} | {c.exchange for c in self.calls if c.exchange is not None}
+
+
+def turns(tape: Tape) -> list[Turn]:
+    """The turns of `tape` in order. Each exchange is in exactly one."""
+    meanings = list(map(interpreter(tape).meaning, tape))
+    calls: defaultdict[int | None, list[Call]] = defaultdict(list)
+    caused = set()
+    for call in tool_calls((at, meaning) for at, meaning in enumerate(meanings) if meaning):
+        calls[call.exchange if call.asked is None else call.asked].append(call)
+        if call.sent and call.asked is not None:
+            caused.add(call.exchange)
+    return [
+        Turn(position=at, meaning=meaning, calls=tuple(calls[at]))
+        for at, meaning in enumerate(meanings)
+        if at not in caused
+    ]
