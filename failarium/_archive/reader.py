@@ -27,7 +27,7 @@ _ENCRYPTED = 0x1
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
 
 
-class _BoundedFile(io.BufferedReader):
+class BoundedFile(io.BufferedReader):
     """`zipfile` loads a ZIP's whole directory in one read. This refuses one too long to be ours."""
 
     def read(self, size: int | None = -1, /) -> bytes:
@@ -40,7 +40,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
     with os_errors(f"cannot read {path}"):
         if not path.is_file():
             raise invalid(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-        file = _BoundedFile(io.FileIO(path))
+        file = BoundedFile(io.FileIO(path))
     with file:
         yield file
 
@@ -103,9 +103,11 @@ def _case(
         stdin=stdin,
         env=environment.selected or {},
         secrets=environment.secrets or (),
+        requires=environment.required or (),
         fixed_env=fixed,
         runtimes=described.runtimes or {},
         machine=described.capture.machine,
+        captured_at=described.capture.started_at,
         predicate=_predicate(described.predicate, "its predicate"),
         checkpoint=_predicate(described.checkpoint, "its checkpoint"),
         tape=recorded,

@@ -104,7 +104,7 @@ def opened_case(path: Path, passphrase: Passphrase | None) -> Iterator[BinaryIO]
         plain.flush()
         raw = io.FileIO(os.dup(plain.fileno()))
     raw.name = path
-    with reader._BoundedFile(raw) as file:
+    with reader.BoundedFile(raw) as file:
         yield file
 
 

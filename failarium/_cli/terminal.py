@@ -54,3 +54,10 @@ def size(amount: float) -> str:
         if amount < 1000 or unit == _UNITS[-1]:
             break
     return f"{amount:.1f} {unit}"
+
+
+def isolation(isolated: bool) -> str:
+    """The line by which every result says how its runs were confined."""
+    if isolated:
+        return "isolated: no home folder, and no network but the tape"
+    return "not isolated: the program could reach your files and the network (see --isolate)"

@@ -93,6 +93,8 @@ class Case:
     """The variables that were selected at capture."""
     secrets: tuple[str, ...] = attrs.field(default=(), converter=_names)
     """Variables that are stored by name only, and hold placeholders on replay."""
+    requires: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    """Variables whose values were left out in sharing. Whoever runs the case must set them."""
     stdin: Blob | None = attrs.field(default=None, converter=_stdin)
     cwd: str = "."
     timeout: float = attrs.field(default=60.0, converter=seconds)
@@ -111,6 +113,8 @@ class Case:
     runtimes: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text)
     """Folders such as `.venv` that the run uses but the case does not hold, and where each was."""
     machine: Machine | None = None
+    captured_at: int | None = None
+    """When the captured run began, in seconds since 1970, if capture was asked to note it."""
     notes: tuple[Note, ...] = attrs.field(default=(), eq=False)
     """What capture has to say. Notes are for whoever captured, and are not stored."""
     _as_read: Mapping[str, Any] | None = attrs.field(default=None, init=False, eq=False)
@@ -122,7 +126,7 @@ class Case:
             _check_text("each word of the command", word)
         for name, value in [*self.fixed_env.items(), *self.env.items()]:
             _check_text(f"the variable {name!r}", value)
-        for name in [*self.fixed_env, *self.env, *self.secrets]:
+        for name in [*self.fixed_env, *self.env, *self.secrets, *self.requires]:
             _check_text("a variable's name", name)
             if not name or "=" in name:
                 raise invalid(f"{name!r} cannot be the name of a variable")
@@ -131,6 +135,8 @@ class Case:
         for folder in {self.cwd} - {"."} | self.runtimes.keys():
             if problem := path_problem(folder) or (folder in self.files and "is a file"):
                 raise invalid(f"the folder {folder!r} {problem}")
+        if self.captured_at is not None and not 0 <= self.captured_at < 1 << 33:
+            raise invalid(f"{self.captured_at} is not a time of capture, in seconds since 1970")
         if not all(storable(Predicate.of(predicate)) for predicate in self._predicates()):
             raise invalid("a case can store built-in predicates only, not a function of yours")
 

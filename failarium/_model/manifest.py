@@ -52,6 +52,7 @@ class Environment:
     workspace_variable: str
     selected: dict[str, str] | None = None
     secrets: list[str] | None = None
+    required: list[str] | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -59,6 +60,7 @@ class Capture:
     platform: str
     source_date_epoch: int
     machine: Machine | None = None
+    started_at: int | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -121,12 +123,15 @@ def describe(case: "Case") -> dict[str, Any]:
         argv=None if all(argv) else argv,
         cwd=case.cwd,
         timeout_seconds=case.timeout,
-        capture=Capture(platform="posix", source_date_epoch=0, machine=case.machine),
+        capture=Capture(
+            platform="posix", source_date_epoch=0, machine=case.machine, started_at=case.captured_at
+        ),
         environment=Environment(
             fixed=dict(case.fixed_env),
             workspace_variable=ROOT_VARIABLE,
             selected=dict(case.env) or None,
             secrets=list(case.secrets) or None,
+            required=list(case.requires) or None,
         ),
         files=[
             FileEntry(

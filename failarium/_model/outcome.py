@@ -49,6 +49,8 @@ class Outcome:
     """The case's files that the run read or changed, if that was watched."""
     traffic: Traffic = attrs.field(default=Traffic(), eq=False)
     """What the run sent and got. A case keeps that of its own run as its tape, not here."""
+    isolated: bool = attrs.field(default=False, eq=False)
+    """Whether the run was in a sandbox. Only then is it certain that it reached no network."""
     report: Report | None = attrs.field(default=None, eq=False)
     """The test report that the run wrote, if any. An archive does not store it."""
 

@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from failarium._model.case import Case
+from failarium._model.errors import FailariumError
 from failarium._model.files import parents
 from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.signature import ROOT
@@ -34,6 +36,12 @@ HOST_VARIABLES = (
 )
 """These say where things are on this machine, so each run takes them from the machine it is on."""
 
+CONSENT = "FAILARIUM_SANDBOX_ENV"
+"""The variables that an isolated case may ask for, separated by commas."""
+
+Shows = Callable[[str], bool]
+"""Whether a run can see a path."""
+
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 
 
@@ -49,6 +57,29 @@ def variables(case: Case, root: Path, temp: Path, secrets: Mapping[str, str]) ->
     }
 
 
+def required(case: Case, *, isolated: bool) -> dict[str, str]:
+    """This machine's values for the variables that the case has by name only, and needs."""
+    if missing := ", ".join(name for name in case.requires if name not in os.environ):
+        raise FailariumError(
+            f"this case was shared without the value of {missing}; set it, and run the case again",
+            code="unavailable",
+        )
+    # Or a case could name a credential of the user's, and be handed it.
+    allowed = os.environ.get(CONSENT, "").replace(" ", "").split(",")
+    if isolated and not set(case.requires).issubset(allowed):
+        names = ",".join(case.requires)
+        raise FailariumError(
+            f"this case asks for your value of {names}; to let it into the sandbox, "
+            f"set {CONSENT}={shlex.quote(names)}",
+            code="unavailable",
+        )
+    return {name: os.environ[name] for name in case.requires}
+
+
+def everything(path: str) -> bool:
+    return True
+
+
 def expand(text: str, root: Path) -> str:
     return text.replace(ROOT, str(root))
 
@@ -57,12 +88,14 @@ def is_python(program: str) -> bool:
     return _PYTHON.fullmatch(os.path.basename(program)) is not None
 
 
-def find_runtimes(case: Case) -> dict[str, str]:
+def find_runtimes(case: Case, shows: Shows = everything) -> dict[str, str]:
     """Where this machine has each runtime folder: as at capture, or in the current folder."""
     found = {}
     for folder, origin in case.runtimes.items():
-        if place := next(filter(os.path.isdir, [os.path.expanduser(origin), folder]), None):
-            found[folder] = os.path.realpath(place)
+        for place in map(os.path.realpath, [folder, os.path.expanduser(origin)]):
+            # A sandbox shows the parts of a virtual environment, not its whole folder.
+            if os.path.isdir(place) and (shows(place) or shows(f"{place}/pyvenv.cfg")):
+                found[folder] = place
     return found
 
 
@@ -75,10 +108,13 @@ def link_runtimes(runtimes: Mapping[str, str], root: Path) -> None:
             link.symlink_to(place)
 
 
-def locate(program: str, cwd: Path, env: Mapping[str, str]) -> str | None:
+def locate(
+    program: str, cwd: Path, env: Mapping[str, str], shows: Shows = everything
+) -> str | None:
     """The file that running `program` in `cwd` would execute."""
     folders = [""] if "/" in program else os.get_exec_path(env)
-    return next(filter(shutil.which, (os.path.join(cwd, f, program) for f in folders)), None)
+    places = (os.path.join(cwd, folder, program) for folder in folders)
+    return next(filter(shows, filter(shutil.which, places)), None)
 
 
 def stand_in(case: Case, program: str, root: Path) -> str | None:

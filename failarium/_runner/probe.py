@@ -4,16 +4,15 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
 
 from failarium._model.case import Case
-from failarium._model.files import Files
 from failarium._model.machine import Machine
 from failarium._runner import environment
 from failarium._runner.run import Trial, run
+from failarium._runner.view import View
 
 # It reads folder names, since importlib.metadata would take longer than most commands do.
 _SCRIPT = """
@@ -48,7 +47,9 @@ class Probe:
 def probe(case: Case, trial: Trial) -> Probe:
     """This machine as `case` meets it. The question is a run like any other, under `trial`."""
     bare = Machine(platform=f"{sys.platform}-{platform.machine()}")
-    python = _interpreter(case)
+    python = _interpreter(
+        case, View(trial.trusted).shows if trial.isolate else environment.everything
+    )
     if python is None:
         return Probe(bare)
     question = Case(
@@ -59,7 +60,7 @@ def probe(case: Case, trial: Trial) -> Probe:
         runtimes=case.runtimes,
         timeout=_SECONDS,
     )
-    answer = run(question, attrs.evolve(trial, workspace=None, program=None))
+    answer = run(question, attrs.evolve(trial, workspace=None, program=None, clock=False))
     try:
         version, packages, folders = json.loads(answer.stdout.splitlines()[-1])
         return Probe(attrs.evolve(bare, python=version, packages=packages), tuple(folders))
@@ -67,25 +68,28 @@ def probe(case: Case, trial: Trial) -> Probe:
         return Probe(bare)
 
 
-def _interpreter(case: Case) -> str | None:
+def _interpreter(case: Case, shows: environment.Shows) -> str | None:
     """The Python that the command is, or that its `#!` line names."""
     program = case.command[0]
     if environment.is_python(program):
         return program
-    words = _first_line(program, case.cwd, case.files, environment.find_runtimes(case)).split()
+    words = _first_line(case, shows).split()
     return next(filter(environment.is_python, words), None)
 
 
-def _first_line(program: str, cwd: str, files: Files, runtimes: Mapping[str, str]) -> str:
-    path = os.path.normpath(os.path.join(cwd, environment.expand(program, Path("."))))
+def _first_line(case: Case, shows: environment.Shows) -> str:
+    program, files = case.command[0], case.files
+    path = os.path.normpath(os.path.join(case.cwd, environment.expand(program, Path("."))))
     if "/" in program and path in files:
         head = files.blobs[path].read(0, _SHEBANG_BYTES)
     else:
-        for folder, place in runtimes.items():
+        for folder, place in environment.find_runtimes(case, shows).items():
             if path.startswith(folder + "/"):
                 program = place + path.removeprefix(folder)
         try:
-            with open(environment.locate(program, Path("/"), os.environ) or "", "rb") as file:
+            with open(
+                environment.locate(program, Path("/"), os.environ, shows) or "", "rb"
+            ) as file:
                 head = file.read(_SHEBANG_BYTES)
         except OSError:
             return ""

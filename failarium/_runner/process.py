@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TypeAlias
 
 from failarium._model import cancel
 from failarium._model.blob import CHUNK
@@ -15,9 +16,11 @@ from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.outcome import Problem
 from failarium._runner.output import Output
 
-_LINGER_SECONDS = 0.1
+LINGER_SECONDS = 0.1
 """How long the command's children may go on writing once it has exited, as `tee` would."""
 _SWEEPS = 20
+
+Process: TypeAlias = "subprocess.Popen[bytes]"
 
 
 def execute(
@@ -33,23 +36,50 @@ def execute(
 ) -> int | Problem:
     """Run `argv` and return its exit code, or why it has none. Nothing it started survives."""
     try:
-        with open(stdin or os.devnull, "rb", buffering=0) as source:
-            process = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env=env,
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,
-            )
+        process = start(argv, cwd, env, stdin)
     except OSError as error:
-        return Problem("spawn", f"cannot run {os.path.basename(argv[0])!r}: {error.strerror}")
+        return unstarted(argv[0], error.errno or 0)
+    marker = f"{ROOT_VARIABLE}={env[ROOT_VARIABLE]}"
+    return finish(process, marker, stdout, stderr, timeout, max_output)
+
+
+def start(
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: Path | None,
+    descriptors: Sequence[int] = (),
+) -> Process:
+    with open(stdin or os.devnull, "rb", buffering=0) as source:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+            pass_fds=descriptors,
+        )
+
+
+def unstarted(program: str, errno: int) -> Problem:
+    return Problem("spawn", f"cannot run {os.path.basename(program)!r}: {os.strerror(errno)}")
+
+
+def finish(
+    process: Process,
+    marker: str | None,
+    stdout: Output,
+    stderr: Output,
+    timeout: float,
+    max_output: int,
+) -> int | Problem:
+    """See `process` to its end. `marker` is a variable by which to find strays, if any can be."""
     with process, ExitStack() as stack:
         assert process.stdout is not None and process.stderr is not None  # noqa: PT018
         pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
-        marker = f"{ROOT_VARIABLE}={env[ROOT_VARIABLE]}"
         stack.callback(_kill_tree, process, marker, list(pipes))
         tree = _Watch(process, pipes, max_output, stack)
         problem = tree.wait(timeout)
@@ -61,7 +91,7 @@ class _Watch:
 
     def __init__(
         self,
-        process: "subprocess.Popen[bytes]",
+        process: Process,
         pipes: Mapping[int, Output],
         max_output: int,
         stack: ExitStack,
@@ -82,7 +112,7 @@ class _Watch:
         while running or self._open:
             cancel.check()
             if running and self._process.poll() is not None:
-                deadline, running = time.monotonic() + _LINGER_SECONDS, False
+                deadline, running = time.monotonic() + LINGER_SECONDS, False
                 continue
             left = deadline - time.monotonic()
             # Even with no time left, take what has already been written.
@@ -105,11 +135,13 @@ class _Watch:
         return 0
 
 
-def _kill_tree(process: "subprocess.Popen[bytes]", marker: str, pipes: list[int]) -> None:
+def _kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:
     """SIGKILL, which nothing can ignore, to the command's group and to all that left the group."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    if marker is None:
+        return
     for _ in range(_SWEEPS):  # a stray may fork while it is being found
         strays = list(_strays(process.pid, os.fsencode(marker), pipes))
         if not strays:

@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -13,8 +15,9 @@ from failarium._model.errors import invalid, os_errors
 from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import ROOT, TEMP
-from failarium._runner import environment, process, reports, traffic, workspace
+from failarium._runner import clock, environment, process, reports, sandbox, traffic, workspace
 from failarium._runner.output import Output
+from failarium._runner.view import PATHS_VARIABLE, View
 from failarium._traffic.play import Play
 from failarium._traffic.secrets import Redactor
 
@@ -49,6 +52,16 @@ class Trial:
     program: Program | None = attrs.field(default=None, converter=_program)
     redactor: Redactor | None = None
     """One that knows `secrets`, for a caller who needs what it learns from the traffic."""
+    isolate: bool = False
+    """Whether to run in a sandbox. Where there can be none, that is an error."""
+    trusted: tuple[str, ...] = ()
+    """More paths for the sandbox to show. They must be the user's choice, never a case's."""
+    clock: bool = False
+    """Whether the run's clock starts at the time of the capture."""
+
+    def __attrs_post_init__(self) -> None:
+        if (self.isolate or self.clock) and (callable(self.program) or self.beside):
+            raise invalid("only a command in a workspace of its own can have isolate= or clock=")
 
 
 def run(case: Case, trial: Trial) -> Outcome:
@@ -61,60 +74,83 @@ def run(case: Case, trial: Trial) -> Outcome:
         case = attrs.evolve(case, command=trial.program)
     if case.command == (NO_COMMAND,):
         raise invalid("this case was recorded inside a running program; say what to run: program=")
+    if trial.clock and case.captured_at is None:
+        raise invalid("this case does not hold its time; capture it with --clock (clock=True)")
+    given = environment.required(case, isolated=trial.isolate)
     with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
-        root = trial.workspace.resolve() if trial.workspace else scratch / "work"
-        cwd, temp, stdin = trial.beside or root / case.cwd, scratch / "temp", None
-        workspace.lay(case.files, root)
-        cwd.mkdir(parents=True, exist_ok=True)
-        temp.mkdir()
-        if case.stdin is not None:
-            workspace.write(case.stdin, stdin := scratch / "stdin", 0o600)
-        runtimes = environment.find_runtimes(case)
-        environment.link_runtimes(runtimes, root)
-        notes = [f"{name} is not on this machine" for name in case.runtimes if name not in runtimes]
+        return _run_in(scratch, case, trial, given)
 
-        env = environment.variables(case, root, temp, trial.secrets)
-        written = str(temp / "test-report.xml")
-        env = {name: value.replace(report.PLACEHOLDER, written) for name, value in env.items()}
-        env |= {TRIAL_VARIABLE: str(trial.index), report.VARIABLE: written}
-        env = {**os.environ, **env} if trial.beside else env
-        argv = [environment.expand(word, root) for word in case.command]
-        argv = [word.replace(report.PLACEHOLDER, written) for word in argv]
-        if not environment.locate(argv[0], cwd, env) and (
-            other := environment.stand_in(case, argv[0], root)
-        ):
-            notes.append(f"{case.command[0]} was not found, so {other} ran in its place")
-            argv[0] = os.path.abspath(other)
 
-        redactor = trial.redactor or Redactor(trial.secrets)
-        paths = {place: f"{ROOT}/{folder}" for folder, place in runtimes.items()}
-        paths |= {str(root): ROOT, str(temp): TEMP}
-        with traffic.served(
-            case.tape, trial.play, redactor, env=env, paths=paths, scratch=scratch
-        ) as finish:
-            stdout, stderr = Output(redactor, paths), Output(redactor, paths)
-            started = time.monotonic()
-            ending = process.execute(
-                argv,
-                cwd=cwd,
+def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -> Outcome:
+    root = trial.workspace.resolve() if trial.workspace else scratch / "work"
+    cwd, temp, stdin = trial.beside or root / case.cwd, scratch / "temp", None
+    workspace.lay(case.files, root)
+    cwd.mkdir(parents=True, exist_ok=True)
+    temp.mkdir()
+    if case.stdin is not None:
+        workspace.write(case.stdin, stdin := scratch / "stdin", 0o600)
+    view = View(trial.trusted, own=[root, temp]) if trial.isolate else None
+    shows = view.shows if view else environment.everything
+    runtimes = environment.find_runtimes(case, shows)
+    environment.link_runtimes(runtimes, root)
+    absent = f"in the sandbox; {PATHS_VARIABLE} can show it" if view else "on this machine"
+    notes = [f"{name} is not {absent}" for name in case.runtimes if name not in runtimes]
+
+    env = environment.variables(case, root, temp, trial.secrets)
+    written = str(temp / "test-report.xml")
+    env = {name: value.replace(report.PLACEHOLDER, written) for name, value in env.items()}
+    env |= {**given, TRIAL_VARIABLE: str(trial.index), report.VARIABLE: written}
+    env = {**os.environ, **env} if trial.beside else env
+    argv = [environment.expand(word, root) for word in case.command]
+    argv = [word.replace(report.PLACEHOLDER, written) for word in argv]
+    if not environment.locate(argv[0], cwd, env, shows) and (
+        other := environment.stand_in(case, argv[0], root)
+    ):
+        notes.append(f"{case.command[0]} was not found, so {other} ran in its place")
+        argv[0] = os.path.abspath(other)
+
+    redactor = trial.redactor or Redactor(trial.secrets)
+    paths = {place: f"{ROOT}/{folder}" for folder, place in runtimes.items()}
+    paths |= {str(root): ROOT, str(temp): TEMP}
+    with ExitStack() as stack:
+        box = stack.enter_context(sandbox.made(view, scratch, stdin)) if view else None
+        finish = stack.enter_context(
+            traffic.served(
+                case.tape,
+                trial.play,
+                redactor,
                 env=env,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                timeout=case.timeout,
-                max_output=trial.max_output,
+                paths=paths,
+                scratch=scratch,
+                listener=box.listener if box else None,
             )
-            seconds = time.monotonic() - started
-        heard = finish()
-        return Outcome(
-            exit_code=None if isinstance(ending, Problem) else ending,
-            problems=((ending,) if isinstance(ending, Problem) else ()) + traffic.problems(heard),
-            traffic=heard,
-            seconds=seconds,
-            stdout=stdout.finish(),
-            stderr=stderr.finish(),
-            report=reports.read(Path(written), redactor, paths),
-            redacted=frozenset(redactor.found),
-            notes=tuple(notes),
-            touched=workspace.touched(case.files, root) if trial.watch else None,
         )
+        if trial.clock and case.captured_at is not None:
+            env |= clock.variables(case.captured_at, env, scratch)
+        stdout, stderr = Output(redactor, paths), Output(redactor, paths)
+        execute = box.execute if box else partial(process.execute, stdin=stdin)
+        started = time.monotonic()
+        ending = execute(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdout=stdout,
+            stderr=stderr,
+            timeout=case.timeout,
+            max_output=trial.max_output,
+        )
+        seconds = time.monotonic() - started
+    heard = finish()
+    return Outcome(
+        exit_code=None if isinstance(ending, Problem) else ending,
+        problems=((ending,) if isinstance(ending, Problem) else ()) + traffic.problems(heard),
+        traffic=heard,
+        seconds=seconds,
+        stdout=stdout.finish(),
+        stderr=stderr.finish(),
+        report=reports.read(Path(written), redactor, paths),
+        redacted=frozenset(redactor.found),
+        notes=tuple(notes),
+        touched=workspace.touched(case.files, root) if trial.watch else None,
+        isolated=box is not None,
+    )

@@ -1,5 +1,6 @@
 """A run's traffic: the door that a child process is led to, and what an outcome says of it."""
 
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ def served(
     env: dict[str, str],
     paths: dict[str, str],
     scratch: Path,
+    listener: socket.socket | None = None,
 ) -> Iterator[Callable[[], Traffic]]:
     """Serve `tape` for the length of the block, and give a function to call after it.
 
@@ -27,6 +29,8 @@ def served(
     Without a tape to serve, nothing is started or imported.
     """
     if tape.mode is None:
+        if listener is not None:
+            listener.close()
         yield Traffic
         return
     from failarium._traffic.junction import Junction
@@ -34,7 +38,8 @@ def served(
     from failarium._wire.upstream import Upstream
 
     junction = Junction(tape, play, redactor, paths)
-    with Door(junction, Upstream.like(env)) as door:
+    # A live call has the user's key in it, so a case must not choose its proxy or its trust.
+    with Door(junction, Upstream.like(env if play.record else {}), listener) as door:
         env |= door.variables(env, scratch)
         paths |= door.aliases(scratch)
         yield junction.finish

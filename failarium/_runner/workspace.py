@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import stat
+import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from failarium._model.blob import Blob
@@ -24,9 +24,9 @@ def scratch() -> Iterator[Path]:
     finally:
         try:
             shutil.rmtree(folder)
-        except OSError:
-            _unlock(folder)
-            shutil.rmtree(folder, ignore_errors=True)
+        except (OSError, RecursionError):  # locked or very deep folders; neither tool follows links
+            for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+                subprocess.run([*command, folder], env={"PATH": os.defpath}, capture_output=True)
 
 
 def lay(files: Files, root: Path) -> None:
@@ -58,11 +58,3 @@ def touched(files: Files, root: Path) -> frozenset[str]:
         return status.st_atime == status.st_mtime == _LAID_AT
 
     return frozenset(path for path in files if not untouched(path))
-
-
-def _unlock(folder: str) -> None:
-    with suppress(OSError):
-        os.chmod(folder, stat.S_IRWXU)
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                _unlock(entry.path)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import warnings
 from collections.abc import Iterable
 from itertools import islice
@@ -51,6 +52,8 @@ def capture(
     adapters: Iterable[recording.AdapterLike] = (),
     ignore: Iterable[str] = (),
     max_body: int = MAX_BODY,
+    isolate: bool = False,
+    clock: bool = False,
 ) -> Case:
     """Run `command` on a copy of `root` and return the case, however the command ends.
 
@@ -73,6 +76,9 @@ def capture(
         adapters: Adapters to try first, such as `{"host": "pay.internal", "path": "/refunds"}`.
         ignore: Query parameters and JSON fields that differ from run to run, such as a nonce.
         max_body: The most bytes to record of one request or response.
+        isolate: Run in a sandbox whose only network is the recorder, so that the command can
+            depend on nothing that a replay would lack.
+        clock: Store the time, so that a replay can start at it. Equal runs then give unequal cases.
 
     `case.notes` says what was left out or withheld. Its warnings are also issued as
     `FailariumWarning`.
@@ -111,7 +117,9 @@ def capture(
     # With no tape to hold them, providers' addresses are variables like any other.
     untaped = attrs.evolve(case, env={**recording.host_base_urls(), **case.env})
     redactor = Redactor(variables.secrets)
-    trial = Trial(secrets=variables.secrets, play=play, redactor=redactor)
+    bare = Trial(isolate=isolate, trusted=tuple(environment.find_runtimes(case).values()))
+    trial = attrs.evolve(bare, secrets=variables.secrets, play=play, redactor=redactor)
+    began = int(time.time())
     outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, trial)
     taped = _needs_a_door(outcome)
     case = case if taped else untaped
@@ -120,12 +128,13 @@ def capture(
             raise FailariumError(problem.message, code="execution_error")
         if problem.kind == "overflow":
             raise FailariumError(problem.message, code="limit_exceeded")
-    found = probe(case, Trial())
+    found = probe(case, bare)
     case = attrs.evolve(
         case,
         expected=attrs.evolve(outcome, traffic=Traffic()),
         predicate=timed_out() if predicate is None and outcome.timed_out else predicate,
         machine=found.machine,
+        captured_at=began if clock else None,
     )
     notes = [
         *variables.notes,

@@ -46,6 +46,10 @@ class Replay:
     def matched(self) -> bool:
         return self.verdict is Verdict.SEEN
 
+    @property
+    def isolated(self) -> bool:
+        return self.outcome.isolated
+
     def __repr__(self) -> str:
         return f"<Replay {'matched' if self.matched else self.verdict.value}: {self.outcome!r}>"
 
@@ -60,6 +64,8 @@ def replay(
     matching: Matching = "strict",
     realtime: bool = False,
     adapters: Iterable["Adapter"] = (),
+    isolate: bool = False,
+    clock: bool = False,
 ) -> Replay:
     """Run `case` in a fresh workspace and judge the run.
 
@@ -75,6 +81,8 @@ def replay(
         matching: "loose" lets requests to a model differ from the recorded ones.
         realtime: Whether recorded answers take as long as they did.
         adapters: Adapters that are not installed, to try first.
+        isolate: Run in a sandbox with no home folder and no network, or else not at all.
+        clock: Start the run's clock at `case.captured_at`.
     """
     kept = None if workspace is None else Path(workspace)
     if kept is not None:
@@ -82,7 +90,8 @@ def replay(
     if timeout is not None:
         case = attrs.evolve(case, timeout=timeout)
     play = Play(matching=matching, realtime=realtime, adapters=tuple(adapters))
-    target, trial = case.target(predicate), Trial(workspace=kept, play=play, program=program)
+    target = case.target(predicate)
+    trial = Trial(workspace=kept, play=play, program=program, isolate=isolate, clock=clock)
     outcome = run(case, trial)
     for problem in outcome.problems:
         if problem.kind == "spawn":

@@ -45,6 +45,8 @@ from failarium._model.tape import MAX_BODY
 @click.option(
     "--max-body", default=MAX_BODY, metavar="BYTES", help="The largest body to record [16 MiB]."
 )
+@options.isolate
+@click.option("--clock", is_flag=True, help="Store the time, for `replay --clock`.")
 @options.predicate
 @options.checkpoint
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
@@ -76,11 +78,13 @@ def command(
         "notes": [attrs.asdict(note) for note in case.notes],
         "output": out.absolute(),
         "output_bytes": size,
+        "isolated": case.expected.isolated,
         "sealed": destination.passphrase is not None,
     }
     notes = [f"note: {note.message}" for note in case.notes if note.kind != "warning"]
+    summary = describe.summary(case, isolated=case.expected.isolated and "yes")
     done = "Captured and sealed" if data["sealed"] else "Captured"
-    return Reply(data, [f"{done} {out} ({terminal.size(size)})", *describe.summary(case), *notes])
+    return Reply(data, [f"{done} {out} ({terminal.size(size)})", *summary, *notes])
 
 
 def _itself(out: Path, root: Path) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import click
 from failarium._archive.reader import VERSIONS
 from failarium._cli import terminal
 from failarium._cli.reply import Reply
+from failarium._runner import clock, sandbox
 from failarium.sdk._plugins import REGISTRIES
 
 
@@ -24,7 +25,9 @@ def command() -> Reply:
         "implementation": platform.python_implementation(),
         "version": platform.python_version(),
     }
+    obstacles = {"isolation": sandbox.obstacle(), "clock": clock.obstacle()}
     data = {
+        **{name: {"available": not why, "reason": why} for name, why in obstacles.items()},
         "archive_format": max(VERSIONS),
         "broken_plugins": broken,
         "cwd": Path.cwd(),
@@ -38,6 +41,8 @@ def command() -> Reply:
     rows = {
         "Python": "{implementation} {version} ({executable})".format_map(python),
         "archive formats": ", ".join(map(str, VERSIONS)),
+        "--isolate": obstacles["isolation"] or "works (bubblewrap)",
+        "--clock": obstacles["clock"] or "works (libfaketime)",
         "broken plugins": "\n".join(broken),
     }
     return Reply(data, [f"failarium {version}: {data['status']}", *terminal.fields(rows)])

@@ -31,6 +31,7 @@ _ENDINGS = {
     help="Let requests to a model differ from the recorded ones.",
 )
 @click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did.")
+@options.isolation
 @options.timeout
 @options.predicate
 def command(source: options.Source, workspace: Path | None, **settings: Any) -> Reply:
@@ -55,6 +56,7 @@ def command(source: options.Source, workspace: Path | None, **settings: Any) -> 
         "differences": result.differences,
         "doubts": result.doubts,
         "expected_exit_code": case.expected.exit_code,
+        "isolated": result.isolated,
         "matched": result.matched,
         "mismatches": [part for part, equal in result.comparisons.items() if not equal],
         "misses": [attrs.asdict(miss) for miss in outcome.misses],
@@ -72,6 +74,7 @@ def _text(case: fa.Case, result: fa.Replay) -> Iterator[str]:
     outcome = result.outcome
     ended = "; ".join(result.doubts or (p.message for p in outcome.problems)) or outcome.signature
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
+    yield terminal.isolation(result.isolated)
     yield from (f"note: {note}" for note in outcome.notes)
     yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])
     yield from (f"miss: {miss}" for miss in outcome.misses[1:_MOST_LISTED])
