@@ -13,6 +13,7 @@ import click
 import failarium as fa
 from failarium._archive import atomic, sealed
 from failarium._cli import passphrase
+from failarium._model import decode
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
@@ -103,11 +104,23 @@ def isolation(callback: Callback) -> Callback:
     return isolate(clock(callback))
 
 
-def _predicate(test: str | None, test_message: str | None, **flags: Any) -> fa.Predicate | None:
+def _predicate(
+    test: str | None = None,
+    test_message: str | None = None,
+    called: tuple[str, ...] = (),
+    with_arguments: str | None = None,
+    times: int | None = None,
+    **flags: Any,
+) -> fa.Predicate | None:
     """Each of `flags` is named after the function that builds its predicate."""
     if test is None and test_message is not None:
         raise click.UsageError("--test-message needs --failed-test")
+    if not called and (with_arguments, times) != (None, None):
+        raise click.UsageError("--with-arguments and --times need --tool-called")
     parts = [] if test is None else [fa.failed_test(test, message=test_message)]
+    for tool in called:
+        arguments = decode.load_json(with_arguments or "{}", "--with-arguments")
+        parts.append(fa.tool_called(tool, arguments=arguments, times=1 if times is None else times))
     for name, value in flags.items():
         if value is True:
             parts.append(getattr(fa, name)())
@@ -146,6 +159,26 @@ predicate = group(
         help="Failure: this test failed, in the XML report written to {test_report}.",
     ),
     click.Option(["--test-message"], metavar="TEXT", help="The message that it failed with."),
+    click.Option(
+        ["--tool-called", "called"],
+        multiple=True,
+        metavar="TOOL",
+        help="Failure: this tool was called.",
+    ),
+    click.Option(["--with-arguments"], metavar="JSON", help="Arguments that the call must have."),
+    click.Option(["--times"], type=int, metavar="N", help="The least number of such calls."),
+    click.Option(
+        ["--call-repeated"],
+        type=int,
+        metavar="N",
+        help="Failure: one call was made N times with the same arguments.",
+    ),
+    click.Option(
+        ["--tool-failed"],
+        multiple=True,
+        metavar="TOOL",
+        help="Failure: this tool returned an error.",
+    ),
     click.Option(["--timed-out"], is_flag=True, help="Failure: the time ran out."),
     click.Option(
         ["--same-failure"],
@@ -156,7 +189,7 @@ predicate = group(
 
 
 def _checkpoint(on_stdout: str | None, on_stderr: str | None) -> fa.Predicate | None:
-    return _predicate(None, None, stdout_contains=on_stdout, stderr_contains=on_stderr)
+    return _predicate(stdout_contains=on_stdout, stderr_contains=on_stderr)
 
 
 checkpoint = group(

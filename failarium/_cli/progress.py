@@ -52,9 +52,12 @@ def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
     case, original = result.case, result.original
     ending, status = _ENDINGS[result.status]
     data = {
+        "answers_held_fixed": result.answers_held_fixed,
         "calls": result.calls,
         "failure": str(case.expected.signature),
         "files": list(case.files),
+        "live_calls": result.live_calls,
+        "notes": result.notes,
         "original_size": result.original_size,
         "output": out.absolute(),
         "rate": {
@@ -76,12 +79,15 @@ def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
         "size": f"{terminal.size(result.size)}, from {terminal.size(result.original_size)}",
         "files": _kept(files, len(original.files)),
         "variables": _kept([*case.env, *case.secrets], len(original.env) + len(original.secrets)),
+        "exchanges": original.tape and f"{len(case.tape):,} of {len(original.tape):,}",
         "cost": f"{terminal.count(result.calls, 'call')}{reused} in {result.seconds:.1f} s",
+        "live": result.live_calls and f"{terminal.count(result.live_calls, 'request')} sent",
         "rechecked": rate.runs and f"failed in {rate.hits} of {rate.runs} fresh runs",
     }
     if rate.hits < rate.runs:
         rows["rechecked"] = f"failed in {rate}"
-    return Reply(data, [f"Wrote {out}: {ending}", *terminal.fields(rows)], status)
+    notes = [f"Note: {note}." for note in data["notes"]]
+    return Reply(data, [f"Wrote {out}: {ending}", *terminal.fields(rows), *notes], status)
 
 
 def _kept(names: list[str], before: int) -> str:

@@ -31,8 +31,12 @@ _ACTS = re.compile(
 """Names of tools and arguments where part of a value may do far more than all of it does."""
 
 
+@attrs.frozen(kw_only=True)
 class TapeReducer:
     """Drops turns, exchanges, calls and events, and shrinks arguments, results and text."""
+
+    live: bool = False
+    """Whether the model's answers must be its own, so that only what tools said may change."""
 
     def parse(self, data: bytes) -> NoReturn:
         raise ValueError("a tape is part of a case, and no file of its own")
@@ -44,7 +48,8 @@ class TapeReducer:
         return value.size, value.digest
 
     def moves(self, value: Tape) -> Iterator[sdk.Move[Tape]]:
-        return _Cuts(value).moves()
+        cuts = _Cuts(value)
+        return cuts.results() if self.live else cuts.moves()
 
 
 class _Cuts:
@@ -65,6 +70,10 @@ class _Cuts:
         yield _drop("texts", [t for t in editable if _text(t)], self._without_texts)
         for turn in self.turns:
             yield from self._inside(turn)
+
+    def results(self) -> Iterator[sdk.Move[Tape]]:
+        for position in range(len(self.tape)):
+            yield from self._result(position)
 
     def _inside(self, turn: Turn) -> Iterator[sdk.Move[Tape]]:
         if editor := self._editor(turn):

@@ -46,3 +46,12 @@ def turns(tape: Tape) -> list[Turn]:
         for at, meaning in enumerate(meanings)
         if at not in caused
     ]
+
+
+def orphans(tape: Tape) -> dict[str, int]:
+    """The ids of results that were sent without their calls, and where each first was."""
+    found: dict[str, int] = {}
+    for at, meaning in enumerate(map(interpreter(tape).meaning, tape)):
+        for id in meaning.orphans if meaning else ():
+            found.setdefault(id, at)
+    return found

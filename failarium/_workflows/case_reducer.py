@@ -10,6 +10,7 @@ import attrs
 from failarium import sdk
 from failarium._model.case import Case
 from failarium._model.files import Files
+from failarium._traffic.shrink import TapeReducer
 
 T = TypeVar("T")
 
@@ -68,13 +69,14 @@ class CaseReducer(_InMemory[Case]):
 
     workspace: Workspace
     files_only: bool = False
+    tape: TapeReducer = attrs.field(factory=TapeReducer)
 
     def measure(self, case: Case) -> tuple[int, str]:
         parts = [
             self.workspace.measure(case.files),
             _Variables().measure(_variables(case)),
             (0, "") if case.stdin is None else (case.stdin.size + 1, case.stdin.sha256),
-            (case.tape.size, case.tape.digest),
+            self.tape.measure(case.tape),
         ]
         counted = parts[:1] if self.files_only else parts
         return sum(size for size, _ in counted), _key(counted)
@@ -87,6 +89,8 @@ class CaseReducer(_InMemory[Case]):
         if self.files_only:
             return
         yield sdk.part(_variables(case), partial(_with_variables, case), reducer=_Variables())
+        if case.tape:
+            yield sdk.part(case.tape, setting("tape"), reducer=self.tape, name="tape")
         if case.stdin is not None:
             yield sdk.replace([attrs.evolve(case, stdin=None)], name="standard input")
             is_json = case.stdin.read(0, 64).lstrip().startswith((b"[", b"{"))

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import attrs
 
 from failarium import sdk
 from failarium._archive import Archive, atomic
+from failarium._model.calls import Traffic
 from failarium._model.case import Case, seconds
 from failarium._model.errors import invalid
 from failarium._model.limits import MIB
@@ -21,11 +22,15 @@ from failarium._model.predicates.base import storable
 from failarium._model.predicates.process import SameFailure
 from failarium._model.sources import is_program
 from failarium._model.verdict import Verdict
-from failarium._runner.run import Trial, run
+from failarium._runner.run import Program, Trial, run
 from failarium._search.engine import search
 from failarium._search.options import Answer, Effort, Options, Reduction, Step
+from failarium._traffic.play import Play
+from failarium._traffic.shrink import TapeReducer
+from failarium._traffic.turns import orphans, turns
 from failarium._workflows.case_reducer import CaseReducer, Workspace
 from failarium._workflows.keeper import Keeper
+from failarium._workflows.live import Live
 from failarium._workflows.snapshot import globs
 
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
@@ -39,21 +44,41 @@ class Minimized(Reduction[Case]):
 
     original: Case
     seconds: float
+    live_calls: int | None = None
+    """How many requests went to the provider, or None outside live mode."""
 
     @property
     def case(self) -> Case:
         return self.value
 
+    @property
+    def answers_held_fixed(self) -> bool:
+        """Whether the case has model answers that no model gave to its requests as they now are."""
+        return self.live_calls is None and any(turn.by_model for turn in turns(self.case.tape))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the result should know of its conversation."""
+        found = [
+            f"exchange {at + 1} sends the result of {id} without its call"
+            for id, at in orphans(self.case.tape).items()
+        ]
+        held = "the model's answers were held fixed: only a live run shows that it still gives them"
+        return (*found, held) if self.answers_held_fixed else tuple(found)
+
     def __repr__(self) -> str:
         sizes = f"{self.original_size:,} to {self.size:,} bytes"
-        return f"<Minimized {sizes} in {self.calls:,} calls, {self.status}: {self.case!r}>"
+        status = f"{self.status}, answers held fixed" if self.answers_held_fixed else self.status
+        return f"<Minimized {sizes} in {self.calls:,} calls, {status}: {self.case!r}>"
 
 
 def minimize(
     case: Case,
     *,
     predicate: PredicateLike | None = None,
+    program: Program | None = None,
     shrink: Iterable[str] = (),
+    live: int | None = None,
     effort: Effort = "full",
     max_calls: int | None = None,
     timeout: float | None = None,
@@ -69,13 +94,16 @@ def minimize(
 ) -> Minimized:
     """Shrink `case` for as long as it still fails. Ctrl-C returns the best so far.
 
-    Whole files and variables go, and data files shrink. Each candidate runs in a fresh workspace.
-    The options not described here are those of `reduce`.
+    Whole files, variables and turns go, and data files and what was said shrink. Each candidate
+    runs in a fresh workspace. The options not described here are those of `reduce`.
 
     Args:
         predicate: What counts as the failure. By default the case's own, or else the same exit
             code and error. The result stores it, unless it is a function of yours.
+        program: A command, or a function of the case, to run in place of the case's command.
         shrink: Globs, in gitignore syntax, of source files that may be edited too.
+        live: Ask the provider whatever the tape has no exact answer for, at most this many times
+            in all. By default nothing is sent, and the model's answers are held fixed.
         timeout: Seconds for each run. By default, ten times what the original takes, within the
             case's own timeout.
         out: A file that always holds the best case so far. If the reduction is cut short, the same
@@ -96,8 +124,15 @@ def minimize(
         reducers=reducers,
         on_step=on_step,
     )
-    judge = Judge.of(case, predicate, Trial(watch=True), timeout)
-    reducer = CaseReducer(Workspace(editable(case, shrink)))
+    trial = Trial(watch=True, program=program, play=Play(matching="loose"))
+    judge = Judge.of(case, predicate, trial, timeout)
+    if live is not None:
+        if not (executor is None or isinstance(executor, ThreadPoolExecutor)):
+            raise invalid("live mode counts its calls in this process; use jobs, not an executor")
+        judge.live = Live(live, afresh=flaky or quorum is not None)
+        judge.timeout = judge.timeout or case.timeout  # A replay tells nothing of a model's pace.
+    tape = TapeReducer(live=live is not None)
+    reducer = CaseReducer(Workspace(editable(case, shrink)), tape=tape)
     if out is None:
         return shrink_case(case, reducer, judge, options)
     write = partial(Archive.write, path=out, force=True, passphrase=passphrase)
@@ -126,10 +161,13 @@ def shrink_case(
     else:
         with keeper:
             kept = attrs.evolve(options, journal=keeper.journal, on_best=keeper.offer)
-            found = go(kept, identity=(case.id, judge.target, judge.trial, judge.timeout))
+            question = case.id, judge.target, judge.trial, judge.timeout, judge.live is None
+            found = go(kept, identity=question)
             keeper.finish(found)
-    fields = attrs.asdict(found, recurse=False)
-    return Minimized(**fields, original=case, seconds=time.monotonic() - started)
+    # The result holds its requests as last sent, which the search never saw.
+    fields = attrs.asdict(attrs.evolve(found, size=reducer.measure(found.value)[0]), recurse=False)
+    spent = None if judge.live is None else judge.live.calls
+    return Minimized(**fields, original=case, seconds=time.monotonic() - started, live_calls=spent)
 
 
 @attrs.define(kw_only=True)
@@ -144,6 +182,9 @@ class Judge:
     trial: Trial
     timeout: float | None
     """Seconds for each run. None until the first run has shown how long one takes."""
+    orphans: int
+    """How many results the original sends without their calls. No candidate may add one."""
+    live: Live | None = None
 
     @classmethod
     def of(
@@ -169,21 +210,31 @@ class Judge:
             statement=statement,
             trial=attrs.evolve(trial, max_output=most),
             timeout=None if timeout is None else seconds(timeout),
+            orphans=len(orphans(case.tape)),
         )
 
     def __call__(self, case: Case, index: int) -> Answer:
         timed = attrs.evolve(case, timeout=self.timeout) if self.timeout else case
-        outcome = run(timed, attrs.evolve(self.trial, index=index))
+        attempt = partial(self._run, index)
+        outcome = self.live.run(timed, attempt) if self.live else attempt(timed, None)
         verdict = self.target(outcome)
         if verdict is Verdict.SEEN and self.statement not in ("", outcome.signature.statement):
+            verdict = Verdict.NOT_SEEN
+        if verdict is Verdict.SEEN and len(orphans(outcome.traffic.tape)) > self.orphans:
             verdict = Verdict.NOT_SEEN
         if verdict is not Verdict.SEEN:
             return Answer(verdict)
         # Positions, not names: the journal is in the clear even when the case is sealed.
         touched = case.files if outcome.touched is None else outcome.touched
         used = [at for at, path in enumerate(case.files) if path in touched]
-        evidence = {"used": used, "seconds": outcome.seconds}
+        played = set(range(len(case.tape)) if self.live else outcome.traffic.used)
+        unplayed = [at for at in range(len(case.tape)) if at not in played]
+        evidence = {"used": used, "unplayed": unplayed, "seconds": outcome.seconds}
         return Answer(verdict, evidence, witness=outcome)
+
+    def _run(self, index: int, case: Case, live: Callable[[], bool] | None) -> Outcome:
+        play = attrs.evolve(self.trial.play, live=live)
+        return run(case, attrs.evolve(self.trial, index=index, play=play))
 
     def hint(self, case: Case, evidence: dict[str, Any]) -> Case | None:
         """The case less what its run did not use. The first run also shows how long one takes."""
@@ -192,10 +243,15 @@ class Judge:
             self.timeout = min(patience, case.timeout)
         paths = list(case.files)
         kept = [*(paths[at] for at in evidence["used"]), *case.files.folders]
-        return attrs.evolve(case, files=case.files.only(kept))
+        unplayed = set(evidence["unplayed"])
+        played = (exchange for at, exchange in enumerate(case.tape) if at not in unplayed)
+        tape = attrs.evolve(case.tape, exchanges=played)
+        return attrs.evolve(case, files=case.files.only(kept), tape=tape)
 
     def finish(self, case: Case, outcome: Outcome | None) -> Case:
         """A candidate as a case in its own right, which expects what its own run gave."""
-        return attrs.evolve(
-            case, expected=outcome or case.expected, predicate=self.stored, notes=()
-        )
+        if outcome is not None:
+            # The tape as played replays strictly, where the candidate's needed loose matching.
+            tape = attrs.evolve(case.tape, exchanges=outcome.traffic.tape)
+            case = attrs.evolve(case, tape=tape, expected=attrs.evolve(outcome, traffic=Traffic()))
+        return attrs.evolve(case, predicate=self.stored, notes=())

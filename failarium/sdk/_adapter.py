@@ -58,6 +58,8 @@ class Meaning:
     """The request as JSON values, less volatile fields. Equal keys are the same question."""
     quoted: tuple[str, ...] = ()
     """Ids from earlier responses that the request refers to, oldest first."""
+    orphans: tuple[str, ...] = ()
+    """The quoted ids that belong to a result whose call the request lacks. Providers refuse it."""
     issued: tuple[str, ...] = ()
     """Ids in the response that a later request may quote."""
     calls: tuple[ToolCall, ...] = ()

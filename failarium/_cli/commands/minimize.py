@@ -11,6 +11,12 @@ from failarium._cli.reply import Reply
 @options.source
 @options.group("output", dict, *options.OUT_FILE, options.SEAL)
 @options.search
+@click.option(
+    "--live",
+    type=int,
+    metavar="N",
+    help="Ask the provider again, at most N times, instead of holding its answers fixed.",
+)
 @options.pool
 @options.timeout
 @options.predicate

@@ -108,7 +108,8 @@ class ModelAdapter(ABC):
             kind="model",
             route=string(body, "model"),
             key={name: value for name, value in body.items() if name not in self.volatile},
-            quoted=quoted,
+            quoted=tuple(quoted),
+            orphans=tuple(id for id, orphan in quoted.items() if orphan),
             issued=tuple(filter(None, (answer.id, *(call.id for call in calls)))),
             calls=calls,
             results=results,
@@ -127,19 +128,25 @@ class ModelAdapter(ABC):
         for message in self._since_answer(messages):
             yield from (self.result(link) for link in self.links(message) if link.is_result)
 
-    def _quoted(self, body: Object, messages: list[Object]) -> tuple[str, ...]:
-        """The provider's ids in the history. Those that a client minted are numbered in place."""
-        quoted: dict[str, None] = {}
+    def _quoted(self, body: Object, messages: list[Object]) -> dict[str, bool]:
+        """Each id in the history, and whether a result has it before any call does.
+
+        Ids that a client minted are numbered in place, so that they do not count in the key.
+        """
+        quoted: dict[str, bool] = {}
         numbers: dict[str, int] = {}
         for message in messages:
-            for _, holder, key, _ in self.links(message):
+            for _, holder, key, is_result in self.links(message):
                 id = holder.get(key)
-                if isinstance(id, str) and id and id not in quoted:
+                if not (isinstance(id, str) and id):
+                    continue
+                if id not in quoted:
                     if self.minted.match(id):
-                        holder[key] = numbers.setdefault(id, len(numbers))
-                    else:
-                        quoted[id] = None
-        return (*quoted, *numbers)
+                        numbers[id] = len(numbers)
+                    quoted[id] = is_result
+                if id in numbers:
+                    holder[key] = numbers[id]
+        return quoted
 
     def with_call(
         self, response: sdk.Response, index: int, call: sdk.ToolCall | None, /

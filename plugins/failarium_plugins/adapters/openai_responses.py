@@ -42,9 +42,11 @@ class OpenAIResponses(ModelAdapter):
         recent = messages[-max(len(self._since_answer(messages)), 2 * _MOST_PARALLEL) :]
         return super()._results([m for m in recent if not string(m, "type").endswith("_call")])
 
-    def _quoted(self, body: Object, messages: list[Object]) -> tuple[str, ...]:
-        previous = string(body, "previous_response_id")
-        return ((previous,) if previous else ()) + super()._quoted(body, messages)
+    def _quoted(self, body: Object, messages: list[Object]) -> dict[str, bool]:
+        quoted, previous = super()._quoted(body, messages), string(body, "previous_response_id")
+        if previous or body.get("conversation"):  # The provider has the calls.
+            return dict.fromkeys(filter(None, [previous, *quoted]), False)
+        return quoted
 
     def read(self, event: Object, answer: Answer) -> None:
         whole = child(event, "response") or event
