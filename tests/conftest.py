@@ -29,6 +29,7 @@ def pytest_configure():
         OPENAI_AGENTS_DISABLE_TRACING="1",
         PYDANTIC_AI_NO_VERSION_CHECK="1",
     )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child compiles the library anew
     # `python` and `failarium` in a command mean the ones under test.
     os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
 

@@ -5,7 +5,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -19,6 +19,7 @@ from failarium._runner.output import Output
 LINGER_SECONDS = 0.1
 """How long the command's children may go on writing once it has exited, as `tee` would."""
 _SWEEPS = 20
+_FEW_PROCESSES = 64
 
 Process: TypeAlias = "subprocess.Popen[bytes]"
 
@@ -158,17 +159,19 @@ def _strays(leader: int, marker: bytes, pipes: list[int]) -> Iterator[int]:
         newest = int(Path("/proc/loadavg").read_bytes().split()[-1])
     except (OSError, ValueError):  # not Linux: the process group is all that can be reached
         return
-    if newest == leader:
-        return
+    recent: Iterable[int] = range(leader + 1, newest + 1)
+    if not 0 <= newest - leader <= _FEW_PROCESSES:  # ids have wrapped round, or listing is quicker
+        living = map(int, filter(str.isdigit, os.listdir("/proc")))
+        recent = [pid for pid in living if newest < leader or leader < pid <= newest]
     outputs = {f"pipe:[{os.fstat(descriptor).st_ino}]" for descriptor in pipes}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        if pid > leader or newest < leader:  # else it is older than the run
-            with suppress(OSError):
-                with open(f"/proc/{pid}/environ", "rb") as file:
-                    variables = file.read().split(b"\0")
-                if os.readlink(f"/proc/{pid}/exe") and (  # which a zombie no longer has
-                    marker in variables
-                    or os.getsid(pid) == leader
-                    or any(os.readlink(f"/proc/{pid}/fd/{fd}") in outputs for fd in (1, 2))
-                ):
-                    yield pid
+    for pid in recent:
+        with suppress(OSError):
+            os.readlink(f"/proc/{pid}/exe")  # which a zombie no longer has
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                variables = file.read().split(b"\0")
+            if (
+                marker in variables
+                or os.getsid(pid) == leader
+                or any(os.readlink(f"/proc/{pid}/fd/{fd}") in outputs for fd in (1, 2))
+            ):
+                yield pid
