@@ -19,7 +19,7 @@ from failarium._model.limits import MIB
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import storable
-from failarium._model.predicates.process import SameFailure
+from failarium._model.predicates.process import SameFailure, same_failure
 from failarium._model.sources import is_program
 from failarium._model.verdict import Verdict
 from failarium._runner.run import Program, Trial, run
@@ -204,9 +204,10 @@ class Judge:
             timeout = case.timeout
         output = max(case.expected.stream(stream).size for stream in STREAMS)
         most = min(trial.max_output, 2 * output + _OUTPUT_SLACK)
+        stored = same_failure() if chosen == same_failure(case.expected) else chosen
         return cls(
             target=case.target(chosen),
-            stored=chosen if storable(chosen) else None,
+            stored=stored if storable(stored) else None,
             statement=statement,
             trial=attrs.evolve(trial, max_output=most),
             timeout=None if timeout is None else seconds(timeout),
