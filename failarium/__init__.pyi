@@ -26,11 +26,18 @@ from ._model.tape import Tape as Tape
 from ._model.verdict import Verdict as Verdict
 from ._search.options import Reduction as Reduction
 from ._search.options import Step as Step
+from ._workflows.actions import Action as Action
+from ._workflows.actions import actions as actions
 from ._workflows.bisect import Bisection as Bisection
 from ._workflows.bisect import bisect as bisect
 from ._workflows.capture import capture as capture
+from ._workflows.changes import Change as Change
+from ._workflows.compare import Comparison as Comparison
+from ._workflows.compare import compare as compare
 from ._workflows.evidence import Run as Run
 from ._workflows.extract import extract as extract
+from ._workflows.inventory import Inventory as Inventory
+from ._workflows.inventory import inventory as inventory
 from ._workflows.minimize import Minimized as Minimized
 from ._workflows.minimize import minimize as minimize
 from ._workflows.record import Playback as Playback
@@ -42,6 +49,7 @@ from ._workflows.reduce import reduce as reduce
 from ._workflows.repeat import repeat as repeat
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
+from ._workflows.sampling import Progress as Progress
 from ._workflows.verify_fix import Verification as Verification
 from ._workflows.verify_fix import verify_fix as verify_fix
 from .sdk._adapter import Adapter as Adapter

@@ -25,6 +25,7 @@ from failarium._model.verdict import Verdict
 
 STORAGE = Path(".failarium")
 HEADER = "run.json"
+CONTENT = "content"
 CASE = f"case{SUFFIX}"
 FORMAT, VERSION = "failarium-run", 1
 MOST_TRIALS = 100_000
@@ -78,7 +79,7 @@ class Conditions:
     isolated: bool = False
     clock: bool = False
     program: str | None = None
-    """What ran in place of the case's command."""
+    """The function that ran in place of the case's command."""
     healthy_exits: tuple[int, ...] | None = None
     inconclusive_exits: tuple[int, ...] = ()
 
@@ -162,7 +163,7 @@ class Store:
             if self._folder is None:
                 self._known[blob.sha256] = self._spool.add(blob.chunks())
             else:
-                with atomic.new_file(self._folder / "content" / blob.sha256) as file:
+                with atomic.new_file(self._folder / CONTENT / blob.sha256) as file:
                     file.writelines(blob.chunks())
                 self._known[blob.sha256] = None
             self.size += blob.size
@@ -172,7 +173,7 @@ class Store:
         """The bytes, once they are seen to be the ones that were saved."""
         if (blob := self._known.get(content.sha256)) is None:
             assert self._folder is not None
-            path = self._folder / "content" / content.sha256
+            path = self._folder / CONTENT / content.sha256
             if os.path.lexists(path) and _size(path, limits.FILE_BYTES) == content.size:
                 with os_errors(f"cannot read {path}"), open(path, "rb") as file:
                     blob = Spool().add(iter(lambda: file.read(CHUNK), b""))

@@ -1,4 +1,4 @@
-"""Showing a reduction as it goes, and summing it up."""
+"""Showing long work as it goes, and summing up a reduction."""
 
 import sys
 import time
@@ -22,17 +22,14 @@ _ENDINGS = {
 
 
 @contextmanager
-def showing() -> Iterator[Callable[[fa.Step], None]]:
-    """A step callback: one live line on a terminal, or a line now and then in a log."""
+def status(first: str) -> Iterator[Callable[[str], None]]:
+    """Shows what it is called with: as one live line on a terminal, or now and then in a log."""
     started = due = time.monotonic()
 
-    def line(step: fa.Step) -> str:
-        return f"{terminal.size(step['best'])} after {terminal.count(step['call'], 'call')}"
-
-    def log(step: fa.Step) -> None:
+    def log(line: str) -> None:
         nonlocal due
         if (now := time.monotonic()) >= due:
-            terminal.say([f"{line(step)}, {now - started:.0f} s"], err=True)
+            terminal.say([f"{line}, {now - started:.0f} s"], err=True)
             due = now + _LOG_SECONDS
 
     if not sys.stderr.isatty():
@@ -43,14 +40,26 @@ def showing() -> Iterator[Callable[[fa.Step], None]]:
     text = progress.TextColumn("{task.description}", markup=False)
     columns = progress.SpinnerColumn(), progress.TimeElapsedColumn(), text
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as live:
-        task = live.add_task("checking the original", total=None)
-        yield lambda s: live.update(task, description=terminal.safe(f"{line(s)}: {s['move']}"))
+        task = live.add_task(first, total=None)
+        yield lambda line: live.update(task, description=terminal.safe(line))
+
+
+@contextmanager
+def showing() -> Iterator[Callable[[fa.Step], None]]:
+    """A step callback."""
+
+    def line(step: fa.Step) -> str:
+        move = f": {step['move']}" if sys.stderr.isatty() else ""
+        return f"{terminal.size(step['best'])} after {terminal.count(step['call'], 'call')}{move}"
+
+    with status("checking the original") as show:
+        yield lambda step: show(line(step))
 
 
 def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
     """What was kept, for `minimize` and `reduce` alike."""
     case, original = result.case, result.original
-    ending, status = _ENDINGS[result.status]
+    ending, code = _ENDINGS[result.status]
     data = {
         "answers_held_fixed": result.answers_held_fixed,
         "calls": result.calls,
@@ -87,7 +96,7 @@ def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
     if rate.hits < rate.runs:
         rows["rechecked"] = f"failed in {rate}"
     notes = [f"Note: {note}." for note in data["notes"]]
-    return Reply(data, [f"Wrote {out}: {ending}", *terminal.fields(rows), *notes], status)
+    return Reply(data, [f"Wrote {out}: {ending}", *terminal.fields(rows), *notes], code)
 
 
 def _kept(names: list[str], before: int) -> str:

@@ -11,6 +11,7 @@ from failarium._model import limits
 from failarium._model.case import Case, Command, words
 from failarium._model.errors import invalid
 from failarium._model.wording import some
+from failarium._traffic.secrets import looks_secret
 from failarium._workflows.changes import Change, case_changes
 from failarium._workflows.selection import relocate
 from failarium._workflows.snapshot import globs, snapshot
@@ -79,6 +80,9 @@ class Candidate:
         self, command: Command | None, env: Mapping[str, str | None] | None, timeout: float | None
     ) -> "Candidate":
         case, variables = self.case, {**self.case.env, **(env or {})}
+        for name in env or {}:
+            if name in case.secrets or looks_secret(name):
+                raise invalid(f"{name} is a secret, so it has a placeholder and cannot be set")
         if command is not None:
             case = attrs.evolve(case, command=[relocate(w, self.root) for w in words(command)])
         case = attrs.evolve(

@@ -33,6 +33,8 @@ def repeat(
         inconclusive_exits: The exit codes by which the program says that it cannot tell.
         program: A command, or a function of the case, to run in place of the case's command.
         adapters: Adapters that are not installed, to try first.
+        isolate: Run in a sandbox with no home folder and no network, or else not at all.
+        clock: Start each trial's clock at `case.captured_at`.
         jobs: How many trials run at once.
         executor: Runs the trials, in place of threads.
         max_output: Bytes allowed in each stream of a trial. More make it inconclusive. By

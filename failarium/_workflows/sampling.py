@@ -1,7 +1,6 @@
 """Running one case many times, and judging each trial. Every experiment is made of this."""
 
 import os
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -58,6 +57,8 @@ class TrialOptions(TypedDict, total=False):
     inconclusive_exits: Iterable[int] | None
     program: Program | None
     adapters: Sequence[Adapter]
+    isolate: bool
+    clock: bool
     jobs: int | None
     executor: Executor | None
     max_output: int | None
@@ -80,10 +81,8 @@ def _place(path: str | os.PathLike[str] | None) -> Path | None:
     return None if path is None else Path(path).absolute()
 
 
-def _named(program: Program | None) -> str | None:
-    if callable(program):
-        return str(getattr(program, "__qualname__", type(program).__qualname__))
-    return None if program is None else shlex.join(words(program))
+def _name(function: object) -> str:
+    return str(getattr(function, "__qualname__", type(function).__qualname__))
 
 
 def check_count(name: str, number: object, most: int = runs.MOST_TRIALS) -> None:
@@ -101,6 +100,8 @@ class Experiment:
     inconclusive_exits: tuple[int, ...] | None = attrs.field(default=None, converter=_exits)
     program: Program | None = None
     adapters: Sequence[Adapter] = ()
+    isolate: bool = False
+    clock: bool = False
     jobs: int | None = None
     executor: Executor | None = None
     max_output: int | None = None
@@ -126,9 +127,12 @@ class Experiment:
     ) -> Case:
         """The case to try, holding the predicate and checkpoint that it is to be judged by."""
         changes: dict[str, Any] = {} if timeout is None else {"timeout": timeout}
-        case = as_case(subject, root, {**(self.capture or {}), **changes})
+        sandbox = {"isolate": self.isolate, "clock": self.clock}
+        case = as_case(subject, root, {**sandbox, **(self.capture or {}), **changes})
         if self.capture and case is subject:
             raise invalid(f"{', '.join(self.capture)}: these are for capturing a plain command")
+        if self.program is not None and not callable(self.program):
+            changes["command"] = self.program
         if self.checkpoint is not None:
             changes["checkpoint"] = self.checkpoint
         if self.predicate is not None and storable(chosen := Predicate.of(self.predicate)):
@@ -142,7 +146,9 @@ class Experiment:
             jobs=self._pool().jobs,
             max_output=self.max_output or min(max(_OUTPUT_BYTES, 2 * captured), limits.FILE_BYTES),
             matching=self.matching,
-            program=_named(self.program),
+            program=_name(self.program) if callable(self.program) else None,
+            isolated=self.isolate,
+            clock=self.clock,
             healthy_exits=self.healthy_exits,
             inconclusive_exits=self.inconclusive_exits or (),
         )
@@ -234,7 +240,8 @@ class Experiment:
 
     def _trial(self) -> Trial:
         play = Play(matching=self.matching, adapters=tuple(self.adapters))
-        return Trial(play=play, program=self.program)
+        function = self.program if callable(self.program) else None
+        return Trial(play=play, program=function, isolate=self.isolate, clock=self.clock)
 
     def _pool(self) -> Pool:
         return Pool(jobs=self.jobs, executor=self.executor)

@@ -130,7 +130,12 @@ def _inheriting(experiment: Experiment, saved: Run, baseline_trials: int | None)
         raise invalid(f"the baseline was judged by {was.target}; give that predicate again")
     names = ("jobs", "max_output", "healthy_exits", "inconclusive_exits")
     unset = [name for name in names if getattr(experiment, name) is None]
-    return attrs.evolve(experiment, **{name: getattr(was, name) for name in unset})
+    return attrs.evolve(
+        experiment,
+        isolate=experiment.isolate or was.isolated,
+        clock=experiment.clock or was.clock,
+        **{name: getattr(was, name) for name in unset},
+    )
 
 
 @attrs.define

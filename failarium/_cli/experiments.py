@@ -1,0 +1,185 @@
+"""What repeat, compare, bisect and verify-fix share on the command line."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+
+import failarium as fa
+from failarium._archive import runs, sealed
+from failarium._cli import options, passphrase, progress, terminal
+
+_ARGV = "failarium.argv"
+
+
+class TakesCommand(click.Command):
+    """Keeps what follows `--` apart, since click would take it for more cases."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        ctx.meta[_ARGV] = tuple(args[at + 1 :])
+        return super().parse_args(ctx, args[:at])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+def argv() -> tuple[str, ...]:
+    words: tuple[str, ...] = click.get_current_context().meta[_ARGV]
+    return words
+
+
+def read(path: Path) -> fa.Case | fa.Run:
+    return fa.Run.read(path) if path.is_dir() else options.Source(path).read()
+
+
+@attrs.frozen
+class Subject:
+    """A case or a saved run, a command, or both."""
+
+    path: Path | None
+
+    def __attrs_post_init__(self) -> None:
+        if self.path is None and not argv():
+            raise click.UsageError("name a case, or give a command after --")
+
+    def arguments(self) -> dict[str, Any]:
+        """With both, the command runs in place of the case's own."""
+        if self.path is None:
+            return {"case": argv()}
+        found = read(self.path)
+        return {
+            "case": found.case if isinstance(found, fa.Run) else found,
+            "program": argv() or None,
+        }
+
+    def place(self, kind: runs.Kind | None, out: Path | None, no_save: bool) -> Path | None:
+        """Where to save the evidence. What was sealed is not written out plain unless asked."""
+        if out and no_save:
+            raise click.UsageError("--out and --no-save contradict each other")
+        if self.path is not None and sealed.is_sealed(self.path):
+            if out:
+                message = f"the case is sealed, but its copy in {out} is not"
+                warnings.warn(message, fa.FailariumWarning, stacklevel=1)
+            return out
+        return out or (None if no_save or kind is None else runs.new_place(kind))
+
+
+subject = options.group(
+    "subject",
+    Subject,
+    click.Argument(["path"], type=options.PATH, required=False, metavar="[CASE]"),
+    passphrase.OPTION,
+)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+def _many(flag: str, name: str, metavar: str, help: str, type: Any = str) -> click.Option:
+    return click.Option([flag, name], multiple=True, type=type, metavar=metavar, help=help)
+
+
+_EXCLUDE = _many("--exclude", "exclude", "PATTERN", "Leave out, as in gitignore.")
+_CAPTURE = (
+    click.Option(["--cwd"], metavar="DIR", help="For a command: where in the root it runs."),
+    _many("--env", "env", "NAME", "For a command: pass on and store a variable."),
+    _many("--secret", "secrets", "NAME", "For a command: pass on a variable, never store it."),
+    click.Option(["--stdin"], type=options.PATH, metavar="FILE", help="For a command: its input."),
+)
+
+capture = options.group("capture", _given, *_CAPTURE, _EXCLUDE)
+
+_swap_capture = options.group("capture", _given, *_CAPTURE)
+_roles = options.group(
+    "roles",
+    dict,
+    _many("--source", "sources", "GLOB", "Count these files as source, which is swapped."),
+    _many("--input", "inputs", "GLOB", "Count these files as inputs, which the case keeps."),
+    _EXCLUDE,
+)
+
+
+def roles(callback: options.Callback) -> options.Callback:
+    return _roles(_swap_capture(callback))
+
+
+_limits = options.group(
+    "limits",
+    _given,
+    _many("--healthy-exit", "healthy_exits", "N", "An exit code of a run that went well.", int),
+    _many("--inconclusive-exit", "inconclusive_exits", "N", "An exit code for cannot tell.", int),
+    click.Option(["--max-output"], type=int, metavar="BYTES", help="For a stream [16 MiB]."),
+    click.Option(["--max-total-output"], type=int, metavar="BYTES", help="For a run [16 times]."),
+)
+_out = click.option("--out", type=options.PATH, metavar="DIR", help="Save the evidence here.")
+no_save = click.option("--no-save", is_flag=True, help="Save nothing in .failarium/runs.")
+
+
+def trials(callback: options.Callback) -> options.Callback:
+    """Adds the options of `fa.repeat` that every experiment has."""
+    judging = (options.predicate, options.checkpoint, _limits)
+    for decorate in reversed((_out, options.timeout, *judging, options.pool, options.isolation)):
+        callback = decorate(callback)
+    return callback
+
+
+@contextmanager
+def showing() -> Iterator[Callable[[fa.Progress], None]]:
+    with progress.status("starting") as show:
+        yield lambda at: show(f"{at.stage[:12]}: {at.done:,} of {at.planned:,}")
+
+
+def counts(run: fa.Run) -> str:
+    return f"{run.seen:,} seen, {run.not_seen:,} not seen, {run.inconclusive:,} inconclusive"
+
+
+def rate(rate: fa.Rate) -> str:
+    if not rate.runs:
+        return "unknown, with no conclusive trial"
+    low, high = rate.interval()
+    return f"{rate.estimate:.1%} of {rate.runs:,} (95% interval {low:.1%} to {high:.1%})"
+
+
+def shown(path: Path | None) -> str | None:
+    """A path as short as it can be given from here."""
+    return None if path is None else str(path).removeprefix(f"{Path.cwd()}/")
+
+
+def changes(found: tuple[fa.Change, ...]) -> dict[str, str]:
+    """A row for each field that changed."""
+    return {
+        field: terminal.some(
+            f"{change}, allowed: {change.reason}" if change.reason else str(change)
+            for change in found
+            if change.field == field
+        )
+        for field in dict.fromkeys(change.field for change in found)
+    }
+
+
+def summary(run: fa.Run) -> list[str]:
+    cut = "" if run.status == "complete" else f" of {run.planned:,} ({run.status})"
+    endings = (
+        (
+            f"{e.count:,} x",
+            e.verdict.value.replace("_", " "),
+            e.doubt.message if e.doubt else e.ended,
+        )
+        for e in run.endings
+    )
+    rows = {
+        "target": run.conditions.target,
+        "rate": rate(run.rate),
+        "endings": "\n".join(terminal.table(endings)),
+        "saved in": shown(run.path),
+    }
+    return [
+        f"{terminal.count(len(run.trials), 'trial')}{cut}: {counts(run)}",
+        *terminal.fields(rows),
+    ]
