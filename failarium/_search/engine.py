@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
+import attrs
+
 from failarium import sdk
 from failarium._model.errors import FailariumError, FailariumWarning, invalid
 from failarium._model.stats import Rate
@@ -18,7 +20,7 @@ from failarium._search.odds import WORD_BYTES, Noise, Spacing
 from failarium._search.options import Options, Reduction, Status
 from failarium._search.pool import Pool
 from failarium._search.tree import Node, Task
-from failarium._search.trials import Candidate, OutOfCalls, Test, Trials
+from failarium._search.trials import ORIGINAL, Candidate, OutOfCalls, Test, Trials
 from failarium._search.walks import Choice, Deletion, Listing, Tally, Walk
 from failarium.sdk._plugins import REDUCERS
 from failarium.sdk._reducer import Drop, Part
@@ -27,6 +29,9 @@ T = TypeVar("T")
 
 FIRST_HITS, FIRST_RUNS = 4, 60
 """A flaky original is run until it has failed this often, or for this many runs."""
+
+HUGE = 8000
+"""A list of more items than this is first tried by halves."""
 
 PROBES = 8
 """The most calls that one list may waste on trying whether needed neighbours can go together."""
@@ -46,6 +51,7 @@ def search(
     *,
     hint: Callable[[T, Any], T | None] | None = None,
     finish: Callable[[T, Any], T] | None = None,
+    tolerate: tuple[type[Exception], ...] = (),
     identity: object = None,
 ) -> Reduction[T]:
     """The smallest form of `value` that `test` can be found to fail on.
@@ -53,19 +59,27 @@ def search(
     Before each move, `hint` gets the best value and the evidence of its run, if they are new,
     and may name a smaller value to try first. Any value that is handed out, the original
     included, first goes through `finish` with the witness of its latest failing run, or None.
+    An error in `tolerate`, unless it is for the original, makes a run inconclusive.
     `identity` stands for the question that `test` asks, which by default is `test` itself: a
     journal made under another is not used.
     """
     plugin = REDUCERS.get(reducer)
     try:
         original = Candidate(value, *measure(plugin, value))
-    except (TypeError, ValueError, AttributeError) as error:
+        next(iter(plugin.moves(value)), None)
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
         name = type(plugin).__name__
         raise invalid(f"the reducer {name} cannot take this value: {error}") from error
     with Pool(jobs=options.jobs, executor=options.executor) as pool:
         journal = Journal(options.journal, original.key, test if identity is None else identity)
-        trials = Trials(test, options, pool, journal)
+        trials = Trials(test, options, pool, journal, tolerate)
         result = _Search(original, plugin, trials, options, hint, finish).run()
+    if trials.tolerated:
+        message = (
+            f"the predicate raised an error for {len(trials.tolerated)} candidates, which were "
+            f"taken not to fail; the first was {trials.tolerated[0]}"
+        )
+        warnings.warn(message, FailariumWarning, stacklevel=3)
     if result.reused and result.status == "flaky" and not result.rate.hits:
         journal.discard()  # Something that the predicate reads may have changed since.
     return result
@@ -130,7 +144,7 @@ class _Search:
     def _check_original(self) -> None:
         needed, limit = self.options.quorum or (1, 1)
         enough, limit = (FIRST_HITS, FIRST_RUNS) if self.options.flaky else (needed, limit)
-        tally = self._tally(Tally(value=self.best.value, limit=limit, enough=enough), "original")
+        tally = self._tally(Tally(value=self.best.value, limit=limit, enough=enough), ORIGINAL)
         if tally.hits < needed:
             advice = "" if self.options.flaky else "; if it only fails sometimes, ask for flaky"
             raise FailariumError(
@@ -198,6 +212,8 @@ class _Search:
                 self._walk(Choice(listing=Listing([guess]), noise=self.noise), self.root, "hint")
 
     def _drop(self, task: Task, move: Drop[Any]) -> None:
+        if not self.noise:
+            move = self._halved(task, move)
         count = len(move.items)
         walk = Deletion(
             move=move,
@@ -213,6 +229,22 @@ class _Search:
         walk = self._walk(walk, task.node, task.label)
         self.noise, self.tangled = walk.noise, self.tangled or walk.tangled
         task.node.finish(task, len(walk.kept))
+
+    def _halved(self, task: Task, move: Drop[Any]) -> Drop[Any]:
+        """Cut a huge list down for as long as one half will do.
+
+        It takes a few more calls than `Deletion`, whose candidates all hold the front of the list,
+        but their sizes fall at once, and with them the cost of building and of running each.
+        """
+        while len(move.items) > HUGE:
+            middle = len(move.items) // 2
+            halves = move.items[:middle], move.items[middle:]
+            listing = Listing(map(move.rebuild, map(list, halves)))
+            walk = self._walk(Choice(listing=listing, noise=None), task.node, task.label)
+            if not walk.chosen:
+                break
+            move = attrs.evolve(move, items=halves[walk.passed])
+        return move
 
     def _replace(self, task: Task) -> None:
         assert task.listing

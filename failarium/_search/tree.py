@@ -34,8 +34,18 @@ class Task:
         return ": ".join([*reversed(places), self.name])
 
 
+@attrs.define
+class _Scan:
+    """How far a reducer's moves have been read. It holds for as long as the value does."""
+
+    moves: Iterator[tuple[str, sdk.Move[Any]]]
+    fine: bool
+    parts: list[Part[Any]] = attrs.Factory(list)
+    task: Task | None = None
+
+
 class Node:
-    """One part. Its `put` is good until any part changes; `survey` renews it from the parent."""
+    """One part. Its `put` is good until any part changes; `coarsest` renews it."""
 
     def __init__(self, formats: Formats, part: Part[Any], parent: "Node | None" = None) -> None:
         self.parent = parent
@@ -45,7 +55,7 @@ class Node:
         """For each list of replacements, how many have been passed."""
         self._formats = formats
         self._children: list[Node] = []
-        self._surveyed: tuple[bool, Task | None, list[Node]] | None = None
+        self._scan: _Scan | None = None
         self._part = part
         self.name = part.name
         self._file = part.reducer is None
@@ -73,16 +83,17 @@ class Node:
     def assign(self, values: list[Any]) -> None:
         """Take on what `lift` gave."""
         for node, value in zip(self.lineage(), values, strict=True):
-            node._value, node._surveyed = value, None
+            node._value, node._scan = value, None
             node.size, node._key = node._measure()
 
     def finish(self, task: Task, kept: int = 0) -> None:
         self._done[task.name] = kept
-        self._surveyed = None
+        if self._scan:
+            self._scan.task = None
 
     def restart(self) -> None:
         """Forget all that was tried here and below."""
-        self._done, self.resume, self._children, self._surveyed = {}, {}, [], None
+        self._done, self.resume, self._children, self._scan = {}, {}, [], None
 
     def reopen(self, *, everything: bool) -> None:
         """Offer moves again, here and below: all, or each part's first drop if it kept several."""
@@ -93,7 +104,7 @@ class Node:
                 node._done, node.resume = {}, {}
             elif node._done.get(first, 0) > 1:
                 del node._done[first]
-            node._surveyed = None
+            node._scan = None
             nodes += node._children
 
     def coarsest(self, *, fine: bool) -> Task | None:
@@ -138,18 +149,22 @@ class Node:
 
     def _survey(self, fine: bool) -> "tuple[Task | None, list[Node]]":
         """This part's next move, and the parts that its reducer names before that move."""
-        if self._surveyed is None or self._surveyed[0] != fine:
-            parts, task = [], None
+        if self._scan is None or self._scan.fine != fine:
+            self._scan = _Scan(self._moves(), fine)
+        scan = self._scan
+        if scan.task is None:
+            count = len(scan.parts)
             with self.blamed():
-                for name, move in self._moves():
+                for name, move in scan.moves:
                     if isinstance(move, Part):
-                        parts.append(move)
-                    elif name in self._done or (move.fine and not fine):
-                        continue
-                    elif task := self._task(name, move):
-                        break
-            self._surveyed = fine, task, self._adopt(parts) if parts else []
-        return self._surveyed[1:]
+                        scan.parts.append(move)
+                    elif name not in self._done and (fine or not move.fine):
+                        scan.task = self._task(name, move)
+                        if scan.task:
+                            break
+            if len(scan.parts) > count:
+                self._adopt(scan.parts)
+        return scan.task, self._children if scan.parts else []
 
     def _moves(self) -> Iterator[tuple[str, sdk.Move[Any]]]:
         if self._reducer is None:
@@ -179,8 +194,8 @@ class Node:
         grain = (self.size - measure(self._reducer, smallest)[0]) / steps
         return Task(node=self, move=move, name=name, grain=grain, listing=listing)
 
-    def _adopt(self, parts: list[Part[Any]]) -> "list[Node]":
-        """Nodes for `parts`. One that was here before keeps its progress, wherever it is now."""
+    def _adopt(self, parts: list[Part[Any]]) -> None:
+        """Make nodes of `parts`. One that was here keeps its progress, wherever it is now."""
         before: dict[tuple[str, str], deque[Node]] = defaultdict(deque)
         for child in self._children:
             before[child.name, child._key].append(child)
@@ -198,4 +213,3 @@ class Node:
                 new._done, new._children = was._done, was._children
             (old or new).parent = self
             self._children.append(old or new)
-        return self._children

@@ -18,6 +18,12 @@ from failarium._search.pool import Job, Pool
 Test = Callable[[Any, int], Verdict | Answer]
 """Judges a value. Its second argument is a number that no other run of the reduction has."""
 
+_Timed = tuple[Answer, float, str | None]
+"""An answer, the seconds it took, and the tolerated error that stands behind it, if any."""
+
+ORIGINAL = "original"
+"""The label of the runs that check the original."""
+
 LINGER = 0.2
 """Having waited for one run, wait this share longer for the others."""
 
@@ -49,18 +55,27 @@ class Run:
 
 
 class Trials:
-    def __init__(self, test: Test, options: Options, pool: Pool, journal: Journal) -> None:
+    def __init__(
+        self,
+        test: Test,
+        options: Options,
+        pool: Pool,
+        journal: Journal,
+        tolerate: tuple[type[Exception], ...],
+    ) -> None:
         self.jobs = pool.jobs
         self.calls = 0
         self.limit: float = options.max_calls or math.inf
         """No call starts once this many were made."""
         self.history: list[Step] = []
         self.reused: set[RunId] = set()
+        self.tolerated: list[str] = []
+        self._tolerate = tolerate
         self._test, self._pool, self._journal, self._on_step = test, pool, journal, options.on_step
         self._answers: dict[RunId, Answer | Exception] = {}
         self._witnesses: dict[Candidate, Any] = {}
         self._attempts: Counter[str] = Counter()
-        self._running: dict[Job[tuple[Answer, float]], Run] = {}
+        self._running: dict[Job[_Timed], Run] = {}
         self._unreported: list[tuple[Run, str, float]] = []
         self._numbers = itertools.count(len(journal.answers))
 
@@ -126,31 +141,36 @@ class Trials:
     def _start(self, run: Run) -> None:
         key = run.candidate.key
         self._attempts[key] = max(self._attempts[key], run.attempt + 1)
-        work = partial(_timed, self._test, run.candidate.value, next(self._numbers))
+        tolerate = () if run.move == ORIGINAL else self._tolerate
+        work = partial(_timed, self._test, run.candidate.value, next(self._numbers), tolerate)
         self._running[self._pool.submit(work)] = run
         self.calls += 1
 
-    def _collect(self, job: Job[tuple[Answer, float]]) -> None:
+    def _collect(self, job: Job[_Timed]) -> None:
         run = self._running.pop(job)
-        verdict, seconds = "abandoned", 0.0
-        try:
-            if job.answered:
-                answer, seconds = job.result()
-                self._journal.add(run.id, answer)
-                self._answers[run.id] = Answer(answer.verdict, answer.evidence)
-                verdict = answer.verdict.value
-                if answer.verdict is Verdict.SEEN and answer.witness is not None:
-                    self._witnesses[run.candidate] = answer.witness
-            elif not job.stop.is_set():
+        if not job.answered:
+            self._unreported.append((run, "abandoned", 0.0))
+            if not job.stop.is_set():
                 try:
                     job.result()
                 except Exception as error:
                     self._answers[run.id] = error
-        finally:
-            self._unreported.append((run, verdict, seconds))
+            return
+        answer, seconds, excuse = job.result()
+        self._unreported.append((run, answer.verdict.value, seconds))
+        self._journal.add(run.id, answer)
+        self._answers[run.id] = Answer(answer.verdict, answer.evidence)
+        if answer.verdict is Verdict.SEEN and answer.witness is not None:
+            self._witnesses[run.candidate] = answer.witness
+        if excuse:
+            self.tolerated.append(excuse)
 
 
-def _timed(test: Test, value: Any, trial: int) -> tuple[Answer, float]:
-    started = time.perf_counter()
-    answer = test(value, trial)
-    return answer if isinstance(answer, Answer) else Answer(answer), time.perf_counter() - started
+def _timed(test: Test, value: Any, trial: int, tolerate: tuple[type[Exception], ...]) -> _Timed:
+    started, excuse = time.perf_counter(), None
+    try:
+        answer = test(value, trial)
+    except tolerate as error:
+        answer, excuse = Verdict.INCONCLUSIVE, f"{error!r:.200}"
+    seconds = time.perf_counter() - started
+    return answer if isinstance(answer, Answer) else Answer(answer), seconds, excuse

@@ -16,6 +16,9 @@ from failarium._search.options import Effort, Options, Reduction, Step
 
 T = TypeVar("T")
 
+_WRONG_SHAPE = (AttributeError, LookupError, SyntaxError, TypeError, ValueError)
+"""What a predicate raises when a part that it counts on is gone. An outage raises none of them."""
+
 
 def reduce(
     value: T,
@@ -37,7 +40,8 @@ def reduce(
 
     Args:
         value: What fails. It is never changed.
-        fails: Gives a truth value or a `Verdict`, and may be async. What it raises is passed on.
+        fails: Gives a truth value or a `Verdict`, and may be async. If it chokes on a candidate,
+            as with a `KeyError`, that one is inconclusive. Other errors are passed on.
         reducer: "text", "json", "files", "env", a plugin's name, or a reducer. By default a
             string or bytes is text, and anything else is JSON.
         effort: "quick" stops at words; "full" goes on to rewrites and single characters.
@@ -70,7 +74,7 @@ def reduce(
         on_step=on_step,
         on_best=on_best,
     )
-    return search(value, reducer, _Test(fails), options)
+    return search(value, reducer, _Test(fails), options, tolerate=_WRONG_SHAPE)
 
 
 @attrs.frozen
@@ -83,8 +87,14 @@ class _Test:
 
 def _copy(value: Any) -> Any:
     """New lists and dicts all the way down, since agents append to the messages they are given."""
-    if type(value) is list:
-        return [_copy(item) for item in value]
-    if type(value) is dict:
-        return {key: _copy(item) for key, item in value.items()}
-    return value
+    holder = [value]
+    pending: list[Any] = [holder]
+    copies: dict[int, Any] = {}
+    for copy in pending:
+        for key, item in copy.items() if type(copy) is dict else enumerate(copy):
+            if type(item) in (list, dict):
+                if id(item) not in copies:
+                    copies[id(item)] = item.copy()
+                    pending.append(copies[id(item)])
+                copy[key] = copies[id(item)]
+    return holder[0]

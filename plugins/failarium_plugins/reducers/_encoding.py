@@ -16,17 +16,28 @@ _MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes firs
 def decode(data: bytes) -> tuple[str, Callable[[str], bytes]]:
     """The text in `data`, and a function that saves text as `data` was saved.
 
-    Bytes that are not UTF-8, as in Latin-1, pass through untouched. Raises `ValueError` for
-    content that is not text.
+    Bytes that are not UTF-8, as in Latin-1, pass through untouched.
     """
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
     codec = _MARKS.get(mark) or json.detect_encoding(data)
     errors = "surrogateescape" if codec == "utf-8" else "surrogatepass"
-    text = data[len(mark) :].decode(codec, errors)
-    if "\0" in text:
-        raise ValueError("it holds NUL bytes, so it is not text")
+    try:
+        text = data[len(mark) :].decode(codec, errors)
+    except UnicodeDecodeError:
+        codec, errors = "utf-8", "surrogateescape"
+        text = data[len(mark) :].decode(codec, errors)
     return text, lambda text: mark + text.encode(codec, errors)
 
 
 def utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
+
+
+class Utf8:
+    """For the reducers of parts, whose values are strings that never come from a file."""
+
+    def parse(self, data: bytes) -> str:
+        return data.decode("utf-8", "surrogatepass")
+
+    def dump(self, value: str) -> bytes:
+        return utf8(value)

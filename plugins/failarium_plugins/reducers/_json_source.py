@@ -24,6 +24,11 @@ class Entry:
     separator: str
     """What stands between this entry and the next."""
 
+    @property
+    def key(self) -> str:
+        """The source of a member's key, or nothing for an item."""
+        return self.label[: self.label.rfind('"') + 1]
+
 
 @attrs.frozen
 class Container:
@@ -41,7 +46,14 @@ class Container:
 
     def put(self, index: int, value: str) -> str:
         """The source with another value in one entry."""
-        entry = attrs.evolve(self.entries[index], value=value)
+        return self._with(index, attrs.evolve(self.entries[index], value=value))
+
+    def rename(self, index: int, key: str) -> str:
+        """The source with another key, given as source, for one member."""
+        entry = self.entries[index]
+        return self._with(index, attrs.evolve(entry, label=key + entry.label[len(entry.key) :]))
+
+    def _with(self, index: int, entry: Entry) -> str:
         return self.join([*self.entries[:index], entry, *self.entries[index + 1 :]])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from failarium import sdk
-from failarium_plugins.reducers._encoding import utf8
+from failarium_plugins.reducers._encoding import Utf8, utf8
 
 _SETTING = re.compile(r"[a-z]{0,8}|[A-Z]{0,8}|[0-9]{0,8}")
 
@@ -40,14 +40,8 @@ class Env:
                 yield sdk.part(text, partial(put, name), reducer=_Value(), name=name)
 
 
-class _Value:
+class _Value(Utf8):
     """One variable's value, which may be a list of paths."""
-
-    def parse(self, data: bytes) -> str:
-        return data.decode()
-
-    def dump(self, value: str) -> bytes:
-        return utf8(value)
 
     def moves(self, value: str) -> Iterator[sdk.Move[str]]:
         if ":" in value and "://" not in value:

@@ -10,14 +10,17 @@ from typing import Any
 from failarium import sdk
 from failarium_plugins.reducers import _rewrites as rewrites
 from failarium_plugins.reducers._cuts import try_edits
-from failarium_plugins.reducers._encoding import decode, utf8
-from failarium_plugins.reducers._json_source import is_container, records, split, unquote
+from failarium_plugins.reducers._encoding import Utf8, decode, utf8
+from failarium_plugins.reducers._json_source import Container, is_container, records, split, unquote
 
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 _LAST_NAME = re.compile(r'(?<=["/#])[\w$-]++(?="\Z)')
 
 _SMALL = 500
 """In a document of up to this many characters, little is left that coarse moves could take."""
+
+_LONG_KEY = 40
+"""A longer key is data. Shorter ones stay: they tell the reader much, and each costs many calls."""
 
 _REWRITABLE = 20_000
 """A longer document is not searched for names, which would be slow, until it has shrunk."""
@@ -41,9 +44,9 @@ class Json:
 
     def moves(self, value: Any) -> Iterator[sdk.Move[Any]]:
         if isinstance(value, bytes):
-            text, encode = decode(value)
-            yield sdk.part(text, encode, reducer=_Document())
+            yield sdk.part(*decode(self.parse(value)), reducer=_Document())
         else:
+            _check_keys(value)
             yield sdk.part(_compact(value), json.loads, reducer=_Document())
 
 
@@ -51,31 +54,61 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-class _Source:
+def _check_keys(value: Any) -> None:
+    """Refuse keys that JSON would turn into strings, which would make every candidate wrong."""
+    pending = [value]
+    for item in pending:
+        if isinstance(item, dict):
+            if odd := [key for key in item if not isinstance(key, str)]:
+                raise TypeError(f"keys in JSON are strings, and {odd[0]!r} is not")
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item
+
+
+class _String(Utf8):
+    """The source text of a string, which stays one."""
+
+    def moves(self, value: str) -> Iterator[sdk.Move[str]]:
+        yield sdk.part(*unquote(value), reducer="text")
+
+
+class _Source(Utf8):
     """The source text of one value."""
-
-    def parse(self, data: bytes) -> str:
-        return data.decode()
-
-    def dump(self, value: str) -> bytes:
-        return utf8(value)
 
     def moves(self, value: str) -> Iterator[sdk.Move[str]]:
         if is_container(value):
             container = split(value)
-            inner = [entry.value for entry in container.entries if is_container(entry.value)]
-            inner.sort(key=len, reverse=True)
-            # A wrapper round one large child would take a call for each of its other members.
-            if inner and len(inner[0]) > max(_SMALL, 0.6 * len(value)) and value[0] == "{":
-                yield sdk.replace(inner[:1], name="unwrap")
+            if value[0] == "{" or len(container.entries) == 1:
+                yield sdk.replace(_core(container, len(value)), name="unwrap")
             name = "items" if value[0] == "[" else "members"
             yield sdk.drop(container.entries, container.join, name=name)
-            yield sdk.replace(inner, name="hoist")
+            yield sdk.replace(_inner(container), name="hoist")
             for index, entry in enumerate(container.entries):
                 yield sdk.part(entry.value, partial(container.put, index), reducer=self)
+                if len(entry.key) > _LONG_KEY:
+                    yield sdk.part(entry.key, partial(container.rename, index), reducer=_String())
         elif value[0] == '"':
-            yield sdk.part(*unquote(value), reducer="text")
+            yield from _String().moves(value)
         yield sdk.replace(_digits(value), name="simplify", fine=True)
+
+
+def _inner(container: Container) -> list[str]:
+    """The arrays and objects in `container`, largest first."""
+    values = (entry.value for entry in container.entries)
+    return sorted(filter(is_container, values), key=len, reverse=True)
+
+
+def _core(container: Container, size: int) -> Iterator[str]:
+    """Where wrappers hold one large child each, the child half way down.
+
+    Taking such wrappers apart member by member would cost several calls each.
+    """
+    chain = []
+    while (inner := _inner(container)) and len(inner[0]) > max(_SMALL, 0.6 * size):
+        chain.append(inner[0])
+        container = split(inner[0])
+    yield from chain[len(chain) // 2 :][:1]
 
 
 def _digits(source: str) -> list[str]:
@@ -85,7 +118,7 @@ def _digits(source: str) -> list[str]:
     return ["0"] if source in ("null", "false", '""', "[]", "{}") else ["1", "0"]
 
 
-class _Document(_Source):
+class _Document(Utf8):
     """The source text of a whole file."""
 
     def moves(self, value: str) -> Iterator[sdk.Move[str]]:

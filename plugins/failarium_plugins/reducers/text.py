@@ -1,5 +1,6 @@
 """Text of any kind: prose, logs, source code, markup."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,9 @@ from failarium_plugins.reducers._layout import (
 
 _CHARACTER = re.compile(r"\r\n|.", re.DOTALL)
 
+_DEEPEST = 12
+"""Levels below this wait until the ones above have been unwrapped, which takes far fewer calls."""
+
 
 class Text:
     """Drops lines, list elements and words, minding indentation and brackets; then characters.
@@ -26,7 +30,8 @@ class Text:
     """
 
     def parse(self, data: bytes) -> bytes:
-        decode(data)
+        if "\0" in decode(data)[0]:
+            raise ValueError("it holds NUL bytes, so it is not text")
         return data
 
     def dump(self, value: str | bytes) -> bytes:
@@ -47,13 +52,13 @@ def _moves(text: str) -> Iterator[sdk.Move[str]]:
     levels = defaultdict(list)
     for block in blocks:
         levels[block.depth].append(Piece(block.start, block.end, block.end))
-    for depth, pieces in levels.items():
+    for depth, pieces in itertools.islice(levels.items(), _DEEPEST):
         yield drop_pieces(text, pieces, f"lines at depth {depth}" if depth else "lines")
     yield try_edits(text, rewrites.unwrapped_blocks(text, blocks), "unwrap blocks")
     if table := find_table(text):
         yield sdk.drop(range(table.width), table.join, name="columns")
     lists = find_lists(text, pairs) if any(not pair.quoted for pair in pairs) else []
-    for depth, pieces in enumerate(lists):
+    for depth, pieces in enumerate(lists[:_DEEPEST]):
         yield drop_pieces(text, pieces, f"elements at depth {depth}")
     if lists:
         yield try_edits(text, rewrites.unwrapped_pairs(text, pairs), "unwrap pairs")
