@@ -1,8 +1,10 @@
 """Where all the doors of one run meet: each request is answered from a tape or recorded."""
 
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import attrs
 
@@ -32,6 +34,12 @@ from failarium.sdk._session import SessionAdapter
 
 MISS_STATUS = 424
 """Failed Dependency: no SDK retries it, and no provider sends it."""
+
+_TELEMETRY = re.compile(
+    r"https://(?:api\.openai\.com/v1/traces|(?:eu\.)?api\.smith\.langchain\.com/(?:runs|info)"
+    r"|info\.pydantic\.dev)|[^?]*/v1/(?:traces|metrics|logs)$"
+)
+"""Frameworks' reports on themselves. They differ in every run and decide nothing in it."""
 
 
 _Entry = tuple[Exchange, Match | Miss | None]
@@ -63,18 +71,18 @@ class Junction:
         A door may cut a body short once it is past `play.max_body`.
         """
         self.censor.learn(headers, url)
-        request = plain_request(method, url, headers, body, self.play.max_body)
+        plain = partial(plain_request, method, url, headers, body, self.play.max_body)
         if self.play.record:
-            return self._take(request)
+            return self._take(plain)
         if self.closed.is_set():
             return self.refuse(method, url, "the run is over")
-        request = self.censor.request(request)
+        request = self.censor.request(plain())
         try:
             with self._lock:
                 answer = self._answer(request)
         except (FailariumError, RecursionError, ValueError) as error:
             return self.refuse(method, url, str(error))
-        return answer or self._take(request)
+        return answer or self._take(lambda: request)
 
     def refuse(self, method: str, url: str, reason: str) -> Delivery:
         """Count as a miss something that no tape could answer."""
@@ -82,7 +90,8 @@ class Junction:
         return self._miss(Request(method=method, url=miss.url), miss, None)
 
     def note(self, note: Note) -> None:
-        self._notes[attrs.evolve(note, url=self.censor.url(note.url))] = None
+        what, url = self.censor.text(note.what), self.censor.url(note.url)
+        self._notes[attrs.evolve(note, what=what, url=url)] = None
 
     def finish(self) -> Traffic:
         """All that happened. A recording that went past a limit is an error, not a part of one."""
@@ -117,6 +126,8 @@ class Junction:
         if match is None:
             if session and (improvised := session.improvise(request)):
                 return Delivery(improvised)
+            if _TELEMETRY.match(request.url):
+                return Delivery(Response(status=204))
             if question.kind == "model" and self.play.live and self.play.live():
                 return None
             return self._miss(request, self._player.explain(request), session)
@@ -154,12 +165,10 @@ class Junction:
         self._log.append((Exchange(request=request, response=response), miss))
         return Delivery(response)
 
-    def _take(self, request: Request) -> Take:
+    def _take(self, request: Callable[[], Request]) -> Take:
         take = Take(request, self.censor, self.play.max_body)
         with self._lock:
-            if request.size > self.play.max_body:
-                self._too_large("request to", request.url)
-            elif len(self._log) < MAX_EXCHANGES:
+            if len(self._log) < MAX_EXCHANGES:
                 self._log.append(take)
             else:
                 self._fail(f"the run made more than {MAX_EXCHANGES:,} requests, which is the limit")
@@ -168,6 +177,8 @@ class Junction:
     def _develop(self, take: Take) -> Exchange:
         exchange = take.exchange()
         url = exchange.request.url
+        if take.settle().size > self.play.max_body:
+            self._too_large("request to", url)
         if take.size > self.play.max_body:
             self._too_large("response from", url)
         for side, message in (("request", exchange.request), ("response", exchange.response)):

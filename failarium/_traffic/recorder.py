@@ -1,6 +1,7 @@
 """Taking down exchanges as they happen. All stays in memory until it has been redacted."""
 
 import time
+from collections.abc import Callable
 
 import attrs
 
@@ -27,14 +28,20 @@ def plain_request(method: str, url: str, headers: Headers, body: bytes, most: in
 class Take:
     """One exchange with a real server. The door reports the response as it passes."""
 
-    def __init__(self, request: Request, censor: Censor, max_body: int) -> None:
-        self.request = request
+    def __init__(self, request: Callable[[], Request], censor: Censor, max_body: int) -> None:
+        self._request: Request | Callable[[], Request] = request
         self.size = 0
         self._censor = censor
         self._max_body = max_body
         self._response = Response(status=NO_STATUS, ending="open")
         self._frames: list[Frame] = []
         self._last = time.monotonic()
+
+    def settle(self) -> Request:
+        """Cut the request into shared pieces. That takes time, so it waits for the answer's end."""
+        request = self._request
+        self._request = request = request if isinstance(request, Request) else request()
+        return request
 
     def head(self, status: int, headers: Headers) -> None:
         self._censor.learn(headers)
@@ -50,6 +57,7 @@ class Take:
 
     def end(self, ending: Ending) -> None:
         self._response = attrs.evolve(self._response, ending=ending)
+        self.settle()
 
     def exchange(self) -> Exchange:
         """What has passed so far, redacted."""
@@ -58,5 +66,5 @@ class Take:
         response = attrs.evolve(response, headers=headers, frames=tuple(frames))
         self.size = max(self.size, response.size)
         return Exchange(
-            request=self._censor.request(self.request), response=self._censor.response(response)
+            request=self._censor.request(self.settle()), response=self._censor.response(response)
         )

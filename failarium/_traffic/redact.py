@@ -1,5 +1,6 @@
 """Making messages fit to store: secrets out, and this run's own paths replaced by their names."""
 
+import json
 import os
 import re
 from bisect import bisect_right
@@ -39,7 +40,7 @@ class Censor:
         credentials.in_url(url, note)
 
     def url(self, url: str) -> str:
-        return self._text(credentials.in_url(url, self._hide))
+        return self.text(credentials.in_url(url, self._hide))
 
     def request(self, request: Request) -> Request:
         body = original = request.body
@@ -71,14 +72,17 @@ class Censor:
         return attrs.evolve(response, frames=rewrite(response.frames, _finder(places)))
 
     def _spellings(self) -> list[tuple[bytes, bytes]]:
-        longest_first = sorted(self._paths, key=len, reverse=True)
-        return [(os.fsencode(path), self._paths[path].encode()) for path in longest_first]
+        """Each path as it is and as ASCII JSON spells it, longest first, with its name."""
+        names = {json.dumps(path)[1:-1]: name for path, name in self._paths.items()} | {
+            **self._paths
+        }
+        return [(os.fsencode(p), names[p].encode()) for p in sorted(names, key=len, reverse=True)]
 
     def _headers(self, headers: Headers) -> Headers:
         hidden = credentials.in_headers(headers, self._hide)
-        return tuple((name, self._text(value)) for name, value in hidden)
+        return tuple((name, self.text(value)) for name, value in hidden)
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
         for path in sorted(self._paths, key=len, reverse=True):
             text = text.replace(path, self._paths[path])
         return self._redactor.scrub_text(text)

@@ -44,7 +44,7 @@ class Door:
         bundle.write_bytes(authority().pem + (_roots(env) if self._junction.play.record else b""))
         added = {
             **dict.fromkeys(_PROXY_VARIABLES, self.address.proxy_url),
-            **dict.fromkeys(("NO_PROXY", "no_proxy"), ""),
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), env.get("no_proxy", env.get("NO_PROXY", ""))),
             **dict.fromkeys((*CA_VARIABLES, "AWS_CA_BUNDLE", "GIT_SSL_CAINFO"), str(bundle)),
             "PATH": self.signposted(env.get("PATH")),
         }

@@ -11,7 +11,7 @@ import h11
 
 from failarium._model.tape import Headers
 
-READ = 1 << 16
+READ = 1 << 18
 _LONGEST_HEAD = 1 << 20
 
 

@@ -155,10 +155,11 @@ class Visit:
         return self._client.body()
 
     def _exchange(self, method: str, url: str, headers: Headers, direct: bool) -> None:
-        rest, start = self._body(), bytearray()
-        while len(start) <= self._junction.play.max_body and (chunk := next(rest, None)):
-            start += chunk
-        body = bytes(start)
+        rest, chunks, size = self._body(), [], 0
+        while size <= self._junction.play.max_body and (chunk := next(rest, None)):
+            chunks.append(chunk)
+            size += len(chunk)
+        body = b"".join(chunks)
         if _is_websocket(headers):
             answer: Delivery | Take | None = self._passes("a WebSocket", method, url)
         else:
@@ -173,8 +174,9 @@ class Visit:
             url, headers = providers.for_live_call(self._junction.tape, url, headers)
         elif direct:
             headers = providers.with_host(headers, url)
-        take = answer or Take(Request(url=url), self._junction.censor, 0)
+        take = answer or Take(lambda: Request(url=url), self._junction.censor, 0)
         self._forward(method, urlsplit(url), headers, chain([body], rest), take, via)
+        take.settle()
 
     def _deliver(self, delivery: Delivery, via: str | None = None, *, silent: bool = False) -> None:
         for step in delivery.steps():

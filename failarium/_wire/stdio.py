@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from failarium._model.tape import Request
+from failarium._model.tape import Note, Request
 from failarium._traffic.delivery import Delivery, Head, Pause
 from failarium._traffic.junction import Junction
 from failarium._traffic.recorder import Take
@@ -29,11 +29,13 @@ def server_of(request: Request) -> str | None:
 
 def serve(sock: socket.socket, name: str, junction: Junction) -> None:
     url = _ORIGIN + name
-    sock.sendall(wrap.RECORD if junction.play.record else wrap.REPLAY)
     lines = _lines(sock, junction.play.max_body + 2)
     if junction.play.record:
-        _Minutes(junction, url).take(lines)
+        # A capture compares standard error with a replay's, in which no server is there to log.
+        sock.sendall(wrap.RECORD if junction.tape.mode == "in-process" else wrap.MUFFLE)
+        _Minutes(junction, url).take(lines, sock)
     else:
+        sock.sendall(wrap.REPLAY)
         _Stage(junction, url, sock).play(lines)
 
 
@@ -57,15 +59,25 @@ class _Minutes:
         self._last: Take | None = None
         self._early: list[bytes] = []
 
-    def take(self, lines: Iterator[bytes]) -> None:
+    def take(self, lines: Iterator[bytes], sock: socket.socket) -> None:
         for line in lines:
             mark, line = line[:1], line[1:]
-            if mark == wrap.FROM_CLIENT and line.strip():
-                self._asked(line)
+            if mark == wrap.FROM_CLIENT:
+                if line.strip():
+                    self._asked(line)
+                with suppress(OSError):
+                    sock.sendall(wrap.NOTED)
             elif mark == wrap.FROM_SERVER:
                 self._said(line)
-            elif mark == wrap.SERVER_QUIT and self._last:
-                self._last.end("reset")
+            elif mark == wrap.SERVER_QUIT:
+                self._quit(line.decode(errors="replace").strip())
+
+    def _quit(self, last_words: str) -> None:
+        if self._last:
+            self._last.end("reset")
+        if last_words:
+            what = f"the log of a server that quit, which ended: {last_words}"
+            self._junction.note(Note(kind="unrecorded", what=what, url=self._url))
 
     def _asked(self, line: bytes) -> None:
         take = self._junction.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))

@@ -159,9 +159,11 @@ class _Tap:
         self._take.end("complete")
 
     def close(self) -> None:
+        self._take.settle()
         self._stream.close()
 
     async def aclose(self) -> None:
+        self._take.settle()
         await self._stream.aclose()
 
     def _broke(self, error: Exception) -> None:

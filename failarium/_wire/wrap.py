@@ -15,9 +15,12 @@ from urllib.parse import quote
 
 from failarium._model.errors import FailariumError
 
-RECORD, REPLAY = b"record\n", b"replay\n"
+RECORD, MUFFLE, REPLAY = b"record\n", b"muffle\n", b"replay\n"
+"""The door's orders. To muffle is to record, and keep the server's log from standard error."""
+NOTED = b"+"
 FROM_CLIENT, FROM_SERVER, SERVER_QUIT = b">", b"<", b"!"
 
+_LAST_WORDS_SECONDS = 0.2
 _SIGNPOST = re.compile(r"/nonexistent/failarium-door/(\d+)/(\w+)")
 _LAUNCHERS = re.compile(
     r"(?:python|pypy)[\d.]*|node|npx|uvx?|pipx|deno|bunx?|run|exec|env|(?:ba)?sh"
@@ -53,11 +56,11 @@ def wrap(command: Sequence[str], name: str, path: str) -> int:
         order = door.recv(len(RECORD), socket.MSG_WAITALL)
     except OSError:
         order = b""
-    if order not in (RECORD, REPLAY):
+    if order not in (RECORD, MUFFLE, REPLAY):
         message = "the capture or replay that started this program is over; no server was started"
         raise FailariumError(message, code="execution_error")
     with door:
-        return _record(command, door) if order == RECORD else _replay(door)
+        return _replay(door) if order == REPLAY else _Tee(command, door, order == MUFFLE).run()
 
 
 def _replay(door: socket.socket) -> int:
@@ -74,42 +77,59 @@ def _replay(door: socket.socket) -> int:
     return 0
 
 
-def _record(command: Sequence[str], door: socket.socket) -> int:
-    try:
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-    except OSError as error:
-        raise _cannot_start(command, error) from error
-    assert server.stdin is not None
-    assert server.stdout is not None
-    requests, lock, client_done = server.stdin, threading.Lock(), threading.Event()
+class _Tee:
+    """Runs the real server, and tells the door of every line on its way."""
 
-    def tell(mark: bytes, line: bytes) -> None:
-        with lock, suppress(OSError):  # The session matters more than its recording.
-            door.sendall(mark + line.removesuffix(b"\n") + b"\n")
+    def __init__(self, command: Sequence[str], door: socket.socket, muffle: bool) -> None:
+        self._door, self._lock = door, threading.Lock()
+        self._client_done = threading.Event()
+        self._last_logged = b""
+        pipe = subprocess.PIPE
+        try:
+            self._server = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=pipe if muffle else None, bufsize=0
+            )
+        except OSError as error:
+            raise _cannot_start(command, error) from error
 
-    def ask() -> None:
-        with requests, suppress(OSError):
+    def run(self) -> int:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        _start(self._ask)
+        log = _start(self._read_log)
+        assert self._server.stdout is not None
+        with self._server.stdout as answers, suppress(OSError):
+            for line in _lines(answers.fileno()):
+                self._tell(FROM_SERVER, line)
+                _write(1, line)
+            if not self._client_done.is_set():
+                log.join(_LAST_WORDS_SECONDS)
+                self._tell(SERVER_QUIT, self._last_logged)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The client sees the end as it comes.
+        code = self._server.wait()
+        return code if code >= 0 else 128 - code
+
+    def _ask(self) -> None:
+        assert self._server.stdin is not None
+        with self._server.stdin as requests, suppress(OSError):
             for line in _lines(0):
-                tell(FROM_CLIENT, line)
+                self._tell(FROM_CLIENT, line)
+                with suppress(OSError):  # What the answer causes must follow it on the tape.
+                    self._door.recv(len(NOTED))
                 _write(requests.fileno(), line)
-            client_done.set()
+            self._client_done.set()
 
-    def stop(number: int, _: object) -> None:
-        client_done.set()
-        server.send_signal(number)
+    def _read_log(self) -> None:
+        for line in _lines(self._server.stderr.fileno()) if self._server.stderr else ():
+            self._last_logged = line if line.strip() else self._last_logged
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, stop)
-    _start(ask)
-    with server.stdout, suppress(OSError):
-        for line in _lines(server.stdout.fileno()):
-            tell(FROM_SERVER, line)
-            _write(1, line)
-        if not client_done.is_set():
-            tell(SERVER_QUIT, b"")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The client sees the end as soon as it comes.
-    code = server.wait()
-    return code if code >= 0 else 128 - code
+    def _tell(self, mark: bytes, line: bytes) -> None:
+        with self._lock, suppress(OSError):  # The session matters more than its recording.
+            self._door.sendall(mark + line.removesuffix(b"\n") + b"\n")
+
+    def _stop(self, number: int, _: object) -> None:
+        self._client_done.set()
+        self._server.send_signal(number)
 
 
 def _lines(descriptor: int) -> Iterator[bytes]:
@@ -131,8 +151,10 @@ def _write(descriptor: int, data: bytes) -> None:
         left = left[os.write(descriptor, left) :]
 
 
-def _start(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()
+def _start(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
 
 
 def _cannot_start(command: Sequence[str], error: OSError) -> FailariumError:

@@ -16,7 +16,7 @@ from failarium.sdk._adapter import Adapter
 from failarium.sdk._plugins import ADAPTERS
 
 AdapterLike = Adapter | str | Mapping[str, Any]
-"""An adapter, an installed one's name, or `{"adapter": NAME, ...}` with options for its class."""
+"""An adapter, an installed one's name, or `{"name": NAME, ...}` with options for its class."""
 
 _MOST_NOTES = 10
 
@@ -69,7 +69,7 @@ def _setting(adapter: AdapterLike) -> AdapterSetting | Adapter:
     """An installed adapter as data that a tape can store, and any other as it is."""
     if isinstance(adapter, str | Mapping):
         options = {} if isinstance(adapter, str) else dict(adapter)
-        name = adapter if isinstance(adapter, str) else options.pop("adapter", "generic")
+        name = adapter if isinstance(adapter, str) else options.pop("name", "generic")
     else:
         checked: Adapter = ADAPTERS.get(adapter)
         cls: type = type(checked)
@@ -81,5 +81,7 @@ def _setting(adapter: AdapterLike) -> AdapterSetting | Adapter:
         texts = [(key, json.dumps(value, default=sorted)) for key, value in sorted(options.items())]
     except TypeError as error:
         raise invalid(f"the options of the adapter {name!r} must be JSON values") from error
+    if not isinstance(name, str):
+        raise invalid(f"an adapter's name is text, not {name!r}")
     configured(setting := AdapterSetting(name=name, options=texts))
     return setting

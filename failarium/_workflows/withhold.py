@@ -9,6 +9,7 @@ from failarium._model.blob import Blob, Spool
 from failarium._model.case import Case, Note
 from failarium._model.errors import invalid
 from failarium._model.files import Files
+from failarium._model.outcome import STREAMS
 from failarium._model.predicates.base import to_data
 from failarium._traffic.secrets import Redactor
 
@@ -28,8 +29,14 @@ def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str])
     renamed = {
         path: search.text(path, "a file's name") for path in [*case.files, *case.files.folders]
     }
+    # Output was redacted as it came, which may have been before the traffic showed a credential.
+    stdout, stderr = (
+        search.blob(blob, "the output") if learned else blob
+        for blob in map(case.expected.stream, STREAMS)
+    )
     clean = attrs.evolve(
         case,
+        expected=attrs.evolve(case.expected, stdout=stdout, stderr=stderr),
         command=[search.text(word, "the command") for word in case.command],
         env={name: search.text(value, f"the variable {name}") for name, value in case.env.items()},
         files=Files.of(
