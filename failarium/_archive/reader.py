@@ -14,10 +14,12 @@ from failarium._model import decode, limits, manifest
 from failarium._model.blob import CHUNK, Blob, Spool
 from failarium._model.case import Case
 from failarium._model.errors import FailariumError, invalid, os_errors
+from failarium._model.faults import Fault
 from failarium._model.files import Files, path_problem
 from failarium._model.manifest import Manifest
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.predicates import Predicate
+from failarium._model.rules import Rules
 from failarium._model.signature import ROOT
 from failarium._model.tape import MAX_EXCHANGES, Tape
 
@@ -111,6 +113,8 @@ def _case(
         predicate=_predicate(described.predicate, "its predicate"),
         checkpoint=_predicate(described.checkpoint, "its checkpoint"),
         tape=recorded,
+        faults=_part(described.faults or [], list[Fault], "its faults"),
+        rules=None if described.rules is None else _part(described.rules, Rules, "its rules"),
         expected=Outcome(
             exit_code=None if hung else described.expected.exit_code,
             stdout=stdout,
@@ -118,6 +122,11 @@ def _case(
             problems=(Problem("timeout", "timed out"),) if hung else (),
         ),
     )
+
+
+def _part(data: Any, cls: Any, what: str) -> Any:
+    """Strictly, since a fault that is only partly understood would be another fault."""
+    return decode.decode(data, cls, what=what, code="validation_error", converter=decode.strict())
 
 
 def _predicate(data: dict[str, Any] | None, what: str) -> Predicate | None:

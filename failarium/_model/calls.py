@@ -10,6 +10,31 @@ from failarium._model.tape import Tape
 
 
 @attrs.frozen(kw_only=True)
+class LedgerEntry:
+    """One request of a run under stress. It holds names and hashes, and no content."""
+
+    number: int
+    """From 1, in the order in which requests arrived."""
+    kind: str
+    """As a fault's selector has it."""
+    method: str
+    host: str
+    tool: str | None
+    identity: str
+    status: int | None
+    faults: tuple[str, ...]
+    delivered: bool
+    """Whether the server's answer reached the program, as it was or as a fault left it."""
+    missed: bool
+    effect: str | None = None
+    effect_identity: str | None = None
+    committed: bool = False
+    deduplicated: bool = False
+    ambiguous: bool = False
+    """Whether the server acted and the program never heard of it."""
+
+
+@attrs.frozen(kw_only=True)
 class Call:
     """One call of a tool: asked for by a model, sent to a tool's server, or both."""
 
@@ -31,6 +56,15 @@ class Call:
     """Whether the result says that the tool failed."""
     missed: bool = False
     """Whether it was sent and the tape had no answer."""
+    entry: LedgerEntry | None = None
+    """Under stress, its line in the ledger."""
+    reply: Any = attrs.field(default=None, hash=False, repr=False)
+    """Under stress, the whole JSON message that `result` came in."""
+
+    @property
+    def committed(self) -> bool:
+        """Whether it is one of the case's effects, and changed the world."""
+        return self.entry is not None and self.entry.committed
 
     @property
     def identity(self) -> str:
@@ -82,3 +116,9 @@ class Traffic:
     """The times, UUIDs and temporary paths that differed from the recording and were let pass."""
     loose: int = 0
     """How many model requests got an answer that was recorded for a different request."""
+    ledger: tuple[LedgerEntry, ...] = ()
+    """Under stress, every request. `tape` has the answers as they were before any fault."""
+    effects: tuple[str, ...] = ()
+    """The names of the effects that the ledger looked for."""
+    exceeded: tuple[str, ...] = ()
+    """Each limit of the plan that the run went past."""

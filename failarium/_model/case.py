@@ -10,6 +10,7 @@ import attrs
 from failarium._model import limits, manifest
 from failarium._model.blob import Blob
 from failarium._model.errors import invalid
+from failarium._model.faults import Fault, faults
 from failarium._model.files import Files, path_problem
 from failarium._model.frozen import frozen_text
 from failarium._model.machine import Machine
@@ -17,6 +18,7 @@ from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import Checked, storable
 from failarium._model.predicates.process import same_failure, stdout_contains
+from failarium._model.rules import Rules
 from failarium._model.tape import Tape
 
 FIXED_ENV = {
@@ -99,6 +101,11 @@ class Case:
     cwd: str = "."
     timeout: float = attrs.field(default=60.0, converter=seconds)
     tape: Tape = attrs.field(factory=Tape)
+    faults: tuple[Fault, ...] = attrs.field(default=(), converter=faults)
+    """What goes wrong with the tape's answers in every run."""
+    rules: Rules | None = None
+    """The effects and matching rules of the plan that made this case. With these or with faults,
+    model requests match loosely, a retry is answered, and a run keeps a ledger."""
     expected: Outcome = attrs.field(factory=lambda: Outcome(exit_code=0))
     """How the captured run ended."""
     predicate: Predicate | None = None

@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
 import attrs
 import cattrs
-from cattrs import cols
+from cattrs import cols, gen
 from cattrs.v import format_exception
 
 from failarium._model import limits
@@ -108,11 +108,35 @@ def strict_converter(*, forbid_extra_keys: bool) -> cattrs.Converter:
         cols.is_mapping, lambda cls: _expecting(dict, converter.gen_structure_mapping(cls))
     )
     converter.register_structure_hook_factory(
-        attrs.has, lambda cls: _expecting(dict, converter.gen_structure_attrs_fromdict(cls))
+        attrs.has, lambda cls: _expecting(dict, _fields_in_place(converter, cls))
     )
     converter.register_structure_hook_func(_is_literal, _choice)
     converter.register_structure_hook_func(lambda c: c is Predicate, _expecting(dict, predicate))
     return converter
+
+
+def _fields_in_place(converter: cattrs.Converter, cls: type) -> Any:
+    """Reads an attrs class. Each field is checked as it is read, so an error has that path."""
+
+    def reading(field: Any) -> Any:
+        def read(value: Any, _: Any) -> Any:
+            raw = field.metadata.get("raw")
+            value = field.converter(value) if raw else converter.structure(value, field.type)
+            if field.validator:
+                field.validator(None, field, value)
+            return value
+
+        return cattrs.override(struct_hook=read)
+
+    attrs.resolve_types(cls)
+    checked = [field for field in attrs.fields(cls) if field.validator or field.metadata.get("raw")]
+    return gen.make_dict_structure_fn(cls, converter, **{f.name: reading(f) for f in checked})
+
+
+@cache
+def strict() -> cattrs.Converter:
+    """The converter for what people write by hand, where an unknown field is a slip."""
+    return strict_converter(forbid_extra_keys=True)
 
 
 @cache

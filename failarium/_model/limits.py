@@ -16,6 +16,9 @@ DEPTH = 64
 REGEX_BYTES = 64 * MIB
 """The most output that a regular expression is run on, since it must be in memory at once."""
 TIMEOUT_SECONDS = 7 * 24 * 3600
+CASES = CALLS = 10_000
+"""In one plan, and in one run under stress."""
+DELAY_SECONDS = 60
 
 
 def check(what: str, amount: int, limit: int, unit: str = "bytes") -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
+from failarium._model import fields
 from failarium._model.blob import Blob
 from failarium._model.errors import invalid
 from failarium._model.files import parents
@@ -89,6 +90,8 @@ class Manifest:
     runtimes: dict[str, str] | None = None
     predicate: dict[str, Any] | None = None
     checkpoint: dict[str, Any] | None = None
+    faults: list[dict[str, Any]] | None = None
+    rules: dict[str, Any] | None = None
     tape: TapeEntry | None = None
     """The one thing that version 1 cannot hold."""
 
@@ -153,6 +156,8 @@ def describe(case: "Case") -> dict[str, Any]:
             stderr_sha256=expected.stream("stderr").sha256,
             stderr_size=expected.stream("stderr").size,
         ),
+        faults=fields.document(case.faults) or None,
+        rules=fields.document(case.rules),
         predicate=None if case.predicate is None else to_data(case.predicate),
         checkpoint=None if case.checkpoint is None else to_data(case.checkpoint),
     )

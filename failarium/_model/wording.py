@@ -8,3 +8,7 @@ def some(names: Iterable[str], most: int = 12) -> str:
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice", 3: "three times"}.get(count, f"{count:,} times")

@@ -18,6 +18,7 @@ from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import ROOT
 from failarium._runner.output import Output
 from failarium._runner.traffic import problems
+from failarium._traffic.injector import Injector
 from failarium._traffic.junction import Junction
 from failarium._traffic.play import Play
 from failarium._traffic.secrets import PROVIDER_KEYS, Redactor, placeholder
@@ -32,7 +33,8 @@ def known_secrets(case: Case) -> Redactor:
 
 def junction_for(case: Case, play: Play, redactor: Redactor) -> Junction:
     paths = {} if case.tape.mode == "in-process" else {os.getcwd(): ROOT}
-    return Junction(case.tape, play, redactor, {p: n for p, n in paths.items() if p != os.sep})
+    paths.pop(os.sep, None)
+    return Junction(case.tape, play, redactor, paths, Injector.of(case, play))
 
 
 @contextmanager

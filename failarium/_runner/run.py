@@ -116,7 +116,7 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
         box = stack.enter_context(sandbox.made(view, scratch, stdin)) if view else None
         finish = stack.enter_context(
             traffic.served(
-                case.tape,
+                case,
                 trial.play,
                 redactor,
                 env=env,

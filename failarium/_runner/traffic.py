@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from failarium._model.calls import Traffic
+from failarium._model.case import Case
 from failarium._model.outcome import Problem
-from failarium._model.tape import Tape
 from failarium._traffic.play import Play
 from failarium._traffic.secrets import Redactor
 
 
 @contextmanager
 def served(
-    tape: Tape,
+    case: Case,
     play: Play,
     redactor: Redactor,
     *,
@@ -23,21 +23,22 @@ def served(
     scratch: Path,
     listener: socket.socket | None = None,
 ) -> Iterator[Callable[[], Traffic]]:
-    """Serve `tape` for the length of the block, and give a function to call after it.
+    """Serve the case's tape for the length of the block, and give a function to call after it.
 
     What leads a program to the door is added to `env`, and what it may print of that to `paths`.
     Without a tape to serve, nothing is started or imported.
     """
-    if tape.mode is None:
+    if case.tape.mode is None:
         if listener is not None:
             listener.close()
         yield Traffic
         return
+    from failarium._traffic.injector import Injector
     from failarium._traffic.junction import Junction
     from failarium._wire.door import Door
     from failarium._wire.upstream import Upstream
 
-    junction = Junction(tape, play, redactor, paths)
+    junction = Junction(case.tape, play, redactor, paths, Injector.of(case, play))
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
     with Door(junction, Upstream.like(env if play.record else {}), listener) as door:
         env |= door.variables(env, scratch)

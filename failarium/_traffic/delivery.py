@@ -44,6 +44,8 @@ class Delivery:
     """Every delay in it is kept to."""
     gates: Mapping[int, Sequence[Event]] = attrs.field(factory=dict)
     """For a frame's position, what must happen before it is sent."""
+    begun: Event | None = None
+    """Set if the client is still there when the first wait is over."""
 
     @property
     def ending(self) -> Ending:
@@ -56,6 +58,8 @@ class Delivery:
         headers, frames = codings.encode(response.headers, response.frames)
         if frames and frames[0].delay:
             yield Pause(time.monotonic() + frames[0].delay)
+        if self.begun:
+            self.begun.set()
         if response.status != NO_STATUS:
             yield Head(response.status, self._with_length(headers, frames))
         for position, frame in enumerate(frames):

@@ -20,8 +20,9 @@ from failarium._model.tape import (
     Response,
     Tape,
 )
-from failarium._traffic import codings, ledger
+from failarium._traffic import codings, effects, ledger
 from failarium._traffic.delivery import Delivery, instant
+from failarium._traffic.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.play import Play
 from failarium._traffic.player import Match, Player
@@ -50,13 +51,23 @@ class Junction:
     """The traffic of one run. Doors call `begin` from any thread, and the runner `finish`."""
 
     def __init__(
-        self, tape: Tape, play: Play, redactor: Redactor, paths: Mapping[str, str]
+        self,
+        tape: Tape,
+        play: Play,
+        redactor: Redactor,
+        paths: Mapping[str, str],
+        injector: Injector | None = None,
     ) -> None:
         self.tape = tape
         self.play = play
         self.censor = Censor(redactor, paths)
-        self._interpreter = interpreter(tape, play.adapters)
-        self._player = Player(tape, self._interpreter, "strict" if play.live else play.matching)
+        self._injector = injector
+        self._interpreter = injector.interpreter if injector else interpreter(tape, play.adapters)
+        self._player = (
+            injector.player
+            if injector
+            else Player(tape, self._interpreter, "strict" if play.live else play.matching)
+        )
         self._lock = threading.Lock()
         self._log: list[Take | _Entry] = []
         self._notes: dict[Note, None] = {}
@@ -104,7 +115,7 @@ class Junction:
         answered = [(e, how) for e, how in entries if not isinstance(how, Miss)]
         matches = [how for _, how in answered if isinstance(how, Match)]
         notes = (*self.tape.notes, *self._notes)
-        return Traffic(
+        traffic = Traffic(
             tape=attrs.evolve(
                 self.tape, exchanges=(e for e, _ in answered), notes=tuple(dict.fromkeys(notes))
             ),
@@ -114,6 +125,10 @@ class Junction:
             tolerated=tuple(dict.fromkeys(d for match in matches for d in match.tolerated)),
             loose=sum(match.loose for match in matches),
         )
+        if self._injector is None:
+            return traffic
+        asked = ((exchange, isinstance(how, Miss)) for exchange, how in entries)
+        return effects.account(traffic, self._injector, asked)
 
     def _answer(self, request: Request) -> Delivery | None:
         question = self._interpreter.question(request)
@@ -123,6 +138,11 @@ class Junction:
                 waiting.pop(0).set()
 
         match = self._player.match(request)
+        answer = self.tape[match.position].response if match else None
+        if why := self._injector and self._injector.excess(len(self._log), request, answer):
+            return self._miss(
+                request, Miss(method=request.method, url=request.url, reason=why), session
+            )
         if match is None:
             if session and (improvised := session.improvise(request)):
                 return Delivery(improvised)
@@ -138,8 +158,22 @@ class Junction:
             response = session.readdress(response, recorded.request, request)
         played = Exchange(request=request, response=response)
         self._log.append((recorded if played == recorded else played, match))
-        response = self.censor.localise(response if self.play.realtime else instant(response))
-        return Delivery(response, self._gates(played) if session else {})
+        response = response if self.play.realtime else instant(response)
+        arrived = None
+        if fault := self._inject(match, Exchange(request=request, response=response)):
+            response, arrived = fault.response, fault.arrived
+            played = attrs.evolve(played, response=response)
+        response = self.censor.localise(response)
+        return Delivery(response, self._gates(played) if session else {}, arrived)
+
+    def _inject(self, match: Match, played: Exchange) -> Injection | None:
+        if self._injector is None:
+            return None
+        try:
+            return self._injector.inject(len(self._log) - 1, match.position, played)
+        except FailariumError as error:  # A broken action says nothing about the program.
+            self._error = self._error or error
+            return None
 
     def _gates(self, played: Exchange) -> dict[int, list[threading.Event]]:
         """Hold back what a server said after a request of its own until that has its reply."""

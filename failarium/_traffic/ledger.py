@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import Any
 
 import attrs
 
@@ -31,7 +33,7 @@ class _Ledger:
             self._unheard[call.id].append(len(self.calls))
             self.calls.append(call)
 
-    def tool(self, position: int | None, meaning: Meaning) -> None:
+    def tool(self, position: int | None, meaning: Meaning, marks: Mapping[str, Any]) -> None:
         for made in meaning.calls:
             call = Call(tool=made.name, arguments=made.arguments)
             waiting = self._unsent[_arguments(call)]
@@ -49,6 +51,7 @@ class _Ledger:
                 exchange=position,
                 sent=True,
                 missed=position is None,
+                **marks,
             )
             if meaning.results and position is not None:
                 self._settle(at, meaning.results[-1])
@@ -73,12 +76,17 @@ def _arguments(call: Call) -> str:
     return attrs.evolve(call, tool="", arguments=call.arguments or {}).identity
 
 
-def tool_calls(meanings: Iterable[tuple[int | None, Meaning]]) -> tuple[Call, ...]:
-    """The calls in a run, given each exchange's position (None for a miss) and meaning."""
+def tool_calls(
+    meanings: Iterable[tuple[int | None, Meaning]], marks: Iterable[Mapping[str, Any]] = repeat({})
+) -> tuple[Call, ...]:
+    """The calls in a run, given each exchange's position (None for a miss) and meaning.
+
+    `marks` has, for each exchange, more fields for the call that it sends.
+    """
     ledger = _Ledger()
-    for position, meaning in meanings:
+    for (position, meaning), its_marks in zip(meanings, marks, strict=False):
         if meaning.kind == "model":
             ledger.model(position, meaning)
         elif meaning.kind == "tool":
-            ledger.tool(position, meaning)
+            ledger.tool(position, meaning, its_marks)
     return tuple(ledger.calls)

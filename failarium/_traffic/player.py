@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import attrs
 
+from failarium._model import wording
 from failarium._model.calls import Difference, Miss
 from failarium._model.tape import NO_STATUS, Request, Tape
 from failarium._traffic import differences
@@ -44,9 +45,7 @@ class Player:
         """The exchange that answers `request`, which is then used up."""
         asked = self._interpreter.question(request)
         self._asked[asked.origin, asked.fingerprint] += 1
-        found = self._equal(asked) or self._alike(request, asked)
-        if found is None and self._loose:
-            found = self._loosely(request, asked)
+        found = self._find(request, asked)
         if found is not None and found.position not in self._used:
             self._used.add(found.position)
             self._unused[self._questions[found.position].fingerprint].remove(found.position)
@@ -58,7 +57,7 @@ class Player:
         miss = Miss(method=request.method, url=request.url, reason="the tape holds nothing like it")
         if equal := self._all_equal(asked):
             times = self._asked[asked.origin, asked.fingerprint]
-            reason = f"recorded {_times(len(equal))}, asked {_times(times)}"
+            reason = f"recorded {wording.times(len(equal))}, asked {wording.times(times)}"
             if times <= len(equal):
                 reason = "its recorded answer went to a similar request"
             return attrs.evolve(miss, reason=reason, nearest=equal[-1])
@@ -91,6 +90,10 @@ class Player:
         """Whether any recorded request refers to this id."""
         self._read_all()
         return any(issued in known.quoted for known in self._questions if known.kind != "model")
+
+    def _find(self, request: Request, asked: Question) -> Match | None:
+        found = self._equal(asked) or self._alike(request, asked)
+        return self._loosely(request, asked) if found is None and self._loose else found
 
     def _read_next(self) -> bool:
         position = len(self._questions)
@@ -131,12 +134,12 @@ class Player:
     def _origins(self) -> set[str]:
         return {known.origin for known in self._questions}
 
-    def _alike(self, request: Request, asked: Question) -> Match | None:
-        """The first unused exchange whose request differs in volatile values alone."""
+    def _alike(self, request: Request, asked: Question, *, used: bool = False) -> Match | None:
+        """The first unused (or used) exchange whose request differs in volatile values alone."""
         candidates = (
             position
             for position in self._at(asked)
-            if position not in self._used
+            if (position in self._used) == used
             and self._questions[position].route == asked.route
             and self._questions[position].parts == asked.parts
         )
@@ -229,7 +232,3 @@ def _least(scores: dict[int, int]) -> list[int]:
 
 def _is_local(origin: str) -> bool:
     return urlsplit(origin).hostname in _LOOPBACK
-
-
-def _times(count: int) -> str:
-    return {1: "once", 2: "twice", 3: "three times"}.get(count, f"{count:,} times")

@@ -33,7 +33,7 @@ def serve(sock: socket.socket, name: str, junction: Junction) -> None:
     if junction.play.record:
         # A capture compares standard error with a replay's, in which no server is there to log.
         sock.sendall(wrap.RECORD if junction.tape.mode == "in-process" else wrap.MUFFLE)
-        _Minutes(junction, url).take(lines, sock)
+        Minutes(junction, url).take(lines, sock)
     else:
         sock.sendall(wrap.REPLAY)
         _Stage(junction, url, sock).play(lines)
@@ -49,7 +49,7 @@ def _lines(sock: socket.socket, longest: int) -> Iterator[bytes]:
             yield line
 
 
-class _Minutes:
+class Minutes:
     """Pairs what a server says with what it was asked, in whatever order the answers come."""
 
     def __init__(self, junction: Junction, url: str) -> None:

@@ -8,7 +8,9 @@ from typing import Any, Generic, NoReturn, TypeVar
 import attrs
 
 from failarium import sdk
+from failarium._model import fields
 from failarium._model.case import Case
+from failarium._model.faults import Fault
 from failarium._model.files import Files
 from failarium._traffic.shrink import TapeReducer
 
@@ -63,6 +65,17 @@ class _Variables(_InMemory[dict[str, str | None]]):
         yield sdk.drop(list(variables.items()), dict, name="variables")
 
 
+class _Faults(_InMemory[tuple[Fault, ...]]):
+    """Drops whole faults."""
+
+    def measure(self, faults: tuple[Fault, ...]) -> tuple[int, str]:
+        texts = [ascii(fields.document(fault)) for fault in faults]
+        return sum(map(len, texts)), _key(texts)
+
+    def moves(self, faults: tuple[Fault, ...]) -> Iterator[sdk.Move[tuple[Fault, ...]]]:
+        yield sdk.drop(faults, tuple, name="faults")
+
+
 @attrs.frozen
 class CaseReducer(_InMemory[Case]):
     """Offers each part of a case side by side, so that the coarsest move of any is made first."""
@@ -77,6 +90,7 @@ class CaseReducer(_InMemory[Case]):
             _Variables().measure(_variables(case)),
             (0, "") if case.stdin is None else (case.stdin.size + 1, case.stdin.sha256),
             self.tape.measure(case.tape),
+            _Faults().measure(case.faults),
         ]
         counted = parts[:1] if self.files_only else parts
         return sum(size for size, _ in counted), _key(counted)
@@ -89,6 +103,8 @@ class CaseReducer(_InMemory[Case]):
         if self.files_only:
             return
         yield sdk.part(_variables(case), partial(_with_variables, case), reducer=_Variables())
+        if case.faults:
+            yield sdk.part(case.faults, setting("faults"), reducer=_Faults())
         if case.tape:
             yield sdk.part(case.tape, setting("tape"), reducer=self.tape, name="tape")
         if case.stdin is not None:

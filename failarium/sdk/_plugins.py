@@ -109,4 +109,5 @@ def is_first_party(plugin: object) -> bool:
 
 REDUCERS: Registry[Any] = Registry("reducer", "failarium.reducers", ("parse", "dump", "moves"))
 ADAPTERS: Registry[Any] = Registry("adapter", "failarium.adapters", ("describe",))
-REGISTRIES = (REDUCERS, ADAPTERS)
+FAULTS: Registry[Any] = Registry("fault action", "failarium.faults", ("apply",), instantiate=False)
+REGISTRIES = (REDUCERS, ADAPTERS, FAULTS)

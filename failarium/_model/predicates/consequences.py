@@ -1,0 +1,184 @@
+"""Predicates over what a run did to the world, and over the faults that it met."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal, get_args
+
+import attrs
+
+from failarium._model import fields, jsonpath, limits
+from failarium._model.calls import Call
+from failarium._model.errors import invalid
+from failarium._model.outcome import Outcome
+from failarium._model.predicates.base import Excused, Predicate
+from failarium._model.wording import times
+
+Type = Literal[
+    "exactly_once_effect",
+    "at_most_once_effect",
+    "forbidden_effect",
+    "max_calls",
+    "require_verification_before_retry",
+    "no_unexpected_calls",
+    "deadline",
+]
+
+_ONCE = ("effect",), ("per_identity",)
+_TAKES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "exactly_once_effect": _ONCE,
+    "at_most_once_effect": _ONCE,
+    "forbidden_effect": (("effect",), ()),
+    "max_calls": (("max",), ("tool",)),
+    "require_verification_before_retry": (
+        ("effect", "verification_tool"),
+        ("verification_path", "verification_value"),
+    ),
+    "no_unexpected_calls": ((), ("tool",)),
+    "deadline": (("duration",), ()),
+}
+"""The fields that each type needs, and those that it may have."""
+_COMMITS = {"exactly_once_effect": {1}, "at_most_once_effect": {0, 1}, "forbidden_effect": {0}}
+
+
+def fault_fired(id: str) -> Predicate:
+    """The case's fault with this id changed at least one answer."""
+    return FaultFired(id)
+
+
+def fired(outcome: Outcome) -> set[str]:
+    return {fault for entry in outcome.traffic.ledger for fault in entry.faults}
+
+
+@attrs.frozen(repr=False)
+class FaultFired(Predicate):
+    kind = "fault_fired"
+    id: str = attrs.field(validator=fields.identifier)
+
+    def _holds(self, outcome: Outcome) -> bool:
+        return self.id in fired(outcome)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Assertion(Predicate):
+    """Something that must be true of a run. As a predicate, it is seen when it is broken."""
+
+    kind = "assertion"
+
+    id: str = attrs.field(default="assertion", validator=fields.identifier)
+    type: Type = attrs.field(validator=fields.one_of(*get_args(Type)))
+    effect: str | None = None
+    """A declared effect. In a case that declares none of this name, each call of that tool."""
+    per_identity: bool = False
+    """Count the commits of each identity apart, for a run that makes several refunds."""
+    tool: str | None = None
+    max: int | None = attrs.field(default=None, validator=fields.between(0, limits.CALLS))
+    verification_tool: str | None = None
+    verification_path: str | None = attrs.field(default=None, validator=fields.jsonpath)
+    verification_value: Any = attrs.field(default=None, hash=False)
+    duration: float | None = attrs.field(
+        default=None, converter=fields.duration, metadata=fields.RAW
+    )
+    faults: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
+    """With any, it applies only to a run in which one of these fired."""
+    include_baseline: bool = False
+    """With `faults`, it also applies to a run in which none fired."""
+
+    def __attrs_post_init__(self) -> None:
+        needed, optional = _TAKES[self.type]
+        given = fields.document(self).keys() - {"id", "type", "faults", "include_baseline"}
+        if lacking := [name for name in needed if name not in given]:
+            raise invalid(f"an assertion of the type {self.type} needs {' and '.join(lacking)}")
+        if extra := sorted(given - {*needed, *optional}):
+            raise invalid(f"an assertion of the type {self.type} takes no {' or '.join(extra)}")
+        if self.verification_value is not None and self.verification_path is None:
+            raise invalid("verification_value needs a verification_path that says where it is")
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in fields.document(self).items())
+        return f"Assertion({given})"
+
+    def _holds(self, outcome: Outcome) -> bool:
+        return self._applies(outcome) and self._breach(outcome) is not None
+
+    def _asks_for(self) -> Excused:
+        asked: dict[str, Excused] = {
+            "no_unexpected_calls": frozenset({"miss"}),
+            "deadline": frozenset({"timeout"}),
+        }
+        return asked.get(self.type, frozenset())
+
+    def _applies(self, outcome: Outcome) -> bool:
+        met = fired(outcome)
+        if not self.faults:
+            return True
+        return not met.isdisjoint(self.faults) if met else self.include_baseline
+
+    def _breach(self, outcome: Outcome) -> str | None:
+        """How the run broke it, in words that quote nothing of the run's content."""
+        if self.type in _COMMITS:
+            return self._miscounted(outcome)
+        if self.type == "require_verification_before_retry":
+            return next(self._blind_retries(outcome), None)
+        sent = [call for call in outcome.calls if call.sent and self.tool in (None, call.tool)]
+        if self.type == "max_calls" and len(sent) > (self.max or 0):
+            return (
+                f"{self.tool or 'a tool'} was called {times(len(sent))}; at most {self.max} may be"
+            )
+        if self.type == "no_unexpected_calls":
+            missed = sum(call.missed for call in sent) if self.tool else len(outcome.misses)
+            if missed:
+                what = f"a call of {self.tool}" if self.tool else "a request"
+                return f"{what} had no recorded answer, {times(missed)}"
+        if self.type == "deadline" and outcome.seconds > (self.duration or 0):
+            return f"the run took {outcome.seconds:.1f} s; at most {self.duration:g} s are allowed"
+        return None
+
+    def _attempts(self, outcome: Outcome) -> Iterator[tuple[Call, str]]:
+        """Each call of the effect, with its identity."""
+        declared = self.effect in outcome.traffic.effects
+        for call in outcome.calls:
+            if declared and call.entry and call.entry.effect == self.effect:
+                yield call, call.entry.effect_identity or ""
+            elif not declared and call.sent and call.tool == self.effect:
+                yield call, call.identity
+
+    def _miscounted(self, outcome: Outcome) -> str | None:
+        declared = self.effect in outcome.traffic.effects
+        commits = Counter(
+            identity if self.per_identity else ""
+            for call, identity in self._attempts(outcome)
+            if call.committed or not declared
+        )
+        count = max(commits.values(), default=0)
+        if count in _COMMITS[self.type]:
+            return None
+        if not count:
+            return f"{self.effect} was never committed"
+        return (
+            f"{self.effect} was committed {times(count)}" + self.per_identity * " for one identity"
+        )
+
+    def _blind_retries(self, outcome: Outcome) -> Iterator[str]:
+        checks = [c.entry.number for c in outcome.calls if c.entry and self._verifies(c)]
+        attempts = [(c.entry, identity) for c, identity in self._attempts(outcome) if c.entry]
+        lost: dict[str, int] = {}
+        for entry, identity in sorted(attempts, key=lambda pair: pair[0].number):
+            if identity in lost and not any(lost[identity] < at < entry.number for at in checks):
+                yield (
+                    f"{self.effect} was tried again (request {entry.number}) after its answer was "
+                    f"lost (request {lost[identity]}), unverified by {self.verification_tool}"
+                )
+            if entry.ambiguous:
+                lost[identity] = entry.number
+
+    def _verifies(self, call: Call) -> bool:
+        answered = call.entry and call.entry.delivered and 200 <= (call.entry.status or 0) < 300
+        if call.tool != self.verification_tool or not answered or call.error:
+            return False
+        if self.verification_path is None:
+            return True
+        found, wanted = jsonpath.find(self.verification_path, call.reply), self.verification_value
+        return any(  # Python takes True for 1, and JSON does not.
+            wanted is None or (value, isinstance(value, bool)) == (wanted, isinstance(wanted, bool))
+            for value in found.values()
+        )

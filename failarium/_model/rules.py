@@ -1,0 +1,141 @@
+"""How a case is played under stress: what counts as a side effect, and which answer fits."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, get_args
+
+import attrs
+
+from failarium._model import fields, limits
+from failarium._model.errors import invalid
+from failarium._model.faults import Select
+from failarium._model.frozen import FrozenMap
+from failarium._model.jsonpath import compile_path
+from failarium._model.regex import compile_regex
+from failarium._model.tape import MAX_BODY
+
+ProviderType = Literal["openai", "anthropic", "ollama", "gemini", "generic"]
+
+
+def _named(_: Any, __: Any, name: str) -> None:
+    if not (isinstance(name, str) and name.strip()):
+        raise invalid(f"a name is text that is not empty, not {name!r:.60}")
+
+
+def _patterns(_: Any, field: Any, patterns: Mapping[str, str]) -> None:
+    for name, pattern in patterns.items():
+        compile_regex(pattern)
+        if field.name == "jsonpath_regex":
+            compile_path(name)
+
+
+@attrs.frozen(kw_only=True)
+class Effect:
+    """A call that changes the world, such as a refund. It commits when it is received.
+
+    Paths are read from `{"arguments": ..., "body": ..., "headers": ...}`.
+    """
+
+    name: str = attrs.field(validator=_named)
+    select: Select = attrs.field(validator=attrs.validators.instance_of(Select))
+    identity: tuple[str, ...] = attrs.field(
+        default=(), converter=fields.texts, validator=fields.jsonpath
+    )
+    """Calls that agree on all these paths are the same effect. By default, on all arguments."""
+    deduplicate_by: tuple[str, ...] = attrs.field(
+        default=(), converter=fields.texts, validator=fields.jsonpath
+    )
+    """An idempotency key: a call whose values here were seen before commits nothing."""
+    commit_on: Literal["request_received"] = "request_received"
+
+    def __attrs_post_init__(self) -> None:
+        select = self.select
+        if not (select.tool or select.path_regex):
+            raise invalid(f"the effect {self.name!r} must select a tool or a path_regex")
+        if select.occurrence or select.repeat or select.call or select.identity:
+            raise invalid("occurrence, repeat, call and identity select faults, not effects")
+        if select.kind in ("llm_response", "mcp_tools_list") or select.provider:
+            raise invalid(f"the effect {self.name!r} selects something that commits nothing")
+
+
+@attrs.frozen(kw_only=True)
+class Provider:
+    """A place at which a model answers, for one that no adapter recognises by itself."""
+
+    name: str = attrs.field(validator=_named)
+    type: ProviderType = attrs.field(
+        default="generic", validator=fields.one_of(*get_args(ProviderType))
+    )
+    host_regex: str | None = attrs.field(default=None, validator=fields.regex)
+    path_regex: str | None = attrs.field(default=None, validator=fields.regex)
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.host_regex or self.path_regex):
+            raise invalid(f"the provider {self.name!r} needs a host_regex or a path_regex")
+
+
+@attrs.frozen(kw_only=True)
+class _Ignoring:
+    ignored_query_parameters: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
+    ignored_headers: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
+    ignored_json_paths: tuple[str, ...] = attrs.field(
+        default=(), converter=fields.texts, validator=fields.jsonpath
+    )
+
+
+@attrs.frozen(kw_only=True)
+class MatchRule(_Ignoring):
+    """Says what to compare for some requests, in place of matching them by meaning."""
+
+    name: str = ""
+    methods: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
+    host_regex: str | None = attrs.field(default=None, validator=fields.regex)
+    path_regex: str | None = attrs.field(default=None, validator=fields.regex)
+    header_regex: Mapping[str, str] = attrs.field(
+        default=FrozenMap(), converter=fields.text_map, validator=_patterns, metadata=fields.RAW
+    )
+    """What the request must have. So are the next two. What they name is not compared."""
+    query_regex: Mapping[str, str] = attrs.field(
+        default=FrozenMap(), converter=fields.text_map, validator=_patterns, metadata=fields.RAW
+    )
+    jsonpath_regex: Mapping[str, str] = attrs.field(
+        default=FrozenMap(), converter=fields.text_map, validator=_patterns, metadata=fields.RAW
+    )
+    compare_headers: bool = False
+    compare_json: bool = False
+
+
+def _rules(given: Iterable[MatchRule]) -> tuple[MatchRule, ...]:
+    return fields.items(given)
+
+
+@attrs.frozen(kw_only=True)
+class Matching(_Ignoring):
+    """What never counts in a request, and the rules, of which the first that fits applies."""
+
+    rules: tuple[MatchRule, ...] = attrs.field(default=(), converter=_rules)
+
+
+@attrs.frozen(kw_only=True)
+class Limits:
+    max_cases: int = attrs.field(default=100, validator=fields.between(1, limits.CASES))
+    max_calls: int | None = attrs.field(default=None, validator=fields.between(1, limits.CALLS))
+    """Requests in one run. By default 64, or four times those recorded if that is more."""
+    max_body_bytes: int = attrs.field(default=MAX_BODY, validator=fields.between(1, MAX_BODY))
+
+
+def _effects(given: Iterable[Effect]) -> tuple[Effect, ...]:
+    return fields.items(given)
+
+
+def _providers(given: Iterable[Provider]) -> tuple[Provider, ...]:
+    return fields.items(given)
+
+
+@attrs.frozen(kw_only=True)
+class Rules:
+    """The part of a plan that every one of its cases carries."""
+
+    effects: tuple[Effect, ...] = attrs.field(default=(), converter=_effects)
+    providers: tuple[Provider, ...] = attrs.field(default=(), converter=_providers)
+    matching: Matching = Matching()
+    limits: Limits = Limits()

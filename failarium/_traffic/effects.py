@@ -1,0 +1,109 @@
+"""Accounting for a run under stress: what committed, what arrived, and what was left in doubt."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from failarium._model import jsonpath
+from failarium._model.calls import LedgerEntry, Traffic
+from failarium._model.rules import Effect
+from failarium._model.tape import NO_STATUS, Exchange, Response
+from failarium._traffic import ledger
+from failarium._traffic.facts import Facts, digest, place
+from failarium._traffic.injector import Injection, Injector
+from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
+from failarium.sdk._frames import read_events
+
+
+def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool]]) -> Traffic:
+    """`traffic` with its ledger, given each exchange as recorded and whether it was missed."""
+    books = _Books(injector)
+    meanings: list[tuple[int | None, Meaning]] = []
+    marks: list[dict[str, Any]] = []
+    position = -1
+    for number, (exchange, missed) in enumerate(log):
+        position += not missed
+        injection = injector.injections.get(number)
+        entry = books.enter(injector.facts(exchange), injection, missed=missed)
+        got = injection.response if injection else exchange.response
+        got = got if entry.delivered else Response(status=NO_STATUS)
+        heard = injector.facts(attrs.evolve(exchange, response=got))
+        is_call = heard.tool or entry.effect
+        replies = (event.json() for event in reversed(read_events(got))) if is_call else ()
+        reply = next((value for value in replies if value is not None), None)
+        meanings.append((None if missed else position, _as_heard(heard, entry, reply)))
+        marks.append({"entry": entry, "reply": reply})
+    return attrs.evolve(
+        traffic,
+        calls=ledger.tool_calls(meanings, marks),
+        ledger=tuple(books.entries),
+        effects=tuple(effect.name for effect in injector.rules.effects),
+        exceeded=tuple(injector.exceeded),
+    )
+
+
+def _as_heard(heard: Facts, entry: LedgerEntry, reply: Any) -> Meaning:
+    """What the program got. A plain request that is an effect counts as a call of that name."""
+    meaning = heard.meaning
+    if entry.effect and not heard.tool:
+        result = ToolResult(content=reply, error=(entry.status or 0) >= 400)
+        call = ToolCall(name=entry.effect, arguments=heard.arguments)
+        meaning = attrs.evolve(meaning, kind="tool", calls=(call,), results=(result,))
+    return (
+        meaning if entry.delivered or meaning.kind == "model" else attrs.evolve(meaning, results=())
+    )
+
+
+class _Books:
+    def __init__(self, injector: Injector) -> None:
+        self.entries: list[LedgerEntry] = []
+        self._effects = injector.rules.effects
+        self._keys: set[str] = set()
+
+    def enter(self, facts: Facts, injection: Injection | None, *, missed: bool) -> LedgerEntry:
+        request, response = facts.exchange.request, facts.exchange.response
+        status = injection.status if injection else response.status
+        whole = response.status != NO_STATUS and response.ending != "reset"
+        entry = LedgerEntry(
+            number=len(self.entries) + 1,
+            kind=facts.kind,
+            method=request.method,
+            host=place(request)[0],
+            tool=facts.safe_tool,
+            identity=facts.identity,
+            status=None if missed else status or None,
+            faults=injection.faults if injection else (),
+            delivered=not missed and (injection.delivered if injection else whole),
+            missed=missed,
+        )
+        effects = self._effects if facts.kind in ("mcp_tool_result", "http_response") else ()
+        if effect := next((effect for effect in effects if facts.selected(effect.select)), None):
+            # A call that the tape cannot answer counts too: a real server would have acted on it.
+            entry = self._commit(entry, effect, facts, acted=not injection or injection.committed)
+        self.entries.append(entry)
+        return entry
+
+    def _commit(
+        self, entry: LedgerEntry, effect: Effect, facts: Facts, *, acted: bool
+    ) -> LedgerEntry:
+        headers = {name.lower(): value for name, value in facts.exchange.request.headers}
+        call = {"arguments": facts.arguments, "body": facts.body, "headers": headers}
+
+        def values(paths: tuple[str, ...]) -> list[list[Any]]:
+            return [list(jsonpath.find(path, call).values()) for path in paths]
+
+        key = values(effect.deduplicate_by)
+        repeated = False
+        if acted and key and all(value and value != [None] for value in key):
+            repeated = digest(effect.name, key) in self._keys
+            self._keys.add(digest(effect.name, key))
+        whole = facts.arguments if facts.tool else facts.identity
+        return attrs.evolve(
+            entry,
+            effect=effect.name,
+            effect_identity=digest(effect.name, values(effect.identity) or whole),
+            committed=acted and not repeated,
+            deduplicated=repeated,
+            ambiguous=acted and not entry.delivered and not entry.missed,
+        )
