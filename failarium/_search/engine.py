@@ -33,7 +33,7 @@ FIRST_HITS, FIRST_RUNS = 4, 60
 HUGE = 8000
 """A list of more items than this is first tried by halves."""
 
-PROBES = 8
+PROBES = 12
 """The most calls that one list may waste on trying whether needed neighbours can go together."""
 
 SETTLED = 0.8
@@ -145,7 +145,7 @@ class _Search:
         needed, limit = self.options.quorum or (1, 1)
         enough, limit = (FIRST_HITS, FIRST_RUNS) if self.options.flaky else (needed, limit)
         tally = self._tally(Tally(value=self.best.value, limit=limit, enough=enough), ORIGINAL)
-        if tally.hits < needed:
+        if tally.hits < (needed if tally.finished else 1):
             advice = "" if self.options.flaky else "; if it only fails sometimes, ask for flaky"
             raise FailariumError(
                 f"the original showed the failure in {tally.hits} of {tally.runs} runs, so there "

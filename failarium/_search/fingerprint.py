@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import attrs
@@ -23,32 +23,30 @@ def fingerprint(subject: object) -> dict[str, str]:
     That is its code, and the arguments, variables, attributes and functions that the code uses.
     A library's functions and objects count by their names alone.
     """
-    return {name: _digest(text) for name, text in _traits(subject, "", frozenset())}
+    return dict(_traits(subject, "", _DEPTH, {}))
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+def _traits(item: Any, name: str, depth: int, seen: dict[int, object]) -> Iterator[tuple[str, str]]:
+    summary = _summary(item, depth, seen).encode(errors="backslashreplace")
+    yield name, hashlib.sha256(summary).hexdigest()[:16]
+    if depth and id(item) not in seen and (members := _members(item)):
+        seen[id(item)] = item  # Held, so that no other object gets its id.
+        for label, member in members:
+            yield from _traits(member, f"{name}.{label}", depth - 1, seen)
 
 
-def _traits(item: Any, name: str, path: frozenset[int]) -> Iterator[tuple[str, str]]:
-    yield name, _summary(item, path)
-    if id(item) not in path and len(path) < _DEPTH:
-        for label, member in _members(item):
-            yield from _traits(member, f"{name}.{label}", path | {id(item)})
-
-
-def _summary(item: Any, path: frozenset[int]) -> str:
+def _summary(item: Any, depth: int, seen: dict[int, object]) -> str:
     """What `item` is, leaving out its named members."""
     if isinstance(item, _PLAIN):
         return repr(item)
     if isinstance(item, re.Pattern):
         return repr((item.pattern, item.flags))
     if isinstance(item, CodeType):
-        return repr((item.co_code, item.co_names, _summary(item.co_consts, path)))
-    if isinstance(item, list | tuple | set | frozenset | dict) and id(item) not in path:
+        return repr((item.co_code, item.co_names, _summary(item.co_consts, depth, seen)))
+    if isinstance(item, list | tuple | set | frozenset | dict) and depth:
         entries = list(item.items() if isinstance(item, dict) else item)
-        texts = [repr(list(_traits(entry, "", path | {id(item)}))) for entry in entries]
-        return repr(sorted(texts) if isinstance(item, set | frozenset) else texts)
+        texts = [repr(list(_traits(entry, "", depth - 1, seen))) for entry in entries]
+        return "".join(sorted(texts) if isinstance(item, set | frozenset) else texts)
     return str(getattr(item, "__qualname__", type(item).__qualname__))
 
 
@@ -57,10 +55,12 @@ def _members(item: Any) -> list[tuple[str, Any]]:
         return [("func", item.func), ("args", item.args), *item.keywords.items()]
     if isinstance(item, MethodType):
         return [("self", item.__self__), ("func", item.__func__)]
+    if isinstance(item, BuiltinMethodType):
+        return [("self", item.__self__)]
     if isinstance(item, FunctionType):
         return list(_variables(item).items())
     kind = type(item)
-    members = {}
+    members = {"wrapped": item.__wrapped__} if hasattr(kind, "cache_info") else {}
     if attrs.has(kind):
         members = {
             field.name: getattr(item, field.name) for field in attrs.fields(kind) if field.eq

@@ -14,7 +14,7 @@ import attrs
 from failarium._search.odds import DOUBT, Noise, Spacing
 from failarium.sdk._reducer import Drop
 
-LONGEST_GROUP = 3
+LONGEST_GROUP = 8
 """The most items that are tried together on the chance that none of them can go alone."""
 
 
@@ -122,6 +122,8 @@ class Deletion:
         if self.finished or self._open_cuts:
             return self
         last = self.end - 1
+        # The item may belong with the one or two after it, or with all since the last cut.
+        whole_run = self.recent[-1:] if 2 < len(self.recent) < LONGEST_GROUP else ()
         return attrs.evolve(
             self,
             spacing=self.spacing.found(self.start - self.end),
@@ -129,8 +131,8 @@ class Deletion:
             end=last,
             kept=(self.move.items[last], *self.kept),
             misses=(),
-            recent=(attrs.evolve(self, recent=()), *self.recent)[: LONGEST_GROUP - 1],
-            doubted=self.recent[: self.probes],
+            recent=(attrs.evolve(self, recent=(), doubted=()), *self.recent)[:LONGEST_GROUP],
+            doubted=(self.recent[:2] + whole_run)[: self.probes],
         )
 
     @cached_property

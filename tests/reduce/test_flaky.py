@@ -1,0 +1,104 @@
+"""Failures that show only in some runs."""
+
+import collections
+import random
+import statistics
+
+import pytest
+
+import failarium as fa
+from support.tools import refused
+
+LOG = "".join(f"line {n}\n" for n in range(40))
+
+
+def sometimes(holds, rate, seed):
+    """A predicate that shows a real failure at `rate`, and surely in its first run."""
+    rng, rates = random.Random(seed), iter([1])
+    return lambda value: holds(value) and rng.random() < next(rates, rate)
+
+
+def has_line_7(text):
+    return "line 7" in text.splitlines()
+
+
+def test_three_of_400_keys_at_30_percent_take_under_300_runs():
+    env = {f"KEY_{n:03}": "1" for n in range(400)}
+    exact, calls = 0, []
+    for seed in range(30):
+        needed = set(random.Random(seed).sample(sorted(env), 3))
+        result = fa.reduce(env, sometimes(needed.issubset, 0.3, seed), reducer="env", flaky=True)
+        exact += result.value.keys() == needed
+        calls.append(result.calls)
+
+    assert exact >= 29
+    assert statistics.mean(calls) <= 300
+
+
+def test_the_rate_is_measured_first_and_reported_from_fresh_runs():
+    result = fa.reduce(LOG, sometimes(has_line_7, 0.5, seed=1), flaky=True)
+
+    moves = [step["move"] for step in result.history]
+    fresh = [step["verdict"] for step in result.history if step["move"] == "result"]
+    low, high = result.rate.interval()
+    assert (result.value, result.status) == ("line 7", "minimal")
+    assert moves[:4] == ["original"] * 4
+    assert result.rate == fa.Rate(hits=fresh.count("seen"), runs=len(fresh))
+    assert 0.1 < low < 0.5 < high < 0.9
+
+
+def test_repeats_are_sized_to_the_rate():
+    rare, common = (fa.reduce(LOG, sometimes(has_line_7, r, 1), flaky=True) for r in (0.2, 0.9))
+
+    assert rare.value == common.value == "line 7"
+    assert rare.calls > 3 * common.calls
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_without_the_flag_a_flaky_failure_is_reported(seed):
+    result = fa.reduce(LOG, sometimes(has_line_7, 0.4, seed))
+
+    assert result.status == "flaky"
+    assert result.rate.hits < result.rate.runs
+    assert has_line_7(result.value)
+
+
+def test_a_failure_that_never_shows_is_an_error_even_if_flaky():
+    with refused("not_reproduced", match="0 of 60 runs"):
+        fa.reduce(LOG, lambda _: False, flaky=True)
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_quorum_refuses_what_fails_too_seldom(jobs):
+    runs = collections.defaultdict(lambda: iter([True, False, False]))
+
+    def fails(text):
+        return "cause" in text and ("helper" in text or next(runs[text], False))
+
+    result = fa.reduce("cause\nnoise\nhelper\n", fails, quorum=(2, 3), effort="quick", jobs=jobs)
+
+    assert (result.value, result.status) == ("cause\nhelper", "minimal")
+
+
+def test_a_quorum_stops_once_the_vote_is_decided():
+    plain = fa.reduce(LOG, has_line_7)
+    voted = fa.reduce(LOG, has_line_7, quorum=(3, 4))
+
+    def count(result, verdict):
+        return sum(s["verdict"] == verdict for s in result.history if s["move"] != "result")
+
+    assert count(voted, "seen") == 3 * count(plain, "seen")
+    assert count(voted, "not_seen") == 2 * count(plain, "not_seen")
+
+
+@pytest.mark.parametrize(
+    ("hits", "runs", "interval"),
+    [
+        (0, 0, (0, 1)),
+        (0, 10, (0, 1 - 0.025**0.1)),
+        (10, 10, (0.025**0.1, 1)),
+        (5, 10, (0.187086, 0.812914)),
+    ],
+)
+def test_a_rate_has_the_exact_binomial_interval(hits, runs, interval):
+    assert fa.Rate(hits=hits, runs=runs).interval() == pytest.approx(interval, abs=1e-6)
