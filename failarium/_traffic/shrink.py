@@ -5,6 +5,7 @@ answers them, and the result of a minimization stores them as they were last sen
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
@@ -21,8 +22,8 @@ from failarium._traffic.turns import Turn, turns
 Item = TypeVar("Item")
 Whole = TypeVar("Whole")
 
-_FRAMEWORK = 16
-"""More events than it takes to open and close an answer. "quick" leaves so few alone."""
+_MANY = 8
+"""So many events of one shape are filler, and not what opens and closes an answer."""
 
 _ACTS = re.compile(
     r"(?:^|[^a-z])(?:argv|bash|cmd|code|command|cwd|delete|dir|directory|exec|execute|file|filename"
@@ -164,8 +165,9 @@ class _Cuts:
     def _result(self, position: int) -> Iterator[sdk.Move[Tape]]:
         """What a server that is no model said, inside an envelope that stays as it is."""
         response, meaning = self.tape[position].response, self.reader.meaning(self.tape[position])
-        events = sdk.read_events(response)
-        if not events or (meaning and meaning.kind not in ("tool", "tool_list")):
+        if meaning and meaning.kind not in ("tool", "tool_list"):
+            return
+        if not (events := sdk.read_events(response)):
             return
         message = events[-1].json()
 
@@ -218,10 +220,11 @@ class _Events:
             left = sorted(set(range(len(events))).difference(gone))
             return sdk.write_events(value, [events[at] for at in left])
 
-        if len(events) > _FRAMEWORK:
-            spare = {event.raw for event in self.spare(value)}
-            if len(many := [at for at in offered if events[at].raw in spare]) > _FRAMEWORK:
-                yield _drop("spare events", many, without)
+        if len(offered) >= _MANY:
+            shapes = {event.raw: _shape(event) for event in self.spare(value)}
+            counts = Counter(shapes[event.raw] for event in events if event.raw in shapes)
+            filler = [at for at in offered if counts[shapes.get(events[at].raw, ())] >= _MANY]
+            yield _drop("filler", filler, without)
         yield _drop("events", offered, without, fine=True)
 
 
@@ -234,6 +237,10 @@ def _drop(
         return without([items[at] for at in sorted(set(range(len(items))).difference(kept))])
 
     return sdk.drop(range(len(items)), rebuild, name=name, fine=fine)
+
+
+def _shape(event: sdk.Event) -> tuple[object, ...]:
+    return event.name, *(path for path, _ in paths.walk(event.json()))
 
 
 def _text(turn: Turn) -> str:

@@ -138,7 +138,7 @@ class _Sample:
             with self.promise("cuts a stream before a call is whole"):
                 if (cut := editor.cut_in_call(self.response, at)) != self.response:
                     _expect(self.meaning(cut).calls[at : at + 1] == (call,), False)
-        for how, response in _damaged(self.response):
+        for how, response in _some(list(_damaged(self.response))):
             with self.promise(f"can be asked to edit a response {how}"):
                 editor.with_text(response, "")
                 if self.meaning(response).calls:

@@ -1,6 +1,7 @@
-"""Model exchanges without a server, and what the real SDKs make of them."""
+"""Each model protocol: how it spells a conversation, and what its maker's SDK makes of it."""
 
 import json
+import ssl
 
 from failarium import sdk
 from failarium_plugins.adapters.anthropic import AnthropicMessages
@@ -10,7 +11,8 @@ from failarium_plugins.adapters.openai_chat import OpenAIChat
 from failarium_plugins.adapters.openai_responses import OpenAIResponses
 from support import protocols
 
-HOST = "http://127.0.0.1:9"  # Never connected to: every client here has a mock transport.
+HOST = "http://127.0.0.1:9"  # Never connected to: a client that is given it has a mock transport.
+_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading certificates costs more than a run.
 
 
 def response(chunks, media_type="text/event-stream", status=200):
@@ -26,16 +28,20 @@ def sse(*values):
     return response([f"data: {json.dumps(value)}\n\n" for value in values])
 
 
-def _transport(httpx, answer):
-    content = {"headers": answer.headers, "content": answer.body}
-    return httpx.MockTransport(lambda _: httpx.Response(answer.status, **content))
+def _reach(httpx, source):
+    """The base URL and client options for a provider's URL, or for one canned response."""
+    if isinstance(source, str):
+        return source, {"verify": _NO_TLS}
+    content = {"headers": source.headers, "content": source.body}
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, **content))
+    return HOST, {"verify": _NO_TLS, "transport": transport}
 
 
-def _client(sdk_class, answer):
+def _client(sdk_class, source, path=""):
     import httpx2
 
-    http = httpx2.Client(transport=_transport(httpx2, answer))
-    return sdk_class(base_url=HOST, api_key="dummy", http_client=http)
+    url, options = _reach(httpx2, source)
+    return sdk_class(base_url=url + path, api_key="dummy", http_client=httpx2.Client(**options))
 
 
 class Protocol:
@@ -65,6 +71,11 @@ class Protocol:
             return response(chunks, self.media_type)
         return response([json.dumps(whole)], "application/json")
 
+    def parse(self, answer, *, stream):
+        """The text and the (name, arguments) pairs that the SDK finds in a response."""
+        text, calls = self.ask(answer, [self.user("Hello")], stream=stream)
+        return text, [(name, arguments) for _, name, arguments in calls]
+
 
 class Chat(Protocol):
     adapter, path, build = OpenAIChat(), "/v1/chat/completions", staticmethod(protocols.openai_chat)
@@ -82,19 +93,22 @@ class Chat(Protocol):
         results = [{"role": "tool", "tool_call_id": id, "content": got} for id, *_, got in calls]
         return [{"role": "assistant", "content": None, "tool_calls": asked}, *results]
 
-    def parse(self, answer, *, stream):
-        """The text and the (name, arguments) pairs that the SDK finds."""
+    def ask(self, source, messages, *, stream):
+        """The text and the (id, name, arguments) of each call, by way of the real SDK."""
         from openai import OpenAI
 
-        api = _client(OpenAI, answer).chat.completions
+        api = _client(OpenAI, source, "/v1").chat.completions
         if stream:
-            with api.stream(model="m", messages=[]) as events:
+            with api.stream(model="m", messages=messages) as events:
                 (choice,) = events.get_final_completion().choices
         else:
-            (choice,) = api.create(model="m", messages=[]).choices
-        calls = [call.function for call in choice.message.tool_calls or []]
+            (choice,) = api.create(model="m", messages=messages).choices
+        calls = [
+            (call.id, call.function.name, json.loads(call.function.arguments))
+            for call in choice.message.tool_calls or []
+        ]
         assert (choice.finish_reason == "tool_calls") == bool(calls)
-        return choice.message.content or "", [(c.name, json.loads(c.arguments)) for c in calls]
+        return choice.message.content or "", calls
 
 
 class Responses(Protocol):
@@ -112,20 +126,20 @@ class Responses(Protocol):
         kind = "function_call_output"
         return asked + [{"type": kind, "call_id": id, "output": got} for id, *_, got in calls]
 
-    def parse(self, answer, *, stream):
+    def ask(self, source, messages, *, stream):
         from openai import OpenAI
 
-        api = _client(OpenAI, answer).responses
+        api = _client(OpenAI, source, "/v1").responses
         if stream:
-            with api.stream(model="m", input="") as events:
+            with api.stream(model="m", input=messages) as events:
                 deltas = "".join(event.delta for event in events if event.type.endswith(".delta"))
                 final = events.get_final_response()
         else:
-            final = api.create(model="m", input="")
+            final = api.create(model="m", input=messages)
         calls = [item for item in final.output if item.type == "function_call"]
         if stream:  # Some frameworks read the deltas, and others the last event.
             assert deltas == "".join(call.arguments for call in calls) + final.output_text
-        return final.output_text, [(call.name, json.loads(call.arguments)) for call in calls]
+        return final.output_text, [(c.call_id, c.name, json.loads(c.arguments)) for c in calls]
 
 
 class Messages(Protocol):
@@ -145,19 +159,19 @@ class Messages(Protocol):
         ]
         return [{"role": "assistant", "content": asked}, {"role": "user", "content": results}]
 
-    def parse(self, answer, *, stream):
+    def ask(self, source, messages, *, stream):
         from anthropic import Anthropic
 
         api, ask = (
-            _client(Anthropic, answer).messages,
-            {"model": "m", "max_tokens": 9, "messages": []},
+            _client(Anthropic, source).messages,
+            {"model": "m", "max_tokens": 9, "messages": messages},
         )
         if stream:
             with api.stream(**ask) as events:
                 message = events.get_final_message()
         else:
             message = api.create(**ask)
-        calls = [(block.name, block.input) for block in message.content if block.type == "tool_use"]
+        calls = [(b.id, b.name, b.input) for b in message.content if b.type == "tool_use"]
         assert (message.stop_reason == "tool_use") == bool(calls)
         return "".join(block.text for block in message.content if block.type == "text"), calls
 
@@ -171,14 +185,15 @@ class Ollama(Protocol):
         results = [{"role": "tool", "tool_name": name, "content": got} for _, name, _, got in calls]
         return [{"role": "assistant", "tool_calls": asked}, *results]
 
-    def parse(self, answer, *, stream):
+    def ask(self, source, messages, *, stream):
         import httpx
         from ollama import Client
 
-        reply = Client(HOST, transport=_transport(httpx, answer)).chat("m", stream=stream)
+        url, options = _reach(httpx, source)
+        reply = Client(url, **options).chat("m", messages, stream=stream)
         parts = [chunk.message for chunk in (reply if stream else [reply])]
         calls = [call.function for part in parts for call in part.tool_calls or []]
-        return "".join(part.content for part in parts), [(c.name, c.arguments) for c in calls]
+        return "".join(part.content for part in parts), [(None, c.name, c.arguments) for c in calls]
 
 
 class Google(Protocol):
@@ -199,20 +214,24 @@ class Google(Protocol):
         ]
         return [{"role": "model", "parts": asked}, {"role": "user", "parts": results}]
 
-    def parse(self, answer, *, stream):
+    def ask(self, source, messages, *, stream):
         import httpx
         from google import genai
 
-        mock = {"transport": _transport(httpx, answer)}
-        options = {"base_url": HOST, "client_args": mock, "async_client_args": mock}
+        url, given = _reach(httpx, source)
+        options = {
+            "base_url": url,
+            "client_args": given,
+            "async_client_args": {**given, "ssl": _NO_TLS},
+        }
         with genai.Client(api_key="dummy", http_options=options) as client:
             ask = (
                 client.models.generate_content_stream if stream else client.models.generate_content
             )
-            reply = ask(model="m", contents="?")
+            reply = ask(model="m", contents=messages)
             parts = [part for chunk in (reply if stream else [reply]) for part in chunk.parts or []]
         calls = [part.function_call for part in parts if part.function_call]
-        return "".join(part.text or "" for part in parts), [(c.name, c.args) for c in calls]
+        return "".join(part.text or "" for part in parts), [(None, c.name, c.args) for c in calls]
 
 
 PROTOCOLS = CHAT, RESPONSES, MESSAGES, OLLAMA, GOOGLE = (

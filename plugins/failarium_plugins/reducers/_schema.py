@@ -6,7 +6,7 @@ from typing import Any
 
 from failarium import sdk
 from failarium_plugins.adapters._json import Object, child, objects, string
-from failarium_plugins.reducers.payload import put
+from failarium_plugins.reducers.payload import keeping, put
 
 _DEFINITIONS = ("$defs", "definitions")
 _BRANCHES = ("anyOf", "oneOf", "allOf", "enum")
@@ -26,7 +26,7 @@ class Schema:
         properties = list(child(value, "properties").items())
         yield sdk.drop(properties, partial(_with_properties, value), name="properties")
         optional = [key for key in value if key not in _STRUCTURE and key not in _DEFINITIONS]
-        yield sdk.drop(optional, partial(_keeping, value, optional), name="keywords")
+        yield sdk.drop(optional, partial(keeping, value, optional), name="keywords")
         for key, member in value.items():
             here = partial(put, value, key)
             if key in _BRANCHES and isinstance(member, list):
@@ -55,11 +55,6 @@ def _put_inside(schema: Object, key: str, place: str | int, inner: Object) -> Ob
     return schema | {key: put(schema[key], place, inner)}
 
 
-def _keeping(node: Object, offered: list[str], kept: list[str]) -> Object:
-    gone = set(offered) - set(kept)
-    return {key: value for key, value in node.items() if key not in gone}
-
-
 def _with_properties(schema: Object, kept: list[tuple[str, Any]]) -> Object:
     new = schema | {"properties": dict(kept)}
     if isinstance(required := schema.get("required"), list):
@@ -69,9 +64,9 @@ def _with_properties(schema: Object, kept: list[tuple[str, Any]]) -> Object:
 
 
 def _with_branches(schema: Object, key: str, kept: list[Any]) -> Object:
-    return schema | {key: kept} if kept else _keeping(schema, [key], [])
+    return schema | {key: kept} if kept else keeping(schema, [key], [])
 
 
 def _with_definitions(schema: Object, key: str, unused: list[str], kept: list[str]) -> Object:
-    left = _keeping(schema[key], unused, kept)
-    return schema | {key: left} if left else _keeping(schema, [key], [])
+    left = keeping(schema[key], unused, kept)
+    return schema | {key: left} if left else keeping(schema, [key], [])

@@ -26,9 +26,12 @@ class Payload:
 
     def moves(self, value: Any) -> Iterator[sdk.Move[Any]]:
         if isinstance(value, dict):
-            yield sdk.drop(list(value.items()), dict, name="members")
-            for key, member in value.items():
-                yield sdk.part(member, partial(put, value, key), reducer=self)
+            # In {"type": "text", "text": ...}, the tag is part of the shape.
+            tagged = value.get("type") in [*value]
+            optional = [key for key in value if not (tagged and key == "type")]
+            yield sdk.drop(optional, partial(keeping, value, optional), name="members")
+            for key in optional:
+                yield sdk.part(value[key], partial(put, value, key), reducer=self)
         elif isinstance(value, list):
             yield sdk.drop(value, list, name="items")
             for index, item in enumerate(value):
@@ -40,6 +43,12 @@ class Payload:
                 yield sdk.part(value, str, reducer="text")
             else:
                 yield sdk.drop(value, "".join, name="characters", fine=True)
+
+
+def keeping(node: dict[str, Any], offered: list[str], kept: list[str]) -> dict[str, Any]:
+    """A copy of `node` without the keys that were offered and not kept."""
+    gone = set(offered) - set(kept)
+    return {key: value for key, value in node.items() if key not in gone}
 
 
 def put(container: Any, key: str | int, value: Any) -> Any:
