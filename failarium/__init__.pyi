@@ -35,6 +35,7 @@ from ._workflows.changes import Change as Change
 from ._workflows.compare import Comparison as Comparison
 from ._workflows.compare import compare as compare
 from ._workflows.evidence import Run as Run
+from ._workflows.export import export as export
 from ._workflows.extract import extract as extract
 from ._workflows.inventory import Inventory as Inventory
 from ._workflows.inventory import inventory as inventory
@@ -50,6 +51,10 @@ from ._workflows.repeat import repeat as repeat
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
 from ._workflows.sampling import Progress as Progress
+from ._workflows.share import Shared as Shared
+from ._workflows.share import share as share
+from ._workflows.sift import Finding as Finding
+from ._workflows.survey import SharedItem as SharedItem
 from ._workflows.verify_fix import Verification as Verification
 from ._workflows.verify_fix import verify_fix as verify_fix
 from .sdk._adapter import Adapter as Adapter

@@ -75,7 +75,7 @@ def sealing(out: Path, seal: bool | None) -> str | None:
     return phrase.to_seal(out) if seal else None
 
 
-def _destination(out: Path, force: bool, seal: bool | None) -> Destination:
+def checked_destination(out: Path, force: bool, seal: bool | None) -> Destination:
     """All that can be refused or asked is so at once, before any long work."""
     atomic.check_file(out, force=force)
     return Destination(out, force, sealing(out, seal))
@@ -91,16 +91,16 @@ SEAL = click.Option(
     help="Encrypt the file. Implied by a sealed source, --passphrase-env, .inferno and .bundle.",
 )
 
-destination = group("destination", _destination, *OUT_FILE, SEAL, passphrase.OPTION)
+destination = group("destination", checked_destination, *OUT_FILE, SEAL, passphrase.OPTION)
 
 isolate = click.option(
     "--isolate", is_flag=True, help="Run in a sandbox, with no home folder and no network."
 )
+clock = click.option("--clock", is_flag=True, help="Start each run at the capture's time.")
 
 
 def isolation(callback: Callback) -> Callback:
     """Adds `--isolate` and `--clock`, which reach the command under the library's own names."""
-    clock = click.option("--clock", is_flag=True, help="Start each run at the capture's time.")
     return isolate(clock(callback))
 
 
