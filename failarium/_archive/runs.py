@@ -25,7 +25,7 @@ from failarium._model.verdict import Verdict
 
 STORAGE = Path(".failarium")
 HEADER = "run.json"
-CONTENT = "content"
+TRIALS, CONTENT = "trials", "content"
 CASE = f"case{SUFFIX}"
 FORMAT, VERSION = "failarium-run", 1
 MOST_TRIALS = 100_000
@@ -114,7 +114,7 @@ def write_header(folder: Path, header: Header) -> None:
 
 
 def write_trial(folder: Path, record: TrialRecord) -> None:
-    _write(folder / "trials" / f"{record.index:06}.json", record)
+    _write(folder / TRIALS / f"{record.index:06}.json", record)
 
 
 def read_header(folder: Path) -> Header:
@@ -132,7 +132,7 @@ def read_header(folder: Path) -> Header:
 
 def read_trials(folder: Path) -> list[TrialRecord]:
     """The trials that had ended, in index order."""
-    paths = sorted(p for p in folder.glob("trials/*") if re.fullmatch(r"\d{6}\.json", p.name))
+    paths = sorted(p for p in folder.glob(f"{TRIALS}/*") if re.fullmatch(r"\d{6}\.json", p.name))
     limits.check(str(folder), len(paths), MOST_TRIALS, "trials")
     records = []
     for path in paths:

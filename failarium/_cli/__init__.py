@@ -92,4 +92,6 @@ def _fail(error: BaseException, *, as_json: bool) -> int:
 
 
 def _print_envelope(**envelope: Any) -> None:
-    click.echo(json.dumps(envelope, indent=2, sort_keys=True, default=os.fspath))
+    from failarium._model.plain import plain
+
+    click.echo(json.dumps(envelope, indent=2, sort_keys=True, default=plain))

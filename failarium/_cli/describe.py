@@ -2,43 +2,12 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Any
 
 import failarium as fa
 from failarium._cli import conversation, terminal
-from failarium._model.outcome import STREAMS, Stream
-
-_PREVIEW = 400
-_WIDEST_CHARACTER = 4
-
-
-def preview(outcome: fa.Outcome, stream: Stream) -> str:
-    text = outcome.stream(stream).read(0, _PREVIEW * _WIDEST_CHARACTER + 1).decode(errors="replace")
-    return text[:_PREVIEW] + ("..." if len(text) > _PREVIEW else "")
-
-
-def previews(outcome: fa.Outcome) -> dict[str, str]:
-    return {f"{stream}_preview": preview(outcome, stream) for stream in STREAMS}
-
-
-def identity(case: fa.Case) -> dict[str, Any]:
-    return {"case_id": case.id, "name": case.name}
-
-
-def contents(case: fa.Case) -> dict[str, Any]:
-    return {
-        **identity(case),
-        **previews(case.expected),
-        "command": case.command,
-        "file_count": len(case.files),
-        "env": list(case.env),
-        "secrets": case.secrets,
-        "exchange_count": len(case.tape),
-        "traffic_notes": [str(note) for note in case.tape.notes],
-        "failure": str(case.expected.signature),
-        "predicate": None if case.predicate is None else repr(case.predicate),
-        "checkpoint": None if case.checkpoint is None else repr(case.checkpoint),
-    }
+from failarium._workflows.data import contents as contents
+from failarium._workflows.data import identity as identity
+from failarium._workflows.data import preview as preview
 
 
 def summary(case: fa.Case, **more: object) -> Iterator[str]:

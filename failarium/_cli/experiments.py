@@ -179,7 +179,5 @@ def summary(run: fa.Run) -> list[str]:
         "endings": "\n".join(terminal.table(endings)),
         "saved in": shown(run.path),
     }
-    return [
-        f"{terminal.count(len(run.trials), 'trial')}{cut}: {counts(run)}",
-        *terminal.fields(rows),
-    ]
+    headline = f"{terminal.count(len(run.trials), 'trial')}{cut}: {counts(run)}"
+    return [headline, terminal.isolation(run.isolated), *terminal.fields(rows)]

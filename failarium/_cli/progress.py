@@ -10,6 +10,7 @@ from typing import Any
 import failarium as fa
 from failarium._cli import terminal
 from failarium._cli.reply import Exit, Reply
+from failarium._workflows.data import reduced
 
 _LOG_SECONDS = 2.0
 
@@ -60,26 +61,7 @@ def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
     """What was kept, for `minimize` and `reduce` alike."""
     case, original = result.case, result.original
     ending, code = _ENDINGS[result.status]
-    data = {
-        "answers_held_fixed": result.answers_held_fixed,
-        "calls": result.calls,
-        "failure": str(case.expected.signature),
-        "files": list(case.files),
-        "live_calls": result.live_calls,
-        "notes": result.notes,
-        "original_size": result.original_size,
-        "output": out.absolute(),
-        "rate": {
-            "hits": result.rate.hits,
-            "runs": result.rate.runs,
-            "interval": result.rate.interval(),
-        },
-        "reused": result.reused,
-        "seconds": round(result.seconds, 3),
-        "size": result.size,
-        "status": result.status,
-        **more,
-    }
+    data = {**reduced(result, out), **more}
     reused = f" (and {result.reused:,} from the last attempt)" if result.reused else ""
     files = [f"{path} ({terminal.size(blob.size)})" for path, blob in case.files.blobs.items()]
     rate = result.rate
@@ -95,7 +77,7 @@ def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
     }
     if rate.hits < rate.runs:
         rows["rechecked"] = f"failed in {rate}"
-    notes = [f"Note: {note}." for note in data["notes"]]
+    notes = [f"Note: {note}." for note in result.notes]
     return Reply(data, [f"Wrote {out}: {ending}", *terminal.fields(rows), *notes], code)
 
 

@@ -73,6 +73,7 @@ class Bisection(Result):
     """In the order in which they were tried."""
     kept: tuple[str, ...]
     """Files that differ in the bad revision or are not in it, and ran as the case has them."""
+    isolated: bool
     path: Path | None
 
     def __repr__(self) -> str:
@@ -111,7 +112,7 @@ def bisect(
     """
     check_count("trials", trials)
     check_count("threshold", threshold, trials or _MOST_TRIALS)
-    experiment = Experiment(matching="loose", **options)
+    experiment = Experiment(matching="loose", home=Path(repo), **options)
     roles = Roles.of(sources if isinstance(case, Case) else ["*"], inputs)
     repository = Repository(Path(repo))
     commits = repository.history(good, bad)
@@ -195,6 +196,7 @@ class _Search:
             risk=at_most(self.threshold - 1, self.trials, run.interval[0]) if run else None,
             probes=tuple(self.probes.values()),
             kept=tuple(kept),
+            isolated=self.experiment.isolate,
             path=self.experiment.out,
         )
 
@@ -258,9 +260,7 @@ class _Search:
             return self.probes[at]
         if is_end:
             self.versions[at] = other
-        run = self.experiment.sample(case, plan, commit.hash)
-        if run.status == "interrupted":
-            raise KeyboardInterrupt
+        run = self.experiment.sample(case, plan, commit.hash)._unless_interrupted()
         state = self._state(run.seen, run.not_seen, run.planned)
         why = [*run._doubts(), "its output passed the limit"][0] if state == "skipped" else None
         self.probes[at] = Probe(commit=commit, state=state, reason=why, run=run)

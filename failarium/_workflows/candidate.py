@@ -10,9 +10,11 @@ from pathspec import GitIgnoreSpec
 from failarium._model import limits
 from failarium._model.case import Case, Command, words
 from failarium._model.errors import invalid
+from failarium._model.verdict import Verdict
 from failarium._model.wording import some
 from failarium._traffic.secrets import looks_secret
 from failarium._workflows.changes import Change, case_changes
+from failarium._workflows.sampling import Experiment, Tally
 from failarium._workflows.selection import relocate
 from failarium._workflows.snapshot import globs, snapshot
 from failarium._workflows.swap import Roles, differing, misplaced, swapped, version
@@ -112,7 +114,7 @@ class Candidate:
         """The root's inputs that the candidate runs without."""
         return [path for path in self.tree.files if path not in self.case.files]
 
-    def lost(self) -> list[str]:
+    def _lost(self) -> list[str]:
         """Those of them that the old program knows by name.
 
         Minimizing drops a file that is read only after the point of failure, which a fixed program
@@ -127,21 +129,29 @@ class Candidate:
         sought = [p for p in self.absent() if not self.roles.inputs.match_file(p)][:_MOST_SOUGHT]
         return [path for path in sought if posixpath.basename(path).encode() in text]
 
-    def restoring(self, paths: list[str]) -> "Candidate":
-        """The same experiment, with these of the root's inputs on both sides."""
-        base, case = (
-            swapped(c, self.tree, set(paths).__contains__) for c in (self.base, self.case)
-        )
-        return attrs.evolve(self, base=base, case=case, restored=tuple(paths))
+    def completed(self, experiment: Experiment, trials: int) -> "Candidate":
+        """With the lost inputs on both sides, if the old program still fails with them."""
+
+        def until_seen(tally: Tally) -> int:
+            return tally.total() if tally[Verdict.SEEN] or tally[Verdict.INCONCLUSIVE] else trials
+
+        if not (lost := self._lost()):
+            return self
+        base, case = (swapped(c, self.tree, set(lost).__contains__) for c in (self.base, self.case))
+        control = experiment.sample(base, until_seen, "control")._unless_interrupted()
+        if not control.seen:
+            return self
+        return attrs.evolve(self, base=base, case=case, restored=tuple(lost))
 
     def why_unchanged(self) -> str:
-        """For a candidate that is just the base again."""
+        """For a candidate in which none of the base's source has changed."""
         if inputs := self.kept() or self.absent():
             return (
-                f"no source differs, only inputs, and the case keeps its own: {some(inputs)}; "
+                "the case's source is unchanged; only inputs differ, and it keeps its own: "
+                f"{some(inputs)}; "
                 f"if that is the fix, pass --allow-change {inputs[0]}:REASON"
             )
-        return f"nothing in {self.root} differs from the case"
+        return f"none of the case's files differs in {self.root}"
 
 
 def _checked(allowed: Mapping[str, str]) -> Mapping[str, str]:

@@ -190,8 +190,9 @@ def _compare(left: _Subject, right: _Subject, warnings: list[str]) -> Comparison
         changes += condition_changes(left.run.conditions, right.run.conditions)
         rates = left.run.rate, right.run.rate
         chance = p_value(*rates) if all(rate.runs for rate in rates) else None
-    elif left.case._predicates() != right.case._predicates():
-        changes.append(Change("target", "target", *(repr(s.case.target()) for s in (left, right))))
+    elif left.case._predicates() or right.case._predicates():
+        was, now = (repr(subject.case.target()) for subject in (left, right))
+        changes += [Change("target", "target", was, now)] if was != now else []
     # The source is what one means to vary, and a recording's digest covers its ids and times.
     fields = dict.fromkeys(c.field for c in changes if c.field not in ("source", "traffic"))
     for field in fields:

@@ -81,6 +81,10 @@ class Run(Result):
         return self.case.id
 
     @property
+    def isolated(self) -> bool:
+        return self.conditions.isolated
+
+    @property
     def seen(self) -> int:
         return self._count(Verdict.SEEN)
 
@@ -126,10 +130,16 @@ class Run(Result):
 
     def outcome(self, index: int) -> Outcome:
         """All that one trial showed."""
-        return _restored(self.trial(index), self._store)
+        return attrs.evolve(_restored(self.trial(index), self._store), isolated=self.isolated)
 
     def _count(self, verdict: Verdict) -> int:
         return sum(trial.verdict is verdict for trial in self.trials)
+
+    def _unless_interrupted(self) -> "Run":
+        """For work that cannot go on from a part of a run."""
+        if self.status == "interrupted":
+            raise KeyboardInterrupt
+        return self
 
     def _doubts(self) -> list[str]:
         """Why trials were inconclusive, the commonest cause first."""

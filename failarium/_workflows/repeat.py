@@ -1,6 +1,7 @@
 """Repeat: how often does a case fail?"""
 
 import os
+from pathlib import Path
 from typing import Unpack
 
 from failarium._model.case import Case, Command
@@ -46,5 +47,6 @@ def repeat(
         on_trial: Called as each trial ends.
     """
     check_count("trials", trials)
-    experiment = Experiment(matching=matching, **options)
+    home = None if isinstance(case, Case) else Path(root)
+    experiment = Experiment(matching=matching, home=home, **options)
     return experiment.sample(experiment.case(case, root, timeout), lambda _: trials)

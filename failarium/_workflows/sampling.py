@@ -20,6 +20,7 @@ from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import Doubt, storable
 from failarium._model.predicates.process import nonzero_exit
 from failarium._model.verdict import Verdict
+from failarium._runner.environment import find_runtimes
 from failarium._runner.run import Program, Trial, run
 from failarium._search.options import is_count
 from failarium._search.pool import Job, Pool
@@ -110,6 +111,8 @@ class Experiment:
     out: Path | None = attrs.field(default=None, converter=_place)
     on_trial: Callable[[Progress], object] | None = None
     matching: Matching = "strict"
+    home: Path | None = None
+    """A folder that the user named, so that a sandbox may show the runtimes in it."""
 
     def __attrs_post_init__(self) -> None:
         check_count("max_output", self.max_output, limits.FILE_BYTES)
@@ -187,7 +190,9 @@ class Experiment:
         store, tally, wanted = Store(folder), Tally(), planned
         records: list[TrialRecord] = []
         most = self.max_total_output or 16 * conditions.max_output
-        trial = attrs.evolve(self._trial(), max_output=conditions.max_output)
+        trial = attrs.evolve(
+            self._trial(), max_output=conditions.max_output, trusted=self._trusted(case)
+        )
         running: dict[Job[Outcome], int] = {}
         status: runs.Status = "limit"
         try:
@@ -242,6 +247,12 @@ class Experiment:
         play = Play(matching=self.matching, adapters=tuple(self.adapters))
         function = self.program if callable(self.program) else None
         return Trial(play=play, program=function, isolate=self.isolate, clock=self.clock)
+
+    def _trusted(self, case: Case) -> tuple[str, ...]:
+        """A case names its runtimes, so each must be seen to be one, and not just any folder."""
+        places = map(Path, find_runtimes(case).values())
+        own = (p for p in places if self.home and p.is_relative_to(self.home.resolve()))
+        return tuple(str(p) for p in own if p.name == "node_modules" or (p / "pyvenv.cfg").exists())
 
     def _pool(self) -> Pool:
         return Pool(jobs=self.jobs, executor=self.executor)

@@ -1,6 +1,7 @@
 """Copying a folder into a case: what is taken, what is left out, and what is said about it."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -70,6 +71,13 @@ def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines(patterns, backend="simple")
     except ValueError as error:
         raise invalid(f"a pattern in {what} is not valid: {error}") from error
+
+
+def pattern_for(place: Path, root: Path) -> list[str]:
+    """The pattern, if one is needed, that keeps a capture's own output out of it."""
+    if not (place := place.resolve()).is_relative_to(root := root.resolve()):
+        return []
+    return ["/" + re.sub(r"([][*?\\ ])", r"\\\1", str(place.relative_to(root)))]
 
 
 def read_file(path: Path) -> Blob:

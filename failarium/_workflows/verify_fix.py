@@ -12,14 +12,12 @@ from failarium._model.case import Case, Command
 from failarium._model.errors import invalid
 from failarium._model.plain import Result
 from failarium._model.stats import runs_to_see, upper_bound
-from failarium._model.verdict import Verdict
 from failarium._model.wording import some
 from failarium._workflows.candidate import Candidate
 from failarium._workflows.changes import Change, condition_changes
 from failarium._workflows.evidence import Run
 from failarium._workflows.sampling import (
     Experiment,
-    Tally,
     TrialOptions,
     check_count,
     check_failure,
@@ -54,6 +52,7 @@ class Verification(Result):
     baseline: Run | None = None
     candidate: Run | None = None
     """None if the candidate never ran."""
+    isolated: bool
     path: Path | None
 
     @property
@@ -106,7 +105,7 @@ def verify_fix(
         raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
     if isinstance(case, Case | Run) == (before is not None):
         raise invalid("a plain command needs `before`, the folder without the fix; a case does not")
-    experiment = Experiment(matching="loose", **options)
+    experiment = Experiment(matching="loose", home=Path(root), **options)
     saved = case if isinstance(case, Run) else None
     if saved is not None:
         experiment = _inheriting(experiment, saved, baseline_trials)
@@ -117,7 +116,11 @@ def verify_fix(
     candidate = Candidate.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)
     candidate = candidate.adjusted(command, env, timeout)
     header = experiment.begin("verify-fix", case, saved.path if saved else None)
-    result = _Check(experiment, candidate, confidence, saved).run(trials, baseline_trials)
+    check = _Check(experiment, candidate, confidence, saved)
+    try:
+        result = check.run(trials, baseline_trials)
+    except KeyboardInterrupt:
+        result = check.result("interrupted", "it was interrupted")
     experiment.finish(header, result.to_dict())
     return result
 
@@ -157,7 +160,7 @@ class _Check:
             self.conditions = [c for c in found if c.field not in ("target", "traffic")]
         if refused := [c for c in self._changes() if c.field != "source" and c.reason is None]:
             allow = "{0} changed: {1}; to go on, pass --allow-change {0}:REASON"
-            return self._result("inconclusive", *(allow.format(c.field, c) for c in refused))
+            return self.result("inconclusive", *(allow.format(c.field, c) for c in refused))
 
         if self.baseline is not None:
             self.baseline = self._judged_anew(self.baseline)
@@ -165,10 +168,9 @@ class _Check:
             self.baseline = self.experiment.sample(
                 case, lambda tally: baseline_trials or measuring(tally), "baseline"
             )
-            if self.baseline.status == "interrupted":
-                return self._result("interrupted", "it was interrupted")
+            self.baseline._unless_interrupted()
         if whys := list(_ineligible(self.baseline)):
-            return self._result(
+            return self.result(
                 "inconclusive", *(f"the baseline is not eligible: {w}" for w in whys)
             )
 
@@ -176,16 +178,15 @@ class _Check:
         lowest = self.baseline.rate.interval(self.confidence)[0]
         self.needed = runs_to_see(lowest, (1 - self.confidence) / 2)
         if trials is None and self.needed > _MOST_TRIALS:
-            return self._result(
+            return self.result(
                 "inconclusive",
                 f"the baseline fails in only {self.baseline.rate}, so a sample would need "
                 f"{self.needed:,} trials; ask for them with --trials, or raise --baseline-trials",
             )
         size = trials or max(self.needed, _LEAST_TRIALS)
-        if self._restore(max(size, self.needed)) == "interrupted":
-            return self._result("interrupted", "it was interrupted")
+        self.candidate = self.candidate.completed(self.experiment, min(self.needed, _MOST_TRIALS))
         self.sample = self.experiment.sample(self.candidate.case, lambda _: size, "candidate")
-        return self._conclude(self.sample)
+        return self._conclude(self.sample._unless_interrupted())
 
     def _judged_anew(self, saved: Run) -> Run:
         """A saved run with the verdicts that its output earns now, whatever its records say."""
@@ -195,40 +196,25 @@ class _Check:
             trials.append(attrs.evolve(trial, verdict=verdict, doubt=doubt))
         return attrs.evolve(saved, trials=tuple(trials))
 
-    def _restore(self, most: int) -> str | None:
-        """Give the candidate the inputs that the case lost, if the old program fails with them."""
-
-        def until_seen(tally: Tally) -> int:
-            over = tally[Verdict.SEEN] or tally[Verdict.INCONCLUSIVE]
-            return tally.total() if over else min(most, _MOST_TRIALS)
-
-        if not (lost := self.candidate.lost()):
-            return None
-        restored = self.candidate.restoring(lost)
-        control = self.experiment.sample(restored.base, until_seen, "control")
-        if control.seen:
-            self.candidate = restored
-        return control.status
-
     def _conclude(self, sample: Run) -> Verification:
-        unchanged = [] if self._changes() else [self.candidate.why_unchanged()]
-        if sample.status == "interrupted":
-            done = f"{len(sample.trials):,} of {sample.planned:,} trials"
-            return self._result("interrupted", f"it was interrupted after {done}")
+        changes, unchanged = self._changes(), self.candidate.why_unchanged()
         if sample.seen:
-            return self._result("seen", f"the target was seen in {sample.rate}", *unchanged)
-        doubts = [*sample._doubts(), *unchanged]
+            # A minimized case lacks modules, so those that were only added need be no change.
+            edited = any(change.before or change.field != "source" for change in changes)
+            more = [] if edited else [unchanged]
+            return self.result("seen", f"the target was seen in {sample.rate}", *more)
+        doubts = sample._doubts() + ([] if changes else [unchanged])
         if sample.status != "complete":
             doubts.append("the output passed its limit before the sample was complete")
         if doubts:
-            return self._result("inconclusive", *doubts, *self._missing(sample))
+            return self.result("inconclusive", *doubts, *self._missing(sample))
         bound = upper_bound(0, sample.not_seen, 1 - self.confidence)
         reason = (
             f"the target was seen in 0 of {sample.not_seen:,} healthy trials, which still allows a "
             f"rate of up to {bound:.1%} at {self.confidence * 100:g}% confidence"
         )
         notes = tuple(self._caveats(sample))
-        return attrs.evolve(self._result("not_seen", reason), bound=bound, notes=notes)
+        return attrs.evolve(self.result("not_seen", reason), bound=bound, notes=notes)
 
     def _missing(self, sample: Run) -> Iterator[str]:
         """Name the files that the root has, and that the candidate seems to have wanted."""
@@ -262,7 +248,7 @@ class _Check:
     def _changes(self) -> list[Change]:
         return self.candidate.changes(self.conditions)
 
-    def _result(self, status: Status, *reasons: str) -> Verification:
+    def result(self, status: Status, *reasons: str) -> Verification:
         return Verification(
             status=status,
             reasons=reasons,
@@ -272,6 +258,7 @@ class _Check:
             kept=tuple(self.candidate.kept()),
             baseline=self.baseline,
             candidate=self.sample,
+            isolated=self.experiment.isolate,
             path=self.experiment.out,
         )
 

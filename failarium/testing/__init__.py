@@ -1,6 +1,8 @@
-"""Checks that a plugin keeps its contract, for the plugin's own tests."""
+"""Checks that a plugin keeps its contract, for the plugin's own tests.
 
-from failarium.testing._adapters import check_adapter
-from failarium.testing._reducers import check_reducer
+The names are listed in `__init__.pyi`. Each loads on first use, since the pytest plugin lives here.
+"""
 
-__all__ = ["check_adapter", "check_reducer"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -58,6 +58,7 @@ def _text(result: fa.Bisection) -> Iterator[str]:
     )
     rule = f"{result.threshold} of up to {terminal.count(result.trials, 'trial')}"
     risk = f"{result.risk or 0:.1%} or less for each commit, unless the rate is below its interval"
+    yield terminal.isolation(result.isolated)
     yield from terminal.fields(
         {
             "first bad": result.first_bad,

@@ -6,6 +6,7 @@ import failarium as fa
 from failarium._archive import atomic
 from failarium._cli import options, passphrase, terminal
 from failarium._cli.reply import Reply
+from failarium._workflows.data import bundled
 
 
 @click.group("bundle")
@@ -23,9 +24,8 @@ def seal(source: Path, out: Path, force: bool) -> Reply:
     """Encrypt a case or a folder into one file."""
     atomic.check_file(out, force=force)
     fa.bundle.seal(source, out, passphrase.current().to_seal(out), force=force)
-    size = out.stat().st_size
-    data = {"source": source.absolute(), "output": out.absolute(), "output_bytes": size}
-    return Reply(data, [f"Sealed {source} into {out} ({terminal.size(size)})"])
+    data = bundled(source, out)
+    return Reply(data, [f"Sealed {source} into {out} ({terminal.size(data['output_bytes'])})"])
 
 
 @command.command("open", params=[passphrase.OPTION])
@@ -37,7 +37,7 @@ def open_(path: Path, out: Path) -> Reply:
     """Decrypt a bundle into a folder."""
     atomic.check_folder(out)
     written = fa.bundle.unseal(path, out, passphrase.current().to_open(path) or "")
-    names = [file.relative_to(out).as_posix() for file in written]
-    data = {"path": path.absolute(), "output": out.absolute(), "files": names}
+    data = {**(opened := bundled(path, out, written)), "path": path.absolute()}
+    names = opened["files"]
     count = terminal.count(len(names), "file")
     return Reply(data, [f"Wrote {count} to {out}: {terminal.some(names, 6)}"])

@@ -1,8 +1,6 @@
-import re
 from pathlib import Path
 from typing import Any
 
-import attrs
 import click
 
 import failarium as fa
@@ -10,6 +8,8 @@ from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
 from failarium._model import decode
 from failarium._model.tape import MAX_BODY
+from failarium._workflows.data import captured
+from failarium._workflows.snapshot import pattern_for
 
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})
@@ -67,28 +67,15 @@ def command(
     out = destination.out
     settings["traffic"] = not no_traffic and (settings["traffic"] or True)
     case = fa.capture(
-        argv, root=root, name=name or out.stem, exclude=exclude + _itself(out, root), **settings
+        argv,
+        root=root,
+        name=name or out.stem,
+        exclude=[*exclude, *pattern_for(out, root)],
+        **settings,
     )
     destination.write(case)
-    size = out.stat().st_size
-    data = {
-        **describe.contents(case),
-        "expected_exit_code": case.expected.exit_code,
-        "timed_out": case.expected.timed_out,
-        "notes": [attrs.asdict(note) for note in case.notes],
-        "output": out.absolute(),
-        "output_bytes": size,
-        "isolated": case.expected.isolated,
-        "sealed": destination.passphrase is not None,
-    }
+    data = captured(case, out, sealed=destination.passphrase is not None)
     notes = [f"note: {note.message}" for note in case.notes if note.kind != "warning"]
     summary = describe.summary(case, isolated=case.expected.isolated and "yes")
     done = "Captured and sealed" if data["sealed"] else "Captured"
-    return Reply(data, [f"{done} {out} ({terminal.size(size)})", *summary, *notes])
-
-
-def _itself(out: Path, root: Path) -> tuple[str, ...]:
-    """A pattern that keeps an earlier capture out of the one that replaces it."""
-    if not out.resolve().is_relative_to(root.resolve()):
-        return ()
-    return ("/" + re.sub(r"([][*?\\ ])", r"\\\1", str(out.resolve().relative_to(root.resolve()))),)
+    return Reply(data, [f"{done} {out} ({terminal.size(data['output_bytes'])})", *summary, *notes])

@@ -15,7 +15,25 @@ _TAKES_A_COMMAND = {"allow_interspersed_args": False}
 
 @click.group("mcp")
 def command() -> None:
-    """Record and replay MCP servers that speak on standard input and output."""
+    """Serve Failarium's tools over MCP, or record and replay another stdio server."""
+
+
+@command.command("serve")
+@click.option("--root", type=_PATH, default=".", metavar="DIR", help="Every path stays in it.")
+@click.option("--isolate", is_flag=True, help="Run everything in a sandbox, whatever is asked.")
+def serve(root: Path, isolate: bool) -> int:
+    """Give a coding agent Failarium's operations as tools, on standard input and output."""
+    from importlib.util import find_spec
+
+    from failarium._model.errors import FailariumError
+
+    if find_spec("mcp") is None:
+        message = "the server needs the MCP SDK; install Failarium with its [mcp] extra"
+        raise FailariumError(message, code="unavailable")
+    from failarium._mcp import server
+
+    server.serve(root, isolate=isolate)
+    return 0
 
 
 @command.command("wrap", context_settings=_TAKES_A_COMMAND)

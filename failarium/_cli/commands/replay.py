@@ -2,13 +2,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import attrs
 import click
 
 import failarium as fa
-from failarium._cli import describe, options, terminal
+from failarium._cli import options, terminal
 from failarium._cli.reply import Exit, Reply
-from failarium._model.outcome import STREAMS
+from failarium._workflows.data import replayed
 
 _MOST_LISTED = 5
 _ENDINGS = {
@@ -41,32 +40,7 @@ def command(source: options.Source, workspace: Path | None, **settings: Any) -> 
     """
     case = source.read()
     result = fa.replay(case, workspace=workspace, **settings)
-    outcome = result.outcome
-    data = {
-        **describe.identity(case),
-        "actual": {
-            "exit_code": outcome.exit_code,
-            "timed_out": outcome.timed_out,
-            "failure": str(outcome.signature),
-            **describe.previews(outcome),
-            **{f"{stream}_sha256": outcome.stream(stream).sha256 for stream in STREAMS},
-        },
-        "comparisons": result.comparisons,
-        "diff": result.diff,
-        "differences": result.differences,
-        "doubts": result.doubts,
-        "expected_exit_code": case.expected.exit_code,
-        "isolated": result.isolated,
-        "matched": result.matched,
-        "mismatches": [part for part, equal in result.comparisons.items() if not equal],
-        "misses": [attrs.asdict(miss) for miss in outcome.misses],
-        "tolerated": [attrs.asdict(difference) for difference in outcome.traffic.tolerated],
-        "notes": outcome.notes,
-        "problems": [problem.message for problem in outcome.problems],
-        "same_failure": result.same_failure,
-        "verdict": result.verdict.value,
-        "workspace": workspace and workspace.absolute(),
-    }
+    data = replayed(case, result, workspace)
     return Reply(data, _text(case, result), _ENDINGS[result.verdict][1])
 
 

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -6,10 +5,11 @@ import click
 
 import failarium as fa
 from failarium._archive import runs
-from failarium._cli import describe, experiments, options, terminal
+from failarium._cli import experiments, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.outcome import STREAMS
 from failarium._model.plain import plain
+from failarium._workflows import data
 
 
 @click.group("runs")
@@ -27,9 +27,7 @@ def show(folder: Path, index: int | None) -> Reply:
         result, inner = header.result or {}, runs.inner_runs(folder)
         rows = {
             "result": result.get("status"),
-            "because": json.dumps(result.get("reason") or result.get("reasons"))
-            if result
-            else None,
+            "because": result.get("reason") or "\n".join(map(str, result.get("reasons") or ())),
             "runs": "\n".join(map(str, inner)),
         }
         text = [f"A {header.kind} of {header.name} ({header.status})", *terminal.fields(rows)]
@@ -42,9 +40,9 @@ def show(folder: Path, index: int | None) -> Reply:
     for stream in STREAMS:
         if (blob := outcome.stream(stream)).size:
             place = folder / runs.CONTENT / blob.sha256
-            rows[stream] = f"{place}\n{describe.preview(outcome, stream)}"
+            rows[stream] = f"{place}\n{data.preview(outcome, stream)}"
     text = [f"Trial {index}: {trial.verdict.value.replace('_', ' ')}", *terminal.fields(rows)]
-    return Reply({**plain(trial), **describe.previews(outcome)}, text)
+    return Reply({**plain(trial), **data.previews(outcome)}, text)
 
 
 @command.command("list")

@@ -79,6 +79,7 @@ def command(
 
 def _text(result: fa.Verification) -> Iterator[str]:
     yield f"{_ENDINGS[result.status][0]}: {result.reasons[0]}"
+    yield terminal.isolation(result.isolated)
     yield from terminal.fields(
         {
             "and": "\n".join(result.reasons[1:]),

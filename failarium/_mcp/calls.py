@@ -1,0 +1,105 @@
+"""What every tool has: checked arguments, paths that stay in the root, and its progress."""
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar
+
+import attrs
+from pydantic import BaseModel, ConfigDict, Field
+
+from failarium._archive import Archive, runs, sealed
+from failarium._model import decode
+from failarium._model.case import Case
+from failarium._model.errors import invalid
+from failarium._model.predicates import Predicate
+from failarium._workflows.evidence import Run
+
+
+@attrs.define(kw_only=True)
+class Call:
+    """One call of a tool. Its work runs in a thread, and the server watches `progress`."""
+
+    root: Path
+    isolate: bool
+    progress: tuple[int, str] = (0, "")
+    """How many steps are done, and the latest."""
+
+    def path(self, given: str | Path) -> Path:
+        """Where `given` leads from the root, links followed, if that is inside the root."""
+        if "\0" in str(given):
+            raise invalid(f"{given!r} is not a path")
+        if not (place := Path(os.path.realpath(self.root / given))).is_relative_to(self.root):
+            raise invalid(f"{given} leads outside the server's root, {self.root}")
+        return place
+
+    def case(self, given: str) -> Case:
+        found = self.read(given)
+        return found.case if isinstance(found, Run) else found
+
+    def read(self, given: str) -> Case | Run:
+        if not (place := self.path(given)).is_dir():
+            return Archive.read(place)
+        for part in (runs.CASE, runs.CONTENT, runs.TRIALS):
+            self.path(place / part)
+        return Run.read(place)
+
+    def storage(self, kind: str, source: str | None, out: str | None) -> Path | None:
+        """Where to save evidence. What was sealed is not written out plain unless asked."""
+        if out is not None:
+            return self.path(out)
+        if source is not None and sealed.is_sealed(self.path(source)):
+            return None
+        self.path(runs.STORAGE / "runs")
+        self.path(runs.STORAGE)
+        return runs.new_place(kind, self.root)
+
+    def step(self, message: str) -> None:
+        self.progress = self.progress[0] + 1, message
+
+
+class Tool(BaseModel):
+    """A tool's arguments. The docstring of a subclass is what clients are told of the tool."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, hide_input_in_errors=True)
+
+    returns: ClassVar[type]
+    read_only: ClassVar[bool] = False
+
+    def run(self, call: Call) -> object:
+        raise NotImplementedError
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of these arguments that have a value, so that the library's defaults hold."""
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+def optional(description: str) -> Any:
+    return Field(default=None, description=description)
+
+
+class Judged(Tool):
+    """The arguments of every tool that runs a case."""
+
+    predicate: dict[str, Any] | None = optional(
+        "What counts as the failure; by default the case's own, or its captured error. One of "
+        '{"kind": "nonzero_exit"}, {"kind": "exit_code", "code": 1}, {"kind": "timed_out"}, '
+        '{"kind": "contains", "stream": "stderr", "text": "KeyError"}, '
+        '{"kind": "matches", "stream": "stdout", "pattern": "RE2"}, '
+        '{"kind": "failed_test", "name": "tests/test_a.py::test_b"} for a command that writes '
+        'JUnit or NUnit XML to {test_report}, {"kind": "all" or "any", "parts": [...]} and '
+        '{"kind": "not", "part": {...}}.'
+    )
+    timeout: float | None = optional("Seconds for each run.")
+    isolate: bool = Field(default=False, description="Run in a sandbox with no network.")
+
+    def running(self, call: Call) -> dict[str, Any]:
+        options = {**self.given("timeout"), "isolate": self.isolate or call.isolate}
+        if self.predicate is not None:
+            options["predicate"] = decode.decode(
+                self.predicate,
+                Predicate,  # type: ignore[type-abstract]
+                what="the predicate",
+                code="validation_error",
+                converter=decode.strict_converter(forbid_extra_keys=True),
+            )
+        return options

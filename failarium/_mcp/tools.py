@@ -1,0 +1,240 @@
+"""The tools. Each checks its paths, and makes one call of the library."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+import failarium as fa
+from failarium._archive import atomic, runs, sealed
+from failarium._mcp.calls import Call, Judged, Tool, optional
+from failarium._mcp.pages import Inspect
+from failarium._model.errors import invalid
+from failarium._workflows import data
+
+_CASE = "The path of a .failarium file."
+_CHECKPOINT = "Text that the program prints to stdout once its real check has run, pass or fail."
+_JOBS = "How many runs are made at once."
+_LOOSE = '"loose" lets requests to a model differ from the recorded ones.'
+
+
+class Capture(Judged):
+    """Run a command on a copy of a folder, record its model and tool traffic, and save it all as
+    a case. This is the one tool whose run of a case may reach real providers."""
+
+    returns = data.Captured
+
+    command: list[str] = Field(description="The program and its arguments. There is no shell.")
+    out: str = Field(description="The .failarium file to write. It must not exist.")
+    root: str = Field(default=".", description="The folder to capture.")
+    cwd: str | None = optional("Where in that folder the command runs.")
+    env: list[str] | None = optional("Names of the server's variables to pass on and store.")
+    secrets: list[str] | None = optional("Names of variables to pass on, but never to store.")
+    exclude: list[str] | None = optional("Patterns, in gitignore syntax, of files to leave out.")
+    stdin: str | None = optional("The content of standard input.")
+    checkpoint: str | None = optional(_CHECKPOINT)
+    description: str | None = optional("What goes wrong.")
+
+    def run(self, call: Call) -> data.Captured:
+        atomic.check_file(out := call.path(self.out), force=False)
+        given = self.given("cwd", "env", "secrets", "exclude", "stdin", "checkpoint", "description")
+        options = {"root": call.path(self.root), "name": out.stem, **given, **self.running(call)}
+        case = fa.capture(self.command, **options)
+        return data.captured(case, fa.Archive.write(case, out))
+
+
+class Replay(Judged):
+    """Run a case once, offline, and say whether it fails as it did."""
+
+    returns = data.Replayed
+
+    case: str = Field(description=_CASE)
+    matching: Literal["strict", "loose"] | None = optional(_LOOSE)
+
+    def run(self, call: Call) -> data.Replayed:
+        case = call.case(self.case)
+        return data.replayed(case, fa.replay(case, **self.given("matching"), **self.running(call)))
+
+
+class Minimize(Judged):
+    """Shrink a case to the files, inputs and turns that its failure needs. `out` always holds the
+    best case so far, and after a cancellation the same call goes on from there."""
+
+    returns = data.SmallCase
+
+    case: str = Field(description=_CASE)
+    out: str = Field(description="The .failarium file to write.")
+    effort: Literal["quick", "full"] | None = optional('"quick" stops at words.')
+    max_calls: int | None = optional("Stop after this many runs.")
+    flaky: bool | None = optional("The failure shows only in some runs.")
+    shrink: list[str] | None = optional("Globs of source files that may be edited too.")
+    jobs: int | None = optional(_JOBS)
+
+    def run(self, call: Call) -> data.SmallCase:
+        out = call.path(self.out)
+        result = fa.minimize(
+            call.case(self.case),
+            out=out,
+            passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else None,
+            on_step=lambda step: call.step(f"{step['best']:,} bytes"),
+            **self.given("effort", "max_calls", "flaky", "shrink", "jobs"),
+            **self.running(call),
+        )
+        return data.small_case(result, out)
+
+
+class _Experiment(Judged):
+    case: str | None = optional("The path of a .failarium file, or of a saved run.")
+    command: list[str] | None = optional("A plain command to capture first, in place of a case.")
+    checkpoint: str | None = optional(_CHECKPOINT)
+    healthy_exits: list[int] | None = optional("The exit codes of a run that went well.")
+    inconclusive_exits: list[int] | None = optional("The exit codes that mean: cannot tell.")
+    max_output: int | None = optional("Bytes allowed in each stream of a trial.")
+    jobs: int | None = optional(_JOBS)
+    out: str | None = optional("A new folder for the evidence. By default one in .failarium/runs.")
+
+    def subject(self, call: Call) -> dict[str, Any]:
+        if self.case is not None:
+            return {"case": call.case(self.case), "program": self.command}
+        if not self.command:
+            raise invalid("give a case or a command")
+        return {"case": self.command}
+
+    def trying(self, call: Call, kind: runs.Kind) -> dict[str, Any]:
+        out = call.storage(kind, self.case, self.out)
+
+        def on_trial(at: fa.Progress) -> None:
+            saved = f", saved in {out}" if out else ""
+            call.step(f"{at.stage}: {at.done:,} of {at.planned:,}{saved}")
+
+        names = ("checkpoint", "healthy_exits", "inconclusive_exits", "max_output", "jobs")
+        return {**self.given(*names), **self.running(call), "out": out, "on_trial": on_trial}
+
+
+class Repeat(_Experiment):
+    """Run a case a fixed number of times, and count target seen, not seen and inconclusive, with
+    an exact interval for the rate. Each trial is saved as it ends."""
+
+    returns = fa.Run
+
+    trials: int | None = optional("How many. By default 10.")
+    matching: Literal["strict", "loose"] | None = optional(_LOOSE)
+    root: str = Field(default=".", description="The folder in which a command is captured.")
+
+    def run(self, call: Call) -> fa.Run:
+        options = {**self.subject(call), **self.given("trials", "matching")}
+        return fa.repeat(root=call.path(self.root), **options, **self.trying(call, "repeat"))
+
+
+class _Swapping(_Experiment):
+    trials: int | None = optional("By default, sized from the measured rate of the failure.")
+    sources: list[str] | None = optional("Globs of more files that are source, and are swapped.")
+    inputs: list[str] | None = optional("Globs of files that are inputs, which the case keeps.")
+    exclude: list[str] | None = optional("Globs of files to pass over.")
+
+    def trying(self, call: Call, kind: runs.Kind) -> dict[str, Any]:
+        return {
+            **self.given("trials", "sources", "inputs", "exclude"),
+            **super().trying(call, kind),
+        }
+
+
+class Bisect(_Swapping):
+    """Find the commit that brought a failure in, by running each commit's source on the case's
+    inputs and traffic. Only the status "found" names one. The repository is only read."""
+
+    returns = fa.Bisection
+
+    good: str = Field(description="A revision without the failure.")
+    bad: str | None = optional("A later revision with it. By default HEAD.")
+    repo: str = Field(default=".", description="The repository, or its folder that the case holds.")
+    threshold: int | None = optional("How many failures make a commit bad. By default 1.")
+
+    def run(self, call: Call) -> fa.Bisection:
+        options = {**self.subject(call), **self.given("good", "bad", "threshold")}
+        return fa.bisect(repo=call.path(self.repo), **options, **self.trying(call, "bisect"))
+
+
+class VerifyFix(_Swapping):
+    """Run a case with the source from a folder and with its own inputs and traffic. Only the
+    status "not_seen" is a pass, and it bounds the failure's rate without proving it to be 0. A
+    saved run as `case` is the baseline. With a case, `command` is the fix's new command."""
+
+    returns = fa.Verification
+
+    root: str = Field(default=".", description="The folder that holds the fix.")
+    before: str | None = optional("For a plain command: the folder without the fix.")
+    baseline_trials: int | None = optional("By default 10, or 50 if the failure is flaky.")
+    env: dict[str, str | None] | None = optional("Other values of variables, for the fix.")
+    allow_change: dict[str, str] | None = optional(
+        "The reason for each change besides source, by field: command, inputs, prompt, "
+        "environment, timeout, concurrency, output, or a glob of input files."
+    )
+
+    def run(self, call: Call) -> fa.Verification:
+        options = self.given("baseline_trials", "env", "allow_change")
+        if self.case is None:
+            options |= self.subject(call)
+        else:
+            options |= {"case": call.read(self.case), "command": self.command}
+        before = None if self.before is None else call.path(self.before)
+        options |= {"root": call.path(self.root), "before": before}
+        return fa.verify_fix(**options, **self.trying(call, "verify-fix"))
+
+
+class Compare(Tool):
+    """Show how two cases, saved runs or trials differ: output, rates, files, variables, and the
+    first exchange at which the traffic differs. Nothing is run."""
+
+    returns = fa.Comparison
+    read_only = True
+
+    first: str = Field(description="The path of a case, or of a saved run.")
+    second: str | None = optional("Another. Without it, a pass and a failure of the first run.")
+    first_trial: int | None = optional("Its index, counted from 0.")
+    second_trial: int | None = optional("Its index, counted from 0.")
+
+    def run(self, call: Call) -> fa.Comparison:
+        first, second = call.read(self.first), call.read(self.second) if self.second else None
+        return fa.compare(first, second, trials=(self.first_trial, self.second_trial))
+
+
+class Bundle(Tool):
+    """Encrypt a case or a folder into one file, or open such a bundle into a folder. The
+    passphrase is the server's FAILARIUM_PASSPHRASE, and never an argument."""
+
+    returns = data.Bundled
+
+    source: str = Field(description="What to seal, or the bundle to open.")
+    out: str = Field(description="The file or folder to write. It must not exist.")
+    action: Literal["seal", "open"] = "seal"
+
+    def run(self, call: Call) -> data.Bundled:
+        source, out = call.path(self.source), call.path(self.out)
+        files: Sequence[Path] = ()
+        if self.action == "seal":
+            fa.bundle.seal(source, out, _passphrase())
+        else:
+            files = fa.bundle.unseal(source, out, _passphrase())
+        return data.bundled(source, out, files)
+
+
+def _passphrase() -> str:
+    if not (value := os.environ.get(sealed.VARIABLE)):
+        raise invalid(f"a passphrase is needed; set {sealed.VARIABLE} for the server")
+    return value
+
+
+TOOLS: dict[str, type[Tool]] = {
+    "capture": Capture,
+    "replay": Replay,
+    "repeat": Repeat,
+    "compare": Compare,
+    "bisect": Bisect,
+    "minimize": Minimize,
+    "verify_fix": VerifyFix,
+    "bundle": Bundle,
+    "inspect": Inspect,
+}
