@@ -142,7 +142,9 @@ class Interpreter:
 def interpreter(tape: Tape, adapters: Sequence[Adapter] = ()) -> Interpreter:
     """The interpreter for a tape's settings. Tapes that agree in them share what it remembers."""
     if adapters:
-        return Interpreter([*adapters, *map(configured, tape.adapters)], tape.ignore)
+        return Interpreter(
+            [*map(ADAPTERS.get, adapters), *map(configured, tape.adapters)], tape.ignore
+        )
     return _shared(tape.adapters, tape.ignore)
 
 

@@ -7,9 +7,10 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from os.path import basename
 from typing import Any
 
-from failarium._model.tape import Note, Request
+from failarium._model.tape import Note, Tape
 from failarium._traffic.delivery import Delivery, Head, Pause
 from failarium._traffic.junction import Junction
 from failarium._traffic.recorder import Take
@@ -22,21 +23,26 @@ _ASKED = (("Content-Type", "application/json"),)
 _ANSWERED = (("Content-Type", "application/x-ndjson"),)
 
 
-def server_of(request: Request) -> str | None:
-    """The name of the stdio server that a request went to, if it went to one."""
-    return request.url.removeprefix(_ORIGIN) if request.method == METHOD else None
+def servers(tape: Tape) -> list[str]:
+    """The names of the stdio servers on a tape."""
+    return sorted({e.request.url.removeprefix(_ORIGIN) for e in tape if e.request.method == METHOD})
 
 
 def serve(sock: socket.socket, name: str, junction: Junction) -> None:
-    url = _ORIGIN + name
     lines = _lines(sock, junction.play.max_body + 2)
     if junction.play.record:
         # A capture compares standard error with a replay's, in which no server is there to log.
         sock.sendall(wrap.RECORD if junction.tape.mode == "in-process" else wrap.MUFFLE)
-        Minutes(junction, url).take(lines, sock)
+        Minutes(junction, _ORIGIN + name).take(lines, sock)
     else:
         sock.sendall(wrap.REPLAY)
-        _Stage(junction, url, sock).play(lines)
+        _Stage(junction, _ORIGIN + _as_recorded(name, junction.tape), sock).play(lines)
+
+
+def _as_recorded(name: str, tape: Tape) -> str:
+    """A server's folder may have another name by now, which is fine if its script is unique."""
+    alike = [known for known in servers(tape) if basename(known) == basename(name)]
+    return alike[0] if len(alike) == 1 else name
 
 
 def _lines(sock: socket.socket, longest: int) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 from urllib.parse import quote
 
 from failarium._model.errors import FailariumError
@@ -22,6 +23,8 @@ FROM_CLIENT, FROM_SERVER, SERVER_QUIT = b">", b"<", b"!"
 
 _LAST_WORDS_SECONDS = 0.2
 _SIGNPOST = re.compile(r"/nonexistent/failarium-door/(\d+)/(\w+)")
+_COMMON_NAMES = ("__main__", "app", "cli", "index", "main", "server")
+_BUILD_FOLDERS = ("bin", "build", "dist", "lib", "src")
 _LAUNCHERS = re.compile(
     r"(?:python|pypy)[\d.]*|node|npx|uvx?|pipx|deno|bunx?|run|exec|env|(?:ba)?sh"
 )
@@ -34,9 +37,15 @@ def signpost(path: str | None, port: int, token: str) -> str:
 
 def server_name(command: Sequence[str]) -> str:
     """A name for a server that does not depend on where it, or its interpreter, is installed."""
-    words = (os.path.basename(word.rstrip("/")) for word in command if not word.startswith("-"))
-    name = next((word for word in words if word and not _LAUNCHERS.fullmatch(word)), "server")
-    return re.sub(r"[^\w.@-]+", "-", name, flags=re.ASCII)[:64]
+    paths = (PurePath(word) for word in command if not word.startswith("-"))
+    path = next((p for p in paths if p.name and not _LAUNCHERS.fullmatch(p.name)), PurePath("mcp"))
+    folder = PurePath(os.path.abspath(path)).parent
+    while folder.name in _BUILD_FOLDERS:
+        folder = folder.parent
+    # Half of all servers are called server.py or index.js, and only their folders tell them apart.
+    telling = path.stem not in _COMMON_NAMES or PurePath(os.getcwd()).is_relative_to(folder)
+    name = path.name if telling else f"{folder.name}/{path.name}"
+    return re.sub(r"[^\w.@/-]+", "-", name, flags=re.ASCII)
 
 
 def wrap(command: Sequence[str], name: str, path: str) -> int:

@@ -27,7 +27,10 @@ def blank_tape(
     """A tape to record on, and those of `adapters` that it cannot store."""
     if isinstance(ignore, str):
         raise invalid(f"ignore takes a list of field names, such as [{ignore!r}]")
-    split = list(map(_setting, as_list(adapters)))
+    ignore = tuple(ignore)
+    if not all(isinstance(name, str) for name in ignore):
+        raise invalid(f"ignore takes the names of fields, not {ignore!r}")
+    split = _settings(adapters)
     bases = (providers.DEFAULTS if defaults else {}) | host_base_urls()
     tape = Tape(
         mode=mode,
@@ -43,14 +46,8 @@ def host_base_urls() -> dict[str, str]:
     return {name: value for name, value in values.items() if providers.base_url(name, value)}
 
 
-def as_list(adapters: Iterable[AdapterLike]) -> list[AdapterLike]:
-    if isinstance(adapters, str | Mapping) or not isinstance(adapters, Iterable):
-        raise invalid("adapters takes a list; put your one adapter in brackets")
-    return list(adapters)
-
-
 def instances(adapters: Iterable[AdapterLike]) -> tuple[Adapter, ...]:
-    split = map(_setting, as_list(adapters))
+    split = _settings(adapters)
     return tuple(configured(item) if isinstance(item, AdapterSetting) else item for item in split)
 
 
@@ -63,6 +60,12 @@ def with_tape(case: Case, tape: Tape) -> Case:
     if (more := len(notes) - _MOST_NOTES) > 0:
         notes[_MOST_NOTES:] = [Note("secret", f"case.tape.notes lists {more:,} more of these")]
     return attrs.evolve(case, tape=tape, notes=(*case.notes, *notes))
+
+
+def _settings(adapters: Iterable[AdapterLike]) -> list[AdapterSetting | Adapter]:
+    if isinstance(adapters, str | Mapping) or not isinstance(adapters, Iterable):
+        raise invalid("adapters takes a list; put your one adapter in brackets")
+    return list(map(_setting, adapters))
 
 
 def _setting(adapter: AdapterLike) -> AdapterSetting | Adapter:

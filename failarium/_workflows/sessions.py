@@ -36,7 +36,7 @@ def record_session(
 
 def replay_session(case: Case, *, name: str | None, realtime: bool) -> Traffic:
     """Answer the client from the tape until its input ends."""
-    names = sorted(set(filter(None, (stdio.server_of(e.request) for e in case.tape))))
+    names = stdio.servers(case.tape)
     if name is None and len(names) == 1:
         name = names[0]
     if name is None or name not in names:

@@ -145,6 +145,23 @@ print(hear()["result"] == {"echo": {"path": os.path.abspath("a.txt"), **mark}, "
     assert (result.matched, result.outcome.stdout) == (True, b"True\n")
 
 
+def test_servers_with_one_common_file_name_are_told_apart_by_their_folders(project):
+    servers = {f"{name}/dist/server.py": SERVER.replace("os.getcwd()", repr(name)) for name in "ab"}
+    source = f"""
+for name in ORDER:
+    command = ["failarium", "mcp", "wrap", "--", sys.executable, name + "/dist/server.py"]
+    answer = subprocess.check_output(command, input={call(1, "t").encode()})
+    print(json.loads(answer)["result"]["in"])
+"""
+    source = "import json, subprocess, sys" + source
+    command = [sys.executable, "-Sc", source.replace("ORDER", "'ab'")]
+    case = fa.capture(command, root=project(servers))
+
+    result = fa.replay(case, program=[sys.executable, "-Sc", source.replace("ORDER", "'ba'")])
+
+    assert (case.expected.stdout, result.outcome.stdout) == (b"a\nb\n", b"b\na\n")
+
+
 def test_wrap_just_runs_the_server_anywhere_else():
     echoed = cli("mcp", "wrap", "--", "sh", "-c", "cat; exit 5", input="hello\n")
     missing = cli("mcp", "wrap", "--", "no-such-server")
