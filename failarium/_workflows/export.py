@@ -36,7 +36,8 @@ echo "This case cannot run without Failarium, which plays its recorded traffic."
 exit 2
 """
 _WORKSPACE = """\
-scratch=$(cd "$(mktemp -d)" && pwd -P)
+scratch=$(mktemp -d)
+scratch=$(cd "$scratch" && pwd -P)
 trap 'rm -rf "$scratch"' EXIT
 root=$scratch/work temp=$scratch/temp
 mkdir "$temp"
