@@ -1,6 +1,7 @@
 """Cases on disk."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from failarium._archive import atomic, reader, sealed, writer
@@ -54,9 +55,18 @@ class Archive:
 
 def find(folder: Path, *, recursive: bool) -> list[Path]:
     """The archives in `folder`, sealed ones included, in name order."""
+    return sorted(folder / name for name in names(folder, recursive=recursive))
+
+
+def names(folder: Path, *, recursive: bool) -> Iterator[str]:
+    """As `find`, but as plain paths from `folder` and in no order, which costs far less."""
     if not folder.is_dir():
         raise invalid(f"{folder} is not a folder")
-    search = folder.rglob if recursive else folder.glob
-    found = [path for path in search(f"*{SUFFIX}") if not path.is_dir()]
-    found += [p for suffix in sealed.SUFFIXES for p in search(f"*{suffix}") if sealed.is_sealed(p)]
-    return sorted(found)
+    for parent, _, files in os.walk(folder):
+        inner = os.path.join(os.path.relpath(parent, folder), "").removeprefix("./")
+        for name in files:
+            may_be_sealed = name.endswith(sealed.SUFFIXES)
+            if name.endswith(SUFFIX) or (may_be_sealed and sealed.is_sealed(Path(parent, name))):
+                yield inner + name
+        if not recursive:
+            return

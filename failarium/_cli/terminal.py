@@ -1,20 +1,15 @@
 """Printing for people. Captured text stays text: no escape sequence in it reaches the terminal."""
 
-import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
 import click
 
+from failarium._model.wording import count as count
+from failarium._model.wording import safe as safe
+from failarium._model.wording import size as size
 from failarium._model.wording import some as some
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNITS = ("kB", "MB", "GB")
-
-
-def safe(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(lines: Iterable[str], *, err: bool = False) -> None:
@@ -40,20 +35,6 @@ def table(rows: Iterable[Iterable[object]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield "  ".join(cell.ljust(w) for cell, w in zip(row, widths, strict=True)).rstrip()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(amount: float) -> str:
-    if amount < 1000:
-        return count(int(amount), "byte")
-    for unit in _UNITS:
-        amount /= 1000
-        if amount < 1000 or unit == _UNITS[-1]:
-            break
-    return f"{amount:.1f} {unit}"
 
 
 def isolation(isolated: bool) -> str:

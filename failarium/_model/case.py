@@ -14,12 +14,15 @@ from failarium._model.faults import Fault, faults
 from failarium._model.files import Files, path_problem
 from failarium._model.frozen import frozen_text
 from failarium._model.machine import Machine
+from failarium._model.minimization import Minimization
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import Checked, storable
 from failarium._model.predicates.process import same_failure, stdout_contains
 from failarium._model.rules import Rules
 from failarium._model.tape import Tape
+from failarium._model.viewable import Viewable
+from failarium._model.wording import brief, count
 
 FIXED_ENV = {
     "FAILARIUM_SEED": "0",
@@ -85,7 +88,7 @@ def _check_text(what: str, text: object) -> None:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Case:
+class Case(Viewable):
     """A command, all that it runs on, and how it failed. Change one with `attrs.evolve`."""
 
     command: tuple[str, ...] = attrs.field(converter=words)
@@ -122,6 +125,8 @@ class Case:
     machine: Machine | None = None
     captured_at: int | None = None
     """When the captured run began, in seconds since 1970, if capture was asked to note it."""
+    minimization: Minimization | None = None
+    """If `minimize` made this case: how much went, and at what cost."""
     notes: tuple[Note, ...] = attrs.field(default=(), eq=False)
     """What capture has to say. Notes are for whoever captured, and are not stored."""
     _as_read: Mapping[str, Any] | None = attrs.field(default=None, init=False, eq=False)
@@ -173,7 +178,6 @@ class Case:
         return self._as_read or manifest.describe(self)
 
     def __repr__(self) -> str:
-        held = (
-            f"{len(self.files):,} files, {len(self.env):,} variables, {len(self.tape):,} exchanges"
-        )
-        return f"<Case {self.name!r}: {held}; {self.expected.signature}>"
+        parts = {"file": self.files, "variable": self.env, "exchange": self.tape}
+        held = ", ".join(count(len(items), noun) for noun, items in parts.items())
+        return f"<Case {brief(self.name, 60)!r}: {held}; {brief(self.expected.signature)}>"

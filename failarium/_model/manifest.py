@@ -17,6 +17,7 @@ from failarium._model.blob import Blob
 from failarium._model.errors import invalid
 from failarium._model.files import parents
 from failarium._model.machine import Machine
+from failarium._model.minimization import Minimization
 from failarium._model.predicates.base import to_data
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ class Manifest:
     checkpoint: dict[str, Any] | None = None
     faults: list[dict[str, Any]] | None = None
     rules: dict[str, Any] | None = None
+    minimization: Minimization | None = None
     tape: TapeEntry | None = None
     """The one thing that version 1 cannot hold."""
 
@@ -158,6 +160,7 @@ def describe(case: "Case") -> dict[str, Any]:
         ),
         faults=fields.document(case.faults) or None,
         rules=fields.document(case.rules),
+        minimization=case.minimization,
         predicate=None if case.predicate is None else to_data(case.predicate),
         checkpoint=None if case.checkpoint is None else to_data(case.checkpoint),
     )

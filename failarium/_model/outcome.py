@@ -9,6 +9,8 @@ from failarium._model.blob import EMPTY, Blob
 from failarium._model.calls import Call, Miss, Traffic
 from failarium._model.report import Report
 from failarium._model.signature import Signature, signature
+from failarium._model.viewable import Viewable
+from failarium._model.wording import brief
 
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
@@ -31,7 +33,7 @@ def _blob(content: bytes | str | Blob) -> Blob:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Outcome:
+class Outcome(Viewable):
     """How one run ended. Output has its line ends, workspace path and secrets normalised."""
 
     exit_code: int | None
@@ -87,4 +89,4 @@ class Outcome:
 
     def __repr__(self) -> str:
         summary = "; ".join(problem.message for problem in self.problems) or self.signature
-        return f"<Outcome {summary}>"
+        return f"<Outcome {brief(summary)}>"

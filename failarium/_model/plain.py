@@ -12,6 +12,8 @@ from typing import Any, get_type_hints
 
 import attrs
 
+from failarium._model.viewable import Viewable
+
 
 @cache
 def members(cls: type) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def plain(value: Any) -> Any:
     return value
 
 
-class Result:
+class Result(Viewable):
     """What an operation gives back."""
 
     __slots__ = ()

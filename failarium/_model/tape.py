@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 import attrs
 
 from failarium._model.rope import Rope
+from failarium._model.viewable import Viewable
 
 MAX_BODY = 16 << 20
 """The most bytes in one request or response, unless the user sets another limit."""
@@ -146,7 +147,7 @@ def _exchanges(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
 
 
 @attrs.frozen(repr=False)
-class Tape(Sequence[Exchange]):
+class Tape(Viewable, Sequence[Exchange]):
     """The exchanges of one run, in the order in which they began, and how to replay them."""
 
     exchanges: tuple[Exchange, ...] = attrs.field(default=(), converter=_exchanges)
