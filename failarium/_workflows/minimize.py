@@ -46,6 +46,8 @@ class Minimized(Reduction[Case]):
     seconds: float
     live_calls: int | None = None
     """How many requests went to the provider, or None outside live mode."""
+    isolated: bool = False
+    """Whether every run was in a sandbox."""
 
     @property
     def case(self) -> Case:
@@ -79,6 +81,8 @@ def minimize(
     program: Program | None = None,
     shrink: Iterable[str] = (),
     live: int | None = None,
+    isolate: bool = False,
+    clock: bool = False,
     effort: Effort = "full",
     max_calls: int | None = None,
     timeout: float | None = None,
@@ -104,6 +108,8 @@ def minimize(
         shrink: Globs, in gitignore syntax, of source files that may be edited too.
         live: Ask the provider whatever the tape has no exact answer for, at most this many times
             in all. By default nothing is sent, and the model's answers are held fixed.
+        isolate: Make every run in a sandbox, as `replay` does.
+        clock: Start every run's clock at `case.captured_at`.
         timeout: Seconds for each run. By default, ten times what the original takes, within the
             case's own timeout.
         out: A file that always holds the best case so far. If the reduction is cut short, the same
@@ -124,7 +130,8 @@ def minimize(
         reducers=reducers,
         on_step=on_step,
     )
-    trial = Trial(watch=True, program=program, play=Play(matching="loose"))
+    play = Play(matching="loose")
+    trial = Trial(watch=True, program=program, play=play, isolate=isolate, clock=clock)
     judge = Judge.of(case, predicate, trial, timeout)
     if live is not None:
         if not (executor is None or isinstance(executor, ThreadPoolExecutor)):
@@ -167,7 +174,8 @@ def shrink_case(
     # The result holds its requests as last sent, which the search never saw.
     fields = attrs.asdict(attrs.evolve(found, size=reducer.measure(found.value)[0]), recurse=False)
     spent = None if judge.live is None else judge.live.calls
-    return Minimized(**fields, original=case, seconds=time.monotonic() - started, live_calls=spent)
+    fields |= {"seconds": time.monotonic() - started, "isolated": judge.trial.isolate}
+    return Minimized(**fields, original=case, live_calls=spent)
 
 
 @attrs.define(kw_only=True)

@@ -6,7 +6,7 @@ import sys
 import failarium as fa
 from support import bundles
 from support.bundles import PASSPHRASE
-from support.tools import cli, cli_json, refused
+from support.tools import cli, cli_json, needs, refused
 
 CASE = fa.Case(command=["cat", "note"], files={"note": "for your eyes only"})
 
@@ -81,3 +81,32 @@ def test_the_prompt_asks_twice_to_seal_and_shows_nothing(project, tmp_path):
     assert PASSPHRASE.encode() not in shown
     env = {**os.environ, "FAILARIUM_PASSPHRASE": PASSPHRASE}
     assert cli_json("bundle", "open", bundle, "--out", tmp_path / "out", env=env)["files"] == ["a"]
+
+
+@needs("bwrap")
+def test_minimize_keeps_a_sealed_case_sealed_at_every_step(project, tmp_path):
+    root = project({"private-name": "private-text\nother\n", "unused": ""})
+    case = fa.capture(["sh", "-c", "! grep private-text private-name"], root=root)
+    folder, seen = project({}, "out"), set()
+
+    def look(_):
+        seen.update((path.name, path.read_bytes()) for path in folder.iterdir())
+
+    options = {"predicate": fa.stdout_contains("private-text"), "effort": "quick", "jobs": 1}
+    result = fa.minimize(
+        case, out=folder / "small", passphrase=PASSPHRASE, isolate=True, on_step=look, **options
+    )
+
+    assert result.isolated
+    assert {name.rpartition(".")[2] for name, _ in seen} == {"small", "journal"}
+    assert not any(b"private" in data or data.startswith(b"PK") for _, data in seen)
+    assert list(fa.Archive.read(folder / "small", passphrase=PASSPHRASE).files) == ["private-name"]
+
+
+def test_a_command_that_reads_a_sealed_case_writes_a_sealed_one(tmp_path):
+    failing = fa.Case(command=["false"], expected=fa.Outcome(exit_code=1))
+    path = fa.Archive.write(failing, tmp_path / "bug", passphrase=PASSPHRASE)
+    env = {**os.environ, "FAILARIUM_PASSPHRASE": PASSPHRASE}
+
+    assert not cli_json("minimize", path, "--out", tmp_path / "small", env=env)["isolated"]
+    assert [info.name for info, _ in bundles.members(tmp_path / "small")] == ["case.failarium"]

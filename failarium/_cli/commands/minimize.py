@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._cli import describe, options, progress
+from failarium._cli import describe, options, progress, terminal
 from failarium._cli.reply import Reply
 
 
@@ -17,6 +17,7 @@ from failarium._cli.reply import Reply
     metavar="N",
     help="Ask the provider again, at most N times, instead of holding its answers fixed.",
 )
+@options.isolation
 @options.pool
 @options.timeout
 @options.predicate
@@ -38,4 +39,5 @@ def command(
     settings |= {"force": output["force"], "passphrase": options.sealing(out, output["seal"])}
     with progress.showing() as on_step:
         result = fa.minimize(case, out=out, on_step=on_step, **search, **pool, **settings)
-    return progress.reply(result, out, **describe.contents(result.case))
+    reply = progress.reply(result, out, isolated=result.isolated, **describe.contents(result.case))
+    return reply._replace(text=[*reply.text, terminal.isolation(result.isolated)])
