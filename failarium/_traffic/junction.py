@@ -91,8 +91,9 @@ class Junction:
         try:
             with self._lock:
                 answer = self._answer(request)
-        except (FailariumError, RecursionError, ValueError) as error:
-            return self.refuse(method, url, str(error))
+        except Exception as error:  # An adapter's fault must not pass for the program's.
+            known = isinstance(error, FailariumError)
+            return self.refuse(method, url, str(error) if known else f"unexpected {error!r}")
         return answer or self._take(lambda: request)
 
     def refuse(self, method: str, url: str, reason: str) -> Delivery:

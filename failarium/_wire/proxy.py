@@ -4,6 +4,7 @@ import base64
 import hmac
 import socket
 import ssl
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from http import HTTPStatus
@@ -27,7 +28,7 @@ _ANONYMOUS = "+anonymous"
 _CREDENTIALS = frozenset(("authorization", "cookie"))
 _FOR_THE_PROXY = frozenset(("proxy-authorization", "proxy-connection", "expect"))
 _STRAGGLER_SECONDS = 0.1
-"""Clients leave at a stream's last event. The end that follows it is awaited this long."""
+"""Clients leave once they have the status or the last event. The rest is awaited this long."""
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 _BROKEN = (OSError, h11.ProtocolError)
 
@@ -106,6 +107,8 @@ class Visit:
             return self._reject(attrs.evolve(response, headers=(*response.headers, challenge)))
         if method == "CONNECT":
             return self._connect(target)
+        if not (url.startswith(("http://", "https://")) and urlsplit(url).hostname):
+            return self._reject(error(400, f"{url} is not an HTTP or HTTPS address"))
         self._exchange(method, url, headers, direct)
         return self._client.next_cycle()
 
@@ -226,8 +229,7 @@ class Visit:
             self._relay(server, take, via)
         except GoneError:
             with suppress(*_BROKEN, GoneError):
-                if isinstance(server.receive(seconds=_STRAGGLER_SECONDS), h11.EndOfMessage):
-                    take.end("complete")
+                _take_the_rest(server, take)
         except _BROKEN:
             take.end("reset")
 
@@ -272,6 +274,16 @@ class Visit:
         take.end("complete")
         with suppress(OSError):
             self._client.send(h11.EndOfMessage())
+
+
+def _take_the_rest(server: Link, take: Take) -> None:
+    until = time.monotonic() + _STRAGGLER_SECONDS
+    while server.http.their_state is h11.SEND_BODY and (left := until - time.monotonic()) > 0:
+        event = server.receive(seconds=left)
+        if isinstance(event, h11.Data):
+            take.data(bytes(event.data))
+        else:
+            take.end("complete")
 
 
 def _password(headers: Headers) -> str:

@@ -13,7 +13,7 @@ import attrs
 
 from failarium._model.calls import Traffic
 from failarium._model.case import Case, Command, words
-from failarium._model.errors import FailariumError, FailariumWarning, invalid
+from failarium._model.errors import FailariumWarning, invalid
 from failarium._model.predicates import Predicate
 from failarium._model.predicates.process import same_failure
 from failarium._model.tape import MAX_BODY
@@ -38,12 +38,12 @@ class Recording:
         self._redactor = Redactor(secrets)
         self._junction: Junction | None = Junction(blank.tape, play, self._redactor, {})
         self._stack = ExitStack()
-        self._result: Case | FailariumError = invalid("the case is ready once the block has ended")
+        self._result: Case | Exception = invalid("the case is ready once the block has ended")
 
     @property
     def case(self) -> Case:
         """The block's files, traffic and ending. If recording failed, this raises the reason."""
-        if isinstance(self._result, FailariumError):
+        if isinstance(self._result, Exception):
             raise self._result
         return self._result
 
@@ -63,7 +63,7 @@ class Recording:
             case = recording.with_tape(attrs.evolve(self._blank, expected=outcome), traffic.tape)
             self._result = withhold(case, self._secrets, self._redactor.learned)
             messages = [note.message for note in self._result.notes if note.kind == "warning"]
-        except FailariumError as failure:  # The host's run matters more than its recording.
+        except Exception as failure:  # The host's run matters more than its recording.
             self._result, messages = failure, [f"the run was not recorded: {failure}"]
         for message in messages:
             warnings.warn(message, FailariumWarning, stacklevel=2)

@@ -217,6 +217,20 @@ def test_a_frameworks_telemetry_is_swallowed_and_is_no_miss():
     assert (answer.status_code, played.traffic.misses, server.visits) == (204, (), [])
 
 
+def test_an_adapter_that_raises_makes_a_miss_that_names_it():
+    class Broken:
+        def describe(self, request, response):
+            if response is None:
+                raise KeyError("oops")
+
+    with origin(counter()) as server:
+        with fa.playback(fa.Case(command=["unused"]), adapters=[Broken()]) as played:
+            CLIENT.get(server.url)
+        assert server.visits == []
+
+    assert "the adapter Broken failed" in played.traffic.misses[0].reason
+
+
 def test_a_tape_shrunk_to_nothing_still_refuses(project):
     with origin(counter()) as server:
         case = capture_script(project, "fetch('/').read()", server.url)
@@ -229,7 +243,8 @@ LIVE = """
     for question in QUESTIONS:
         body = {"model": "m", "messages": [{"role": "user", "content": question}]}
         key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
-        print(fetch("/v1/chat/completions", body, key).status, os.environ["OPENAI_API_KEY"][:9])
+        answer = fetch("/v1/chat/completions", body, key)
+        print(answer.read() and answer.status, os.environ["OPENAI_API_KEY"][:9])
 """
 
 

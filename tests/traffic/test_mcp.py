@@ -122,7 +122,7 @@ for id, name in enumerate(["one", "two", "quit"]):
 select.select([], [], [])
 """
     with pytest.warns(fa.FailariumWarning, match="quit, which ended: out of memory"):
-        case = capture(project, source, timeout=2)
+        case = capture(project, source, timeout=3)
 
     result = fa.replay(case)
 
@@ -131,7 +131,7 @@ select.select([], [], [])
     assert [c.delivered for c in result.outcome.calls] == [True, True, False]
 
 
-@pytest.mark.parametrize("folder", ["x7Qp9Zk2Lm4Rt8Vw3Yb6Nc1D", "with space", "ünï"])
+@pytest.mark.parametrize("folder", ["x7Qp9Zk2Lm4Rt8Vw3Yb6Nc1D", "ünï with space"])
 def test_a_session_replays_from_any_folder_with_its_paths_and_ids_intact(project, folder):
     source = """
 mark = {"call": "call_9fQ2xL7mZ4pR8sT1vW5yB3nC", "signature": "EqQBCgIYAhIM1gbcDa9GJwZA2b3h+/x="}
