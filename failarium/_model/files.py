@@ -75,6 +75,10 @@ class Files(Mapping[str, bytes]):
         blobs = {path: Blob.of(content.get(path, blob)) for path, blob in self.blobs.items()}
         return attrs.evolve(self, blobs=FrozenMap(blobs))
 
+    def added(self, content: Mapping[str, bytes | Blob]) -> "Files":
+        """These files and more, which take the place of any at the same paths."""
+        return Files.of({**self.blobs, **content}, executable=self.executable, folders=self.folders)
+
     @property
     def size(self) -> int:
         return sum(blob.size for blob in self.blobs.values())

@@ -13,7 +13,6 @@ from failarium._traffic import ledger
 from failarium._traffic.facts import Facts, digest, place
 from failarium._traffic.injector import Injection, Injector
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
-from failarium.sdk._frames import read_events
 
 
 def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool]]) -> Traffic:
@@ -29,9 +28,7 @@ def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, 
         got = injection.response if injection else exchange.response
         got = got if entry.delivered else Response(status=NO_STATUS)
         heard = injector.facts(attrs.evolve(exchange, response=got))
-        is_call = heard.tool or entry.effect
-        replies = (event.json() for event in reversed(read_events(got))) if is_call else ()
-        reply = next((value for value in replies if value is not None), None)
+        reply = heard.reply if heard.tool or entry.effect else None
         meanings.append((None if missed else position, _as_heard(heard, entry, reply)))
         marks.append({"entry": entry, "reply": reply})
     return attrs.evolve(

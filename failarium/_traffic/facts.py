@@ -16,7 +16,7 @@ from failarium._model.rules import Provider
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._traffic.interpret import Interpreter, configured, interpreter
 from failarium.sdk._adapter import Adapter, Meaning
-from failarium.sdk._frames import load_json
+from failarium.sdk._frames import load_json, read_events
 from failarium.sdk._plugins import ADAPTERS
 
 STDIO = "STDIO"
@@ -90,6 +90,12 @@ class Facts:
     def body(self) -> Any:
         body = self.exchange.request.body
         return load_json(body, body.decode(errors="replace"))
+
+    @property
+    def reply(self) -> Any:
+        """The last JSON message of the response."""
+        values = (event.json() for event in reversed(read_events(self.exchange.response)))
+        return next((value for value in values if value is not None), None)
 
     @property
     def arguments(self) -> Any:

@@ -65,14 +65,15 @@ class Minutes:
         self._last: Take | None = None
         self._early: list[bytes] = []
 
-    def take(self, lines: Iterator[bytes], sock: socket.socket) -> None:
+    def take(self, lines: Iterator[bytes], sock: socket.socket | None = None) -> None:
         for line in lines:
             mark, line = line[:1], line[1:]
             if mark == wrap.FROM_CLIENT:
                 if line.strip():
                     self._asked(line)
-                with suppress(OSError):
-                    sock.sendall(wrap.NOTED)
+                if sock:
+                    with suppress(OSError):
+                        sock.sendall(wrap.NOTED)
             elif mark == wrap.FROM_SERVER:
                 self._said(line)
             elif mark == wrap.SERVER_QUIT:

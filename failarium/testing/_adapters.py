@@ -106,13 +106,13 @@ class _Sample:
 
     def check_damage(self) -> None:
         question = self.question(None)
-        for how, response in _damaged(self.response):
+        for how, response in damaged(self.response):
             with self.promise(f"copes with a response {how}"):
                 _expect(self.question(response), question)
         whole = sdk.Response(frames=(sdk.Frame(self.request.body),))
-        for how, damaged in _damaged(whole):
+        for how, broken in damaged(whole):
             with self.promise(f"copes with a request {how}"):
-                self.adapter.describe(attrs.evolve(self.request, body=damaged.body), self.response)
+                self.adapter.describe(attrs.evolve(self.request, body=broken.body), self.response)
 
     def check_editing(self, editor: sdk.Editor) -> None:
         before = self.meaning(self.response)
@@ -138,7 +138,7 @@ class _Sample:
             with self.promise("cuts a stream before a call is whole"):
                 if (cut := editor.cut_in_call(self.response, at)) != self.response:
                     _expect(self.meaning(cut).calls[at : at + 1] == (call,), False)
-        for how, response in _some(list(_damaged(self.response))):
+        for how, response in _some(list(damaged(self.response))):
             with self.promise(f"can be asked to edit a response {how}"):
                 editor.with_text(response, "")
                 if self.meaning(response).calls:
@@ -147,7 +147,7 @@ class _Sample:
                     editor.cut_in_call(response, 0)
 
 
-def _damaged(response: sdk.Response) -> Iterator[tuple[str, sdk.Response]]:
+def damaged(response: sdk.Response) -> Iterator[tuple[str, sdk.Response]]:
     """`response` cut short, short of an event, and with a value of the wrong type."""
     body, events = response.body, sdk.read_events(response)
     for size in _some(list(range(len(body)))):
