@@ -178,9 +178,11 @@ def test_record_and_replay_work_with_no_capture_around_them(project, tmp_path, m
 
     recorded = cli("mcp", "record", "--out", path, "--", sys.executable, server, input=asked)
     server.unlink()
+    again = cli("mcp", "record", "--out", path, "--", "echo", "started", input="")
     replayed = cli("mcp", "replay", path, input=call(7, "a", n=1))
     missed = cli("mcp", "replay", path, input=call(7, "a", n=2))
 
+    assert (again.returncode, again.stdout) == (2, "")
     first = json.loads(recorded.stdout.splitlines()[0])
     assert (json.loads(replayed.stdout), replayed.returncode) == ({**first, "id": 7}, 0)
     assert (missed.returncode, "error" in json.loads(missed.stdout)) == (4, True)

@@ -58,10 +58,10 @@ def record(
     out: Path, force: bool, secrets: tuple[str, ...], name: str | None, server: tuple[str, ...]
 ) -> int:
     """Run a server for a client, and save their session when it ends."""
-    from failarium._cli.options import Destination
+    from failarium._cli.options import checked_destination
     from failarium._workflows.sessions import record_session
 
-    destination = Destination(out, force)
+    destination = checked_destination(out, force, None)
     case, status = record_session(server, name=name, secrets=secrets)
     destination.write(case)
     return status
