@@ -1,6 +1,7 @@
 """The command line: it parses options, calls the library, and prints what comes back."""
 
 import importlib
+import io
 import json
 import os
 import pkgutil
@@ -8,13 +9,16 @@ import signal
 import sys
 import traceback
 import warnings
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import click
 
-from failarium._cli import commands, terminal
+from failarium._cli import commands, github, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.errors import FailariumError, FailariumWarning
+
+_FAILURES = {Exit.ERROR: "could not run", Exit.NO: "failed", Exit.INCONCLUSIVE: "was inconclusive"}
 
 
 class _Commands(click.Group):
@@ -55,17 +59,22 @@ def main() -> NoReturn:
     try:
         reply = cli.main(arguments, prog_name="failarium", standalone_mode=False)
     except BaseException as error:
-        sys.exit(_fail(error, as_json=as_json))
-    if not isinstance(reply, Reply):  # help, or a command that owns standard output
-        sys.exit(reply)
-    if as_json:
-        _print_envelope(ok=True, data=reply.data)
+        status, text = _fail(error, as_json=as_json)
     else:
-        terminal.say(reply.text)
-    sys.exit(reply.status)
+        if not isinstance(reply, Reply):  # help, or a command that owns standard output
+            sys.exit(reply)
+        status, text = reply.status, reply.text
+        if as_json:
+            _print_envelope(ok=True, data=reply.data)
+        else:
+            terminal.say(text := list(text))
+    if status in _FAILURES:
+        title = " ".join(["failarium", *arguments[options : options + 1], _FAILURES[status]])
+        github.report(terminal.safe(title), map(terminal.safe, text), arguments[options + 1 :])
+    sys.exit(status)
 
 
-def _fail(error: BaseException, *, as_json: bool) -> int:
+def _fail(error: BaseException, *, as_json: bool) -> tuple[Exit, Iterable[str]]:
     status = Exit.ERROR
     match error:
         case SystemExit():
@@ -73,9 +82,6 @@ def _fail(error: BaseException, *, as_json: bool) -> int:
         case FailariumError():
             code, message = error.code, str(error)
         case click.ClickException():
-            if not as_json:
-                error.show()
-                return status
             code, message = "validation_error", error.format_message()
         case click.Abort() | KeyboardInterrupt():
             code, message, status = "failarium_error", "interrupted", Exit.INTERRUPTED
@@ -83,15 +89,18 @@ def _fail(error: BaseException, *, as_json: bool) -> int:
             hint = "set FAILARIUM_DEBUG=1 for the traceback"
             code, message = "failarium_error", f"unexpected {error!r}; {hint}"
     if os.environ.get("FAILARIUM_DEBUG"):
-        traceback.print_exception(error)
+        terminal.say("".join(traceback.format_exception(error)).splitlines(), err=True)
     if as_json:
         _print_envelope(ok=False, error={"code": code, "message": message})
+    elif isinstance(error, click.ClickException):
+        error.show(usage := io.StringIO())
+        terminal.say(usage.getvalue().splitlines(), err=True)
     else:
         terminal.say([f"error: {message}"], err=True)
-    return status
+    return status, [message]
 
 
 def _print_envelope(**envelope: Any) -> None:
     from failarium._model.plain import plain
 
-    click.echo(json.dumps(envelope, indent=2, sort_keys=True, default=plain))
+    click.echo(github.inert(json.dumps(envelope, indent=2, sort_keys=True, default=plain)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import click
 
+from failarium._cli import github
 from failarium._model.wording import count as count
 from failarium._model.wording import safe as safe
 from failarium._model.wording import size as size
@@ -15,7 +16,8 @@ from failarium._model.wording import some as some
 def say(lines: Iterable[str], *, err: bool = False) -> None:
     encoding = (sys.stderr if err else sys.stdout).encoding
     for line in lines:
-        click.echo(safe(line).encode(encoding, "backslashreplace").decode(encoding), err=err)
+        text = github.inert(safe(line))
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
