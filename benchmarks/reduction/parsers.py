@@ -104,7 +104,7 @@ def _yaml_anchors(rng: Random) -> Task:
         lists = [id(value) for value in found if isinstance(value, list)]
         return len(set(lists)) < len(lists)
 
-    return make_task("yaml_anchors", "text", "".join(blocks), test, "a: &a []\nb: *a")
+    return make_task("yaml_anchors", "text", "".join(blocks), test, "a: &a\n-\nb: *a")
 
 
 def _run_sql(script: str) -> None:

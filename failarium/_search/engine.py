@@ -7,37 +7,25 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
-import attrs
-
 from failarium import sdk
 from failarium._model.errors import FailariumError, FailariumWarning, invalid
 from failarium._model.stats import Rate
 from failarium._model.verdict import Verdict
-from failarium._search.formats import Formats, measure
+from failarium._search.formats import measure
 from failarium._search.journal import Journal
-from failarium._search.lookahead import Course, Fork, W, follow
-from failarium._search.odds import WORD_BYTES, Noise, Spacing
+from failarium._search.lookahead import Course, Fork, follow
+from failarium._search.odds import Noise
 from failarium._search.options import Options, Reduction, Status
 from failarium._search.pool import Pool
-from failarium._search.tree import Node, Task
+from failarium._search.shrinker import Shrinker
 from failarium._search.trials import ORIGINAL, Candidate, OutOfCalls, Test, Trials
-from failarium._search.walks import Choice, Deletion, Listing, Tally, Walk
+from failarium._search.walks import Tally
 from failarium.sdk._plugins import REDUCERS
-from failarium.sdk._reducer import Drop, Part
 
 T = TypeVar("T")
 
 FIRST_HITS, FIRST_RUNS = 4, 60
 """A flaky original is run until it has failed this often, or for this many runs."""
-
-HUGE = 8000
-"""A list of more items than this is first tried by halves."""
-
-PROBES = 12
-"""The most calls that one list may waste on trying whether needed neighbours can go together."""
-
-SETTLED = 0.8
-"""If fine moves leave this share of the size, the earlier answers are taken to hold still."""
 
 CHECKS, WARY_CHECKS, FLAKY_CHECKS = {"quick": 3, "full": 5}, 10, 20
 """Fresh runs of the result: as a rule, after answers that disagreed, and to measure a rate."""
@@ -86,6 +74,8 @@ def search(
 
 
 class _Search:
+    """What surrounds the shrinking: the checks, the budget, and what the caller is told."""
+
     def __init__(
         self,
         original: Candidate,
@@ -95,21 +85,14 @@ class _Search:
         hint: Callable[[Any, Any], Any] | None,
         finish: Callable[[Any, Any], Any] | None,
     ) -> None:
-        self.original = self.best = original
-        self.reducer, self.trials, self.options, self.hint = reducer, trials, options, hint
-        self.finish = finish
+        self.original, self.trials, self.options, self.finish = original, trials, options, finish
+        self.shrinker = Shrinker(original, reducer, trials, options, hint, pause=self._report)
         self.announced: Candidate | None = original
-        whole = Part(value=original.value, put=lambda value: value, reducer=reducer, name="")
-        self.root = Node(Formats(options.reducers), whole)
-        self.evidence: Any = None
-        self.hinted: Candidate | None = None
-        self.noise: Noise | None = None
         self.rate = Rate(hits=0, runs=0)
-        self.again = False
-        """Whether each move has been made once."""
-        self.reach = 1
-        self.tangled = False
-        """Whether something went that an earlier answer had shown to be needed."""
+
+    @property
+    def best(self) -> Candidate:
+        return self.shrinker.best
 
     def run(self) -> Reduction[Any]:
         status: Status
@@ -144,7 +127,7 @@ class _Search:
     def _check_original(self) -> None:
         needed, limit = self.options.quorum or (1, 1)
         enough, limit = (FIRST_HITS, FIRST_RUNS) if self.options.flaky else (needed, limit)
-        tally = self._tally(Tally(value=self.best.value, limit=limit, enough=enough), ORIGINAL)
+        tally = self._tally(Tally(limit=limit, enough=enough), ORIGINAL)
         if tally.hits < (needed if tally.finished else 1):
             advice = "" if self.options.flaky else "; if it only fails sometimes, ask for flaky"
             raise FailariumError(
@@ -155,7 +138,7 @@ class _Search:
         if self.finish:
             self.announced = None
         if self.options.flaky:
-            self.noise = Noise(tally.hits, tally.runs)
+            self.shrinker.noise = Noise(tally.hits, tally.runs)
 
     def _within_budget(self) -> Status:
         """Reduce, and leave some of the budget for the check of the result."""
@@ -164,142 +147,32 @@ class _Search:
         if budget < math.inf:
             self.trials.limit -= min(FLAKY_CHECKS, budget // 8 + 1) if repeated else budget > 2
         try:
-            self._reduce()
+            self.shrinker.run()
         except OutOfCalls:
             return "budget"
         finally:
             self.trials.limit = budget
         return "minimal"
 
-    def _reduce(self) -> None:
-        """Make every move once, and go round again only for as long as that is seen to pay."""
-        full = self.options.effort == "full"
-        self._sweep(fine=False)
-        coarse = self.best.size
-        if full:
-            self._sweep(fine=True)
-        elif not (self.tangled or self.noise):
-            return
-        self.again = True
-        if self.best.size >= coarse * SETTLED:
-            self.root.reopen(everything=False)
-            if not self._sweep(fine=False):
-                return
-            self.tangled = True
-        self.reach = 2
-        while True:
-            self.root.reopen(everything=True)
-            if not self._sweep(fine=False) | self._sweep(fine=full):
-                return
-            self.tangled = True
-
-    def _sweep(self, *, fine: bool) -> bool:
-        """Make the open moves, the coarsest of the whole value first. Say if anything went."""
-        size = self.best.size
-        while True:
-            self._take_hints()
-            if (task := self.root.coarsest(fine=fine)) is None:
-                return self.best.size < size
-            if isinstance(task.move, Drop):
-                self._drop(task, task.move)
-            else:
-                self._replace(task)
-
-    def _take_hints(self) -> None:
-        while self.hint and self.hinted != self.best:
-            self.hinted = self.best
-            if (guess := self.hint(self.best.value, self.evidence)) is not None:
-                self._walk(Choice(listing=Listing([guess]), noise=self.noise), self.root, "hint")
-
-    def _drop(self, task: Task, move: Drop[Any]) -> None:
-        if not self.noise:
-            move = self._halved(task, move)
-        count = len(move.items)
-        walk = Deletion(
-            move=move,
-            spacing=Spacing.dense(count)
-            if self.again or move.fine
-            else Spacing.sparse(count, task.grain),
-            noise=self.noise,
-            start=count,
-            end=count,
-            reach=self.reach,
-            probes=PROBES if count >= 8 and task.grain >= WORD_BYTES and not self.noise else 0,
-        )
-        walk = self._walk(walk, task.node, task.label)
-        self.noise, self.tangled = walk.noise, self.tangled or walk.tangled
-        task.node.finish(task, len(walk.kept))
-
-    def _halved(self, task: Task, move: Drop[Any]) -> Drop[Any]:
-        """Cut a huge list down for as long as one half will do.
-
-        It takes a few more calls than `Deletion`, whose candidates all hold the front of the list,
-        but their sizes fall at once, and with them the cost of building and of running each.
-        """
-        while len(move.items) > HUGE:
-            middle = len(move.items) // 2
-            halves = move.items[:middle], move.items[middle:]
-            listing = Listing(map(move.rebuild, map(list, halves)))
-            walk = self._walk(Choice(listing=listing, noise=None), task.node, task.label)
-            if not walk.chosen:
-                break
-            move = attrs.evolve(move, items=halves[walk.passed])
-        return move
-
-    def _replace(self, task: Task) -> None:
-        assert task.listing
-        node = task.node
-        walk = self._walk(Choice(listing=task.listing, noise=self.noise), node, task.label)
-        if not walk.chosen:
-            node.finish(task)
-        elif task.move.fine:
-            node.resume[task.name] = node.resume.get(task.name, 0) + walk.passed
-        else:
-            node.restart()
-
-    def _walk(self, walk: W, node: Node, label: str) -> W:
-        """Follow `walk` to its end, and keep each smaller value that it finds."""
-
-        def build(walk: Walk) -> tuple[Candidate, list[Any]]:
-            with node.blamed():
-                parts = node.lift(walk.candidate())
-            with self.root.blamed():
-                return Candidate(parts[-1], *measure(self.reducer, parts[-1])), parts
-
-        course = Course(label=label, build=build, quorum=self.options.quorum or (1, 1))
-        parts = None
-        forks = follow(
-            Fork(course=course, walk=walk, best=self.best), self.trials, pause=self._report
-        )
-        for fork, answer in forks:
-            walk, parts = fork.walk, fork.parts
-            if answer and fork.best != self.best:
-                self.best, self.evidence = fork.best, answer.evidence
-        if parts:
-            node.assign(parts)
-        return walk
-
     def _tally(self, tally: Tally, label: str) -> Tally:
         """Run the best value as `tally` asks, or for as long as the budget lasts."""
         course = Course(label=label, build=lambda _: (self.best, []))
-        forks = follow(
-            Fork(course=course, walk=tally, best=self.best), self.trials, pause=self._report
-        )
+        start = Fork(course=course, walk=tally, best=self.best)
         with contextlib.suppress(OutOfCalls):
-            for fork, answer in forks:
+            for fork, answer in follow(start, self.trials, self._report):
                 tally = fork.walk
-                if answer and answer.verdict is Verdict.SEEN and self.evidence is None:
-                    self.evidence = answer.evidence
+                if answer and answer.verdict is Verdict.SEEN:
+                    self.shrinker.evidence = answer.evidence
         return tally
 
     def _check_result(self) -> None:
-        limit = WARY_CHECKS if self.tangled else CHECKS[self.options.effort]
-        if self.noise:
-            limit = max(FLAKY_CHECKS, self.noise.patience)
+        limit = WARY_CHECKS if self.shrinker.tangled else CHECKS[self.options.effort]
+        if self.shrinker.noise:
+            limit = max(FLAKY_CHECKS, self.shrinker.noise.patience)
         elif self.options.quorum:
             limit = max(limit, self.options.quorum[1])
         first = self.trials.unused_attempt(self.best)
-        tally = self._tally(Tally(value=self.best.value, limit=limit, first=first), "result")
+        tally = self._tally(Tally(limit=limit, first=first), "result")
         self.rate = Rate(hits=tally.hits, runs=tally.runs)
 
     def _is_flaky(self) -> bool:

@@ -83,7 +83,7 @@ class Fork(Generic[W]):
 
 
 def follow(
-    fork: Fork[W], trials: Trials, *, pause: Callable[[], None]
+    fork: Fork[W], trials: Trials, pause: Callable[[], None]
 ) -> Iterator[tuple[Fork[W], Answer | None]]:
     """Each fork on the walk's true path, with the answer that led to it.
 

@@ -12,7 +12,6 @@ import attrs
 from failarium import sdk
 from failarium._model.errors import FailariumError
 from failarium._search.formats import MAX_FILE_BYTES, Formats, measure
-from failarium._search.walks import Listing
 from failarium.sdk._plugins import REDUCERS
 from failarium.sdk._reducer import Drop, Part, Replace
 
@@ -26,7 +25,6 @@ class Task:
     name: str
     grain: float
     """The bytes that one success is expected to remove."""
-    listing: Listing | None = None
 
     @property
     def label(self) -> str:
@@ -181,18 +179,18 @@ class Node:
             yield name if uses[name] == 1 else f"{name} {uses[name]}", move
 
     def _task(self, name: str, move: Drop[Any] | Replace[Any]) -> Task | None:
-        listing = None
         if isinstance(move, Drop):
             if not move.items:
                 return None
             smallest, steps = move.rebuild([]), len(move.items)
         else:
-            listing = Listing(itertools.islice(move.candidates, self.resume.get(name, 0), None))
-            if listing.first is None:
+            rest = itertools.islice(move.candidates, self.resume.get(name, 0), None)
+            if not (first := list(itertools.islice(rest, 1))):
                 return None
-            smallest, steps = listing.first[0], 1
+            move = attrs.evolve(move, candidates=itertools.chain(first, rest))
+            smallest, steps = first[0], 1
         grain = (self.size - measure(self._reducer, smallest)[0]) / steps
-        return Task(node=self, move=move, name=name, grain=grain, listing=listing)
+        return Task(node=self, move=move, name=name, grain=grain)
 
     def _adopt(self, parts: list[Part[Any]]) -> None:
         """Make nodes of `parts`. One that was here keeps its progress, wherever it is now."""

@@ -24,6 +24,9 @@ _Timed = tuple[Answer, float, str | None]
 ORIGINAL = "original"
 """The label of the runs that check the original."""
 
+ABANDONED = "abandoned"
+"""What the history gives as the verdict of a run that gave none."""
+
 LINGER = 0.2
 """Having waited for one run, wait this share longer for the others."""
 
@@ -55,6 +58,8 @@ class Run:
 
 
 class Trials:
+    """The runs of one reduction: those that have an answer, and those that are under way."""
+
     def __init__(
         self,
         test: Test,
@@ -116,10 +121,14 @@ class Trials:
                 self._collect(job)
 
     def close(self) -> None:
-        """End what still runs, and keep whatever answers it gave."""
-        self._pool.cancel(self._running)
-        for job in list(self._running):
+        """Keep the answers that are in, and end what still runs.
+
+        Later answers are not believed: Ctrl-C also reaches the processes that a predicate starts.
+        """
+        for job in [job for job in self._running if job.answered]:
             self._collect(job)
+        self._unreported += [(run, ABANDONED, 0.0) for run in self._running.values()]
+        self._pool.cancel(self._running)
 
     def report(self, best: int) -> None:
         """Add the runs that have ended to the history, now that their effect is known."""
@@ -148,8 +157,11 @@ class Trials:
 
     def _collect(self, job: Job[_Timed]) -> None:
         run = self._running.pop(job)
-        if not job.answered:
-            self._unreported.append((run, "abandoned", 0.0))
+        # A run that was called off may be inconclusive for that reason alone.
+        if not job.answered or (
+            job.stop.is_set() and job.result()[0].verdict is Verdict.INCONCLUSIVE
+        ):
+            self._unreported.append((run, ABANDONED, 0.0))
             if not job.stop.is_set():
                 try:
                     job.result()

@@ -206,9 +206,8 @@ class Choice:
 
 @attrs.frozen(kw_only=True)
 class Tally:
-    """Runs one value a number of times, and counts. It may stop early, at `enough` hits."""
+    """Runs the best value a number of times, and counts. It may stop early, at `enough` hits."""
 
-    value: Any
     limit: int
     enough: int | None = None
     first: int = 0
@@ -225,8 +224,8 @@ class Tally:
     def attempt(self) -> int:
         return self.first + self.runs
 
-    def candidate(self) -> Any:
-        return self.value
+    def candidate(self) -> None:
+        """It names none, since it is always the best so far that is run."""
 
     def after(self, hit: bool, *, sure: bool) -> "Tally":
         return attrs.evolve(self, hits=self.hits + hit, runs=self.runs + 1)

@@ -126,6 +126,10 @@ def test_json_ids_that_must_match_shrink_together():
     assert result.value == [{"call": "c"}, {"result": "c"}]
 
 
+def test_a_json_number_gets_shorter():
+    assert fa.reduce([73_519_208.25], lambda found: found[0] > 500).value == [735]
+
+
 def test_a_long_json_key_is_data():
     assert fa.reduce({"x" * 90 + " bug": 1}, lambda found: "bug" in str(found)).value == {"bug": 1}
 

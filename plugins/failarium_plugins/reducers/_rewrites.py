@@ -56,6 +56,16 @@ def unwrapped_pairs(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
     ]
 
 
+def zeros(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
+    """For each empty string or list that is no call: a zero takes its place."""
+    return [
+        [(pair.start, pair.end, "0")]
+        for pair in pairs
+        if pair.inner_start == pair.inner_end and pair.mark not in "(<"
+        if _lead(text, pair) == pair.start or text[pair.start - 1] in ":="
+    ]
+
+
 def joined_lines(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
     """For each pair of brackets that spans lines: the breaks next to either bracket go."""
     changes = []

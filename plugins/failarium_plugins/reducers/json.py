@@ -14,6 +14,7 @@ from failarium_plugins.reducers._encoding import Utf8, decode, utf8
 from failarium_plugins.reducers._json_source import Container, is_container, records, split, unquote
 
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
+_WHOLE_PART = re.compile(r"-?\d\d+")
 _LAST_NAME = re.compile(r'(?<=["/#])[\w$-]++(?="\Z)')
 
 _SMALL = 500
@@ -112,10 +113,12 @@ def _core(container: Container, size: int) -> Iterator[str]:
 
 
 def _digits(source: str) -> list[str]:
-    """Numbers to stand in for a value of which little or nothing is left."""
-    if source[0] in '[{"' and len(source) > 3:
-        return []
-    return ["0"] if source in ("null", "false", '""', "[]", "{}") else ["1", "0"]
+    """Short numbers to stand in for a longer one, or for a value of which little is left."""
+    if source in ("null", "false", '""', "[]", "{}"):
+        return ["0"]
+    if whole := _WHOLE_PART.match(source):
+        return ["1", "0", *(whole[0][:stop] for stop in (len(whole[0]) // 2 + 1, None, -1))]
+    return ["1", "0"] if source[0] not in '[{"' or len(source) <= 3 else []
 
 
 class _Document(Utf8):
@@ -131,9 +134,8 @@ class _Document(Utf8):
             keys, names = _names(value)
             changes = rewrites.short_names(names)
             yield try_edits(value, changes, "shorten names", fine=len(value) > _SMALL)
-            yield sdk.replace(
-                filter(_is_valid, rewrites.splices(value, keys)), name="splice", fine=True
-            )
+            splices = filter(_is_valid, rewrites.splices(value, keys))
+            yield sdk.replace(splices, name="splice", fine=True)
 
 
 def _names(source: str) -> tuple[rewrites.Places, rewrites.Places]:

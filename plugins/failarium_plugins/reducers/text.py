@@ -69,9 +69,9 @@ def _moves(text: str) -> Iterator[sdk.Move[str]]:
     yield try_edits(text, rewrites.short_names(names), "shorten names", fine=True)
     if lists:
         lines = [Piece(block.start, block.end, block.end) for block in blocks]
-        yield sdk.replace(
-            rewrites.merges(text, names, lines + lists[0]), name="merge names", fine=True
-        )
+        merges = rewrites.merges(text, names, lines + lists[0])
+        yield sdk.replace(merges, name="merge names", fine=True)
         tokens = rewrites.find(rewrites.MARKS, text) | names
         yield sdk.replace(rewrites.splices(text, tokens), name="splice", fine=True)
+    yield try_edits(text, rewrites.zeros(text, pairs), "zeros", fine=True)
     yield sdk.drop(_CHARACTER.findall(text), "".join, name="characters", fine=True)

@@ -1,0 +1,159 @@
+"""Which move is made next, how it is searched, and when another round is worth its calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from failarium import sdk
+from failarium._search.formats import Formats, measure
+from failarium._search.lookahead import Course, Fork, W, follow
+from failarium._search.odds import WORD_BYTES, Noise, Spacing
+from failarium._search.options import Options
+from failarium._search.tree import Node, Task
+from failarium._search.trials import Candidate, Trials
+from failarium._search.walks import Choice, Deletion, Listing, Walk
+from failarium.sdk._reducer import Drop, Part, Replace
+
+HUGE = 8000
+"""A list of more items than this is first tried by halves."""
+
+PROBES = 12
+"""The most calls that one list may waste on trying whether needed neighbours can go together."""
+
+SETTLED = 0.8
+"""If fine moves leave this share of the size, the earlier answers are taken to hold still."""
+
+
+class Shrinker:
+    """Makes `best` smaller. That is always a value that failed, so it may be cut short."""
+
+    def __init__(
+        self,
+        original: Candidate,
+        reducer: sdk.Reducer[Any],
+        trials: Trials,
+        options: Options,
+        hint: Callable[[Any, Any], Any] | None,
+        pause: Callable[[], None],
+    ) -> None:
+        self.best = original
+        self.evidence: Any = None
+        """What the run that accepted `best` reported."""
+        self.noise: Noise | None = None
+        self.tangled = False
+        """Whether something went that an earlier answer had shown to be needed."""
+        self._reducer, self._trials, self._options = reducer, trials, options
+        self._hint, self._pause = hint, pause
+        whole = Part(value=original.value, put=lambda value: value, reducer=reducer, name="")
+        self._root = Node(Formats(options.reducers), whole)
+        self._hinted: Candidate | None = None
+        self._again = False
+        self._reach = 1
+
+    def run(self) -> None:
+        """Make every move once, and go round again only for as long as that is seen to pay."""
+        full = self._options.effort == "full"
+        self._sweep(fine=False)
+        coarse = self.best.size
+        if full:
+            self._sweep(fine=True)
+        elif not (self.tangled or self.noise):
+            return
+        self._again = True
+        if self.best.size >= coarse * SETTLED:  # One call for each coarse item may settle it.
+            self._root.reopen(everything=False)
+            if not self._sweep(fine=False):
+                return
+            self.tangled = True
+        self._reach = 2  # Where one removal frees another, some items also go only in pairs.
+        while True:
+            self._root.reopen(everything=True)
+            if not self._sweep(fine=False) | self._sweep(fine=full):
+                return
+            self.tangled = True
+
+    def _sweep(self, *, fine: bool) -> bool:
+        """Make the open moves, the coarsest of the whole value first. Say if anything went."""
+        size = self.best.size
+        while True:
+            self._take_hints()
+            if (task := self._root.coarsest(fine=fine)) is None:
+                return self.best.size < size
+            if isinstance(task.move, Drop):
+                self._drop(task, task.move)
+            else:
+                self._replace(task, task.move)
+
+    def _take_hints(self) -> None:
+        while self._hint and self._hinted != self.best:
+            self._hinted = self.best
+            if (guess := self._hint(self.best.value, self.evidence)) is not None:
+                self._walk(Choice(listing=Listing([guess]), noise=self.noise), self._root, "hint")
+
+    def _drop(self, task: Task, move: Drop[Any]) -> None:
+        if not self.noise:
+            move = self._halved(task, move)
+        count = len(move.items)
+        sifted = self._again or move.fine
+        walk = Deletion(
+            move=move,
+            spacing=Spacing.dense(count) if sifted else Spacing.sparse(count, task.grain),
+            noise=self.noise,
+            start=count,
+            end=count,
+            reach=self._reach,
+            probes=PROBES if count >= 8 and task.grain >= WORD_BYTES and not self.noise else 0,
+        )
+        walk = self._walk(walk, task.node, task.label)
+        self.noise, self.tangled = walk.noise, self.tangled or walk.tangled
+        task.node.finish(task, len(walk.kept))
+
+    def _halved(self, task: Task, move: Drop[Any]) -> Drop[Any]:
+        """Cut a huge list down for as long as one half will do.
+
+        It takes a few more calls than `Deletion`, whose candidates all hold the front of the list,
+        but their sizes fall at once, and with them the cost of building and of running each.
+        """
+        while len(move.items) > HUGE:
+            middle = len(move.items) // 2
+            halves = move.items[:middle], move.items[middle:]
+            listing = Listing(map(move.rebuild, map(list, halves)))
+            walk = self._walk(Choice(listing=listing, noise=None), task.node, task.label)
+            if not walk.chosen:
+                break
+            move = attrs.evolve(move, items=halves[walk.passed])
+        return move
+
+    def _replace(self, task: Task, move: Replace[Any]) -> None:
+        node = task.node
+        walk = self._walk(
+            Choice(listing=Listing(move.candidates), noise=self.noise), node, task.label
+        )
+        if not walk.chosen:
+            node.finish(task)
+        elif move.fine:
+            node.resume[task.name] = node.resume.get(task.name, 0) + walk.passed
+        else:
+            node.restart()
+
+    def _walk(self, walk: W, node: Node, label: str) -> W:
+        """Follow `walk` to its end, and keep each smaller value that it finds."""
+
+        def build(walk: Walk) -> tuple[Candidate, list[Any]]:
+            with node.blamed():
+                parts = node.lift(walk.candidate())
+            with self._root.blamed():
+                return Candidate(parts[-1], *measure(self._reducer, parts[-1])), parts
+
+        course = Course(label=label, build=build, quorum=self._options.quorum or (1, 1))
+        parts = None
+        # No name holds the first fork, which leads to every later one and so to every candidate.
+        forks = follow(Fork(course=course, walk=walk, best=self.best), self._trials, self._pause)
+        for fork, answer in forks:
+            walk, parts = fork.walk, fork.parts
+            if answer and fork.best != self.best:
+                self.best, self.evidence = fork.best, answer.evidence
+        if parts:
+            node.assign(parts)
+        return walk
