@@ -164,7 +164,7 @@ def jobs(wait: float = 0.1) -> None:
     table(["effort", "times sooner", "times the calls"], map(row, ("quick", "full")))
 
 
-def scaling(count: int = 10_000) -> None:
+def scaling(count: int = 3_000) -> None:
     inputs: dict[str, Callable[[list[str]], Any]] = {
         "text": lambda names: "".join(f"09:00 INFO {name} is done\n" for name in names),
         "json": lambda names: [{name: {"state": "done", "tries": [1, 2]}} for name in names],

@@ -61,7 +61,8 @@ def search(
     with Pool(jobs=options.jobs, executor=options.executor) as pool:
         journal = Journal(options.journal, original.key, test if identity is None else identity)
         trials = Trials(test, options, pool, journal, tolerate)
-        result = _Search(original, plugin, trials, options, hint, finish).run()
+        shrinker = Shrinker(original, plugin, trials, options, hint)
+        result = _Search(shrinker, trials, options, finish).run()
     if trials.tolerated:
         message = (
             f"the predicate raised an error for {len(trials.tolerated)} candidates, which were "
@@ -78,16 +79,15 @@ class _Search:
 
     def __init__(
         self,
-        original: Candidate,
-        reducer: sdk.Reducer[Any],
+        shrinker: Shrinker,
         trials: Trials,
         options: Options,
-        hint: Callable[[Any, Any], Any] | None,
         finish: Callable[[Any, Any], Any] | None,
     ) -> None:
-        self.original, self.trials, self.options, self.finish = original, trials, options, finish
-        self.shrinker = Shrinker(original, reducer, trials, options, hint, pause=self._report)
-        self.announced: Candidate | None = original
+        self.shrinker, self.trials, self.options, self.finish = shrinker, trials, options, finish
+        self.original = shrinker.best
+        self.announced: Candidate | None = shrinker.best
+        shrinker.pause = self._report
         self.rate = Rate(hits=0, runs=0)
 
     @property
@@ -122,6 +122,7 @@ class _Search:
             reused=len(self.trials.reused),
             rate=self.rate,
             history=self.trials.history,
+            curve=(*self.shrinker.gains, (len(self.trials.needed), self.best.size)),
         )
 
     def _check_original(self) -> None:

@@ -98,6 +98,7 @@ def follow(
                 trials.advance(itertools.islice(_likeliest(fork, trials), trials.jobs))
             if isinstance(known, Exception):
                 raise known
+            trials.needed.add(fork.run.id)
             fork, answer = fork.after(known.verdict is Verdict.SEEN), known
         yield fork, answer
 

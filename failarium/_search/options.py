@@ -1,6 +1,7 @@
 """What a reduction is told, and what it gives back."""
 
 import os
+import reprlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Generic, Literal, TypedDict, TypeVar, get_args
@@ -10,6 +11,7 @@ import attrs
 from failarium._model.errors import invalid
 from failarium._model.stats import Rate
 from failarium._model.verdict import Verdict
+from failarium._model.viewable import Viewable
 from failarium.sdk import Reducer
 
 T = TypeVar("T")
@@ -80,8 +82,8 @@ def is_count(number: object) -> bool:
     return isinstance(number, int) and not isinstance(number, bool) and number >= 1
 
 
-@attrs.frozen(kw_only=True)
-class Reduction(Generic[T]):
+@attrs.frozen(kw_only=True, repr=False)
+class Reduction(Viewable, Generic[T]):
     """The smallest value found that still fails, and how it was found."""
 
     value: T
@@ -96,3 +98,12 @@ class Reduction(Generic[T]):
     rate: Rate
     """How often the result failed in fresh runs, after the search."""
     history: list[Step] = attrs.field(repr=False)
+    curve: tuple[tuple[int, int], ...] = attrs.field(repr=False)
+    """Calls so far and the best size: at the start, at each gain and at the end.
+
+    It counts only the calls that one job makes, so `jobs` and a resume do not change it.
+    """
+
+    def __repr__(self) -> str:
+        sizes = f"{self.original_size:,} to {self.size:,} bytes in {self.calls:,} calls"
+        return f"<{type(self).__name__} {sizes}, {self.status}: {reprlib.repr(self.value)}>"

@@ -35,16 +35,19 @@ class Shrinker:
         trials: Trials,
         options: Options,
         hint: Callable[[Any, Any], Any] | None,
-        pause: Callable[[], None],
     ) -> None:
         self.best = original
+        self.gains = [(0, original.size)]
+        """Each size that `best` has had, after how many calls."""
+        self.pause: Callable[[], None] = lambda: None
+        """Called before each wait for a run."""
         self.evidence: Any = None
         """What the run that accepted `best` reported."""
         self.noise: Noise | None = None
         self.tangled = False
         """Whether something went that an earlier answer had shown to be needed."""
         self._reducer, self._trials, self._options = reducer, trials, options
-        self._hint, self._pause = hint, pause
+        self._hint = hint
         whole = Part(value=original.value, put=lambda value: value, reducer=reducer, name="")
         self._root = Node(Formats(options.reducers), whole)
         self._hinted: Candidate | None = None
@@ -149,11 +152,12 @@ class Shrinker:
         course = Course(label=label, build=build, quorum=self._options.quorum or (1, 1))
         parts = None
         # No name holds the first fork, which leads to every later one and so to every candidate.
-        forks = follow(Fork(course=course, walk=walk, best=self.best), self._trials, self._pause)
+        forks = follow(Fork(course=course, walk=walk, best=self.best), self._trials, self.pause)
         for fork, answer in forks:
             walk, parts = fork.walk, fork.parts
             if answer and fork.best != self.best:
                 self.best, self.evidence = fork.best, answer.evidence
+                self.gains.append((len(self._trials.needed), self.best.size))
         if parts:
             node.assign(parts)
         return walk

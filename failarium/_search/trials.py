@@ -74,6 +74,8 @@ class Trials:
         """No call starts once this many were made."""
         self.history: list[Step] = []
         self.reused: set[RunId] = set()
+        self.needed: set[RunId] = set()
+        """The runs whose answers moved the search: those that one job makes, with no journal."""
         self.tolerated: list[str] = []
         self._tolerate = tolerate
         self._test, self._pool, self._journal, self._on_step = test, pool, journal, options.on_step

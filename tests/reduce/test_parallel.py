@@ -55,7 +55,9 @@ def test_any_number_of_jobs_takes_the_same_path(jobs, seed):
         time.sleep(random.random() / 1000)
         return text == LOG or ("41" in text and random.Random(f"{seed}{text}").random() < 0.7)
 
-    assert fa.reduce(LOG, fails, jobs=jobs).value == fa.reduce(LOG, fails).value
+    alone, together = fa.reduce(LOG, fails), fa.reduce(LOG, fails, jobs=jobs)
+
+    assert (together.value, together.curve) == (alone.value, alone.curve)
 
 
 def test_jobs_run_side_by_side_and_never_more_than_asked():

@@ -87,7 +87,7 @@ def test_a_larger_budget_goes_on_where_the_last_one_ended(make, tmp_path):
     first = fa.reduce(LOG, make("event 41 "), max_calls=10, **options)
     second = fa.reduce(LOG, make("event 41 "), **options)
 
-    assert (second.value, second.status) == (whole.value, "minimal")
+    assert (second.value, second.curve, second.status) == (whole.value, whole.curve, "minimal")
     assert second.reused == first.calls - first.rate.runs
     assert second.calls == whole.calls - second.reused
 
