@@ -11,6 +11,9 @@ import signal
 import socket
 import sys
 import time
+from contextlib import suppress
+
+_PR_SET_DUMPABLE = 4
 
 
 def main(channel: socket.socket) -> None:
@@ -20,6 +23,10 @@ def main(channel: socket.socket) -> None:
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         itself = os.open("/proc/self", os.O_RDONLY)
         socket.send_fds(channel, [b"ready"], [listener.fileno(), itself])
+    with suppress(ImportError):  # Or the program could take this process over, and keep it alive.
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
     with channel.makefile("rb") as orders:
         argv, cwd, env, linger = marshal.loads(orders.read())
     if (program := os.fork()) == 0:
@@ -35,12 +42,10 @@ def main(channel: socket.socket) -> None:
         pass
     channel.send(b"exit %d\n" % os.waitstatus_to_exitcode(ended[1]))
     deadline = time.monotonic() + linger
-    try:
+    with suppress(ChildProcessError):
         while time.monotonic() < deadline:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
                 time.sleep(0.002)
-    except ChildProcessError:
-        pass
 
 
 if __name__ == "__main__":

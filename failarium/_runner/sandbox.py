@@ -8,6 +8,7 @@ import marshal
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -60,7 +61,7 @@ class Sandbox:
         try:
             ending = process.finish(self._bwrap, None, stdout, stderr, timeout, max_output)
         finally:
-            self._await_the_end()
+            self._empty()
         if isinstance(ending, Problem) and ending.kind == "overflow":
             return ending
         with suppress(OSError):
@@ -74,8 +75,12 @@ class Sandbox:
         self.listener.close()
         os.close(self._first)
 
-    def _await_the_end(self) -> None:
+    def _empty(self) -> None:
         """The kernel lets the first process of a namespace die only after all the others."""
+        with suppress(
+            AttributeError, OSError
+        ):  # It has been killed with its group, if it stayed in.
+            signal.pidfd_send_signal(self._first, signal.SIGKILL)
         deadline = time.monotonic() + _STOP_SECONDS
         with suppress(OSError):
             while time.monotonic() < deadline:
@@ -91,6 +96,8 @@ def made(view: View, scratch: Path, stdin: Path | None) -> Iterator[Sandbox]:
     command = [*_bubblewrap(), "--proc", "/proc", "--dev", "/dev", *view.arguments()]
     for option, folder in [("--ro-bind", scratch), *(("--bind", folder) for folder in view.own)]:
         command += [option, str(folder), str(folder)]
+    # Root needs no capability to change the kernel's settings in /proc.
+    command += ["--remount-ro", "/proc", "--remount-ro", "/"]
     with ExitStack() as stack:
         channel, theirs = socket.socketpair()
         stack.enter_context(channel)
@@ -100,7 +107,7 @@ def made(view: View, scratch: Path, stdin: Path | None) -> Iterator[Sandbox]:
                 os.pwrite(rules.fileno(), program, 0)
                 passed.append(rules.fileno())
                 command += ["--seccomp", str(rules.fileno())]
-            command += ["--remount-ro", "/", "--", sys.executable, "-I", "-S", inside.__file__]
+            command += ["--", sys.executable, "-I", "-S", inside.__file__]
             env = {name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}}
             bwrap = process.start([*command, str(passed[0])], Path("/"), env, stdin, passed)
         stack.enter_context(bwrap)

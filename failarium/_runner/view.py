@@ -85,42 +85,46 @@ class View:
             self._offer(path)
         for folder in _listed("PATH"):
             self._show_programs(Path(folder))
-        # Where a replay looks for a case's runtimes when they are not where they were.
+        # A replay also looks for a case's runtimes in the current folder. An earlier run may have
+        # had that as its workspace, so a link there counts only if it leads to a runtime.
         for marker in glob.glob("*/pyvenv.cfg", include_hidden=True):
             self._show_prefix(os.path.dirname(marker))
-        self._offer("node_modules")
+        if os.path.basename(os.path.realpath("node_modules")) == "node_modules":
+            self._offer("node_modules")
 
     def _show_programs(self, folder: Path) -> None:
         """A folder on PATH, with the installations that its programs belong to."""
-        if self.shows(folder) or not self._offer(folder):
+        if self.shows(folder):
             self._follow(folder)
-            return
-        if folder.name == "shims":  # of pyenv, asdf and the like, whose versions lie beside it
-            self._offer(folder.parent)
-        elif folder.name == "bin" and any(
-            glob.glob(sign, root_dir=folder.parent) for sign in _SIGNS
-        ):
-            self._show_prefix(folder.parent)
-        self._show_linked(folder)
+        elif self._offer(folder):
+            if folder.name == "shims":  # of pyenv, asdf and the like, whose versions lie beside it
+                self._offer(folder.parent)
+            self._show_installation(folder)
+            for link in _links_in(folder):
+                if os.path.isfile(link) and os.access(link, os.X_OK):
+                    self._show(link)
+                    self._show_installation(link.resolve().parent)
 
-    def _show_linked(self, folder: Path) -> None:
-        for program in glob.glob(glob.escape(str(folder)) + "/*"):
-            if os.path.islink(program) and not self._covers(target := self._follow(program)):
-                if target.parent.name == "bin":
-                    self._show_prefix(target.parent.parent)
-                elif target.is_file() and os.access(target, os.X_OK):
-                    self._show(target)
+    def _show_installation(self, programs: Path) -> bool:
+        """All that the `programs` folder runs on, if it is the `bin` of an installation."""
+        prefix = programs.parent
+        found = programs.name == "bin" and any(glob.glob(s, root_dir=prefix) for s in _SIGNS)
+        if found:
+            self._show_prefix(prefix)
+        return found
 
     def _show_prefix(self, prefix: str | Path) -> None:
-        real = self._follow(prefix)
-        if real in self._prefixes or real == real.parent or real == Path("/usr"):
+        if (real := self._follow(prefix)) in self._prefixes or self._covers(real):
             return
         self._prefixes.add(real)
         if os.path.isdir(real / "conda-meta"):
             self._offer(real)
-        for part in _OF_A_PREFIX:
-            self._show(real / part)
-        self._show_linked(real / "bin")
+        for part in (real / name for name in _OF_A_PREFIX):
+            if Path(os.path.realpath(part)).parent == real:
+                self._show(part)
+        for link in _links_in(real / "bin"):  # such as that of a virtual environment to its Python
+            if self.shows(link) or self._show_installation(Path(os.path.realpath(link)).parent):
+                self._follow(link)
 
     def _offer(self, path: str | Path) -> bool:
         """Show `path` unless it holds the home folder, the current one or others' sockets."""
@@ -145,6 +149,10 @@ class View:
                 here = here.parent
                 ahead += reversed(Path(target).parts)
         return here
+
+
+def _links_in(folder: Path) -> list[Path]:
+    return [folder / n for n in glob.glob("*", root_dir=folder) if os.path.islink(folder / n)]
 
 
 def _listed(*variables: str) -> list[str]:

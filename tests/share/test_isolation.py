@@ -12,6 +12,7 @@ import attrs
 import pytest
 
 import failarium as fa
+from failarium._model.files import Files
 from support.origin import capture_script, origin, private_authority
 from support.tools import cli_json, needs, refused
 
@@ -38,7 +39,7 @@ def home(project, monkeypatch):
 
 
 def test_a_case_ends_in_the_sandbox_as_it_does_outside(project):
-    script = 'cat - data; pwd; echo "$TMPDIR $MODE" >&2; touch new "$TMPDIR/new"; kill -TERM $$'
+    script = 'cat - data; pwd; echo "$TMPDIR" >/dev/stderr; touch new "$TMPDIR/new"; kill -TERM $$'
     root = project({"in/data": "file\n"})
     case = fa.capture(["sh", "-c", script], root=root, cwd="in", stdin="input\n")
 
@@ -55,7 +56,7 @@ def test_home_and_other_folders_are_hidden_and_the_rest_is_read_only(home, proje
     other = project({"note": "private"}, "other")
     script = f"""
         cat ~/.keys/id {other}/note; ls -A ~ /run; test -e /etc/shadow && echo shadow
-        touch ~/mine; for folder in / /usr /etc {sys.prefix}/lib ..; do
+        touch ~/mine; for folder in / /usr /etc {sys.prefix}/lib .. /proc/sys/kernel/*; do
             test -w $folder && echo $folder
         done; grep CapEff /proc/self/status
     """
@@ -86,13 +87,25 @@ def test_a_case_cannot_choose_what_is_shown(home, monkeypatch):
     assert printed(case) == "private" * 4 + "\n"
 
 
+def test_a_kept_workspace_cannot_widen_the_next_sandbox(home, tmp_path, monkeypatch):
+    (home / ".keys/id").chmod(0o700)
+    planting = """
+        mkdir -p .venv/bin; touch .venv/pyvenv.cfg
+        ln -s ~/.keys .venv/lib; ln -s ~/.keys/id .venv/bin/python; ln -s ~/.keys node_modules
+    """
+    assert fa.replay(shell(planting), isolate=True, workspace=tmp_path / "kept").matched
+    monkeypatch.chdir(tmp_path / "kept")
+
+    assert printed(shell("cat ~/.keys/id")) == ""
+
+
 def test_nothing_of_a_case_runs_outside_the_sandbox(tmp_path):
     # The loader of every process that gets these variables writes a file, if it can.
     loader = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / "loader")}
     case = fa.Case(
         command=["./python", "x"],
         env=loader,
-        files=fa.Case(command=["x"]).files.of(
+        files=Files.of(
             {"python": f"#!/bin/sh\ntouch {tmp_path}/ran; echo differs"}, executable=["python"]
         ),
         machine=fa.capture(["true"], root=tmp_path).machine,  # so that a mismatch probes Python
@@ -192,8 +205,10 @@ os.chmod("..", 0)
     assert (list(temp.iterdir()), (mine / "note").read_text()) == ([], "kept")
 
 
-def test_the_system_call_filter_is_on():
-    assert printed(shell("grep Seccomp: /proc/self/status")).split() == ["Seccomp:", "2"]
+def test_system_calls_are_filtered_and_the_first_process_is_out_of_reach():
+    script = "grep Seccomp: /proc/self/status; head -c 1 /proc/1/environ || echo closed"
+
+    assert printed(shell(script)).split() == ["Seccomp:", "2", "closed"]
 
 
 def test_without_a_working_bubblewrap_nothing_runs(tmp_path, project, monkeypatch):
