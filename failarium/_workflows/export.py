@@ -16,6 +16,7 @@ from failarium._model.manifest import ROOT_VARIABLE, TRIAL_VARIABLE
 from failarium._model.outcome import STREAMS
 from failarium._model.signature import ROOT
 from failarium._model.tape import Tape
+from failarium._model.wording import safe
 from failarium._runner import environment, workspace
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic.secrets import placeholder
@@ -158,8 +159,7 @@ def _readme(case: Case) -> Iterator[str]:
 
 def _block(text: str) -> str:
     """An indented code block, in which nothing is markup and no character is hidden."""
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    return "\n".join(f"    {line}" for line in shown.split("\n"))
+    return "\n".join(f"    {line}" for line in safe(text).splitlines())
 
 
 def _transcript(tape: Tape) -> Iterator[bytes]:

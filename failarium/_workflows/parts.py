@@ -4,21 +4,24 @@ Listing what a case holds, searching it and redacting it all take this walk, so 
 can pass over something that another sees.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import attrs
 
-from failarium._model import decode
+from failarium._model import decode, fields
 from failarium._model.blob import Blob
 from failarium._model.case import Case
 from failarium._model.errors import invalid
+from failarium._model.faults import Fault
 from failarium._model.files import Files
 from failarium._model.machine import Machine
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate
 from failarium._model.predicates.base import to_data
+from failarium._model.rules import Rules
 from failarium._model.tape import Exchange, Frame, Headers, Request, Tape
 
 Kind = Literal[
@@ -32,12 +35,15 @@ Kind = Literal[
     "host",
     "header",
     "matching",
+    "fault",
+    "rules",
     "predicate",
     "name",
     "description",
     "runtime",
     "machine",
     "time",
+    "minimization",
 ]
 
 
@@ -92,8 +98,11 @@ def edit_inputs(case: Case, editor: Editor) -> Case:
 
 def edit(case: Case, editor: TrafficEditor) -> Case:
     """`case` with all that an archive stores of it edited, and with nothing else."""
+    # These are numbers, so there is nothing in them to edit, but they are parts all the same.
     if case.captured_at is not None:
         editor.text(str(case.captured_at), Part("time"))
+    if case.minimization is not None:
+        editor.text(json.dumps(attrs.asdict(case.minimization)), Part("minimization"))
     return attrs.evolve(
         edit_inputs(case, editor),
         fixed_env={n: editor.text(v, Part("command")) for n, v in case.fixed_env.items()},
@@ -104,8 +113,10 @@ def edit(case: Case, editor: TrafficEditor) -> Case:
             stderr=editor.blob(case.expected.stream("stderr"), Part("stderr")),
         ),
         tape=_tape(case.tape, editor),
-        predicate=_predicate(case.predicate, editor),
-        checkpoint=_predicate(case.checkpoint, editor),
+        predicate=_data(case.predicate, Predicate, Part("predicate"), editor),
+        checkpoint=_data(case.checkpoint, Predicate, Part("predicate"), editor),
+        faults=[_data(fault, Fault, Part("fault", fault.id), editor) for fault in case.faults],
+        rules=_data(case.rules, Rules, Part("rules"), editor),
         runtimes={
             editor.text(folder, part := Part("runtime", folder)): editor.text(origin, part)
             for folder, origin in case.runtimes.items()
@@ -156,22 +167,18 @@ def _exchange(exchange: Exchange, editor: TrafficEditor) -> Exchange:
     )
 
 
-def _predicate(predicate: Predicate | None, editor: Editor) -> Predicate | None:
-    def edited(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {k: v if k in ("kind", "stream") else edited(v) for k, v in value.items()}
-        if isinstance(value, list):
-            return list(map(edited, value))
-        return editor.text(value, Part("predicate")) if isinstance(value, str) else value
-
-    if predicate is None:
+def _data(value: Any, cls: Any, part: Part, editor: Editor) -> Any:
+    """A value that a case stores as JSON, edited as that text."""
+    if value is None:
         return None
-    editor.text("", Part("predicate"))  # It is a part even with no text in it.
+    document = to_data(value) if isinstance(value, Predicate) else fields.document(value)
+    text = json.dumps(document, ensure_ascii=False)
+    if (edited := editor.text(text, part)) == text:
+        return value
+    what = f"{part}, once redacted,"
+    document = decode.load_json(edited, what)
     return decode.decode(
-        edited(to_data(predicate)),
-        Predicate,  # type: ignore[type-abstract]
-        what="the redacted predicate",
-        code="validation_error",
+        document, cls, what=what, code="validation_error", converter=decode.strict()
     )
 
 

@@ -8,6 +8,7 @@ import attrs
 import pytest
 
 import failarium as fa
+from failarium._model.faults import Fault
 from support import archives, bundles
 from support.origin import capture_script, origin
 from support.tools import cli, cli_json, needs, refused
@@ -71,7 +72,7 @@ def test_sharing_knows_every_field_of_a_case():
     assert {field.name for field in attrs.fields(fa.Case)} == {
         *("command", "files", "env", "secrets", "requires", "stdin", "cwd", "timeout", "tape"),
         *("expected", "predicate", "checkpoint", "name", "description", "fixed_env", "runtimes"),
-        *("machine", "captured_at", "notes", "_as_read"),
+        *("machine", "captured_at", "faults", "rules", "minimization", "notes", "_as_read"),
     }
     tape = {"exchanges", "mode", "base_urls", "ignore", "adapters", "notes"}
     assert {field.name for field in attrs.fields(fa.Tape)} == tape
@@ -225,6 +226,18 @@ def test_a_stored_predicate_is_redacted_too(case, tmp_path):
 
     assert shared.still_fails
     assert b"mail.test" not in stored(shared.case, tmp_path)
+
+
+def test_faults_are_listed_redacted_and_left_out():
+    setting = {"operation": "set", "path": "$.to", "value": EMAIL}
+    faults = [Fault(id="wrong-recipient", mutations=[setting]), Fault(id="down", status=503)]
+    stressed = fa.Case(command=["true"], faults=faults)
+
+    shared = fa.share(stressed, leave_out=["fault:down"], redact=["email"], prove=False)
+
+    redacted = {**setting, "value": "person1@example.invalid"}
+    assert shared.case.faults == (Fault(id="wrong-recipient", mutations=[redacted]),)
+    assert "fault:wrong-recipient" in [item.id for item in shared.items]
 
 
 def test_traffic_is_listed_left_out_and_redacted(project, tmp_path):
