@@ -7,17 +7,17 @@ answers them, and the result of a minimization stores them as they were last sen
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
 import attrs
 
 from failarium import sdk
 from failarium._model.calls import Call
-from failarium._model.tape import Exchange, Response, Tape
+from failarium._model.tape import NO_STATUS, Exchange, Response, Tape
 from failarium._traffic import paths
 from failarium._traffic.interpret import interpreter
-from failarium._traffic.turns import Turn, turns
+from failarium._traffic.turns import Turn, threads, turns
 
 Item = TypeVar("Item")
 Whole = TypeVar("Whole")
@@ -85,7 +85,7 @@ class _Cuts:
                 yield from self._arguments(editor, turn, index, call)
         for position in sorted(turn.positions):
             yield from self._result(position)
-            if self.tape[position].response.status < 400:
+            if _is_answer(self.tape[position].response):
                 events = _Events(partial(self._spare, turn, position))
                 put_response = partial(self._with_response, position)
                 response = self.tape[position].response
@@ -109,7 +109,23 @@ class _Cuts:
         return self._with_response(position, editor.with_text(self.tape[position].response, text))
 
     def _without_turns(self, gone: list[Turn]) -> Tape:
-        return self._with({position: None for turn in gone for position in turn.positions})
+        """The answer after a gap moves up to the request that the program will now send there.
+
+        Without that, a request that quotes only its latest turns would lose its thread.
+        """
+        changes: dict[int, Exchange | None] = {at: None for turn in gone for at in turn.positions}
+        dropped = set(changes)
+        asks: dict[int, int] = {}
+        for at, earlier in self._threads.items():
+            if earlier in dropped:
+                asks[at] = asks.get(earlier, earlier)
+                if at not in dropped and _is_answer(self.tape[at].response):
+                    changes[at] = self._answering(asks[at], self.tape[at].response)
+        return self._with(changes)
+
+    @cached_property
+    def _threads(self) -> dict[int, int]:
+        return threads(self.tape)
 
     def _without_texts(self, gone: list[Turn]) -> Tape:
         changes = {}
@@ -237,6 +253,11 @@ def _drop(
         return without([items[at] for at in sorted(set(range(len(items))).difference(kept))])
 
     return sdk.drop(range(len(items)), rebuild, name=name, fine=fine)
+
+
+def _is_answer(response: Response) -> bool:
+    """An error is evidence about its own request only, so it is neither moved nor edited."""
+    return NO_STATUS < response.status < 400
 
 
 def _shape(event: sdk.Event) -> tuple[object, ...]:

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import attrs
@@ -12,6 +12,7 @@ from failarium import sdk
 from failarium._model.tape import Exchange
 from failarium._traffic.paths import put, walk
 from failarium.sdk._plugins import ADAPTERS
+from failarium.testing._promises import expect, promise, spread
 
 _MOST_VARIANTS = 60
 """How many places in one body are cut, and how many are given a value of the wrong type."""
@@ -36,31 +37,17 @@ def check_adapter(
     """
     plugin: sdk.Adapter = ADAPTERS.get(adapter)
     pairs = [(s.request, s.response) if isinstance(s, Exchange) else s for s in samples]
-    with _promise(plugin, "is checked on at least one sample"):
-        _expect(bool(pairs), True)
+    with promise("an adapter is checked on at least one sample", plugin):
+        expect(bool(pairs), True)
     for request in _FOREIGN:
-        with _promise(plugin, f"leaves others' requests alone, such as {request.url}"):
-            _expect(plugin.describe(request, None), None)
+        with promise(f"an adapter leaves others' requests alone, such as {request.url}", plugin):
+            expect(plugin.describe(request, None), None)
     for number, (request, response) in enumerate(pairs, 1):
         sample = _Sample(plugin, request, response, f" (sample {number}, {request.url})")
         sample.check_reading()
         sample.check_damage()
         if isinstance(plugin, sdk.Editor):
             sample.check_editing(plugin)
-
-
-@contextmanager
-def _promise(adapter: object, promise: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        detail = error if type(error) is AssertionError else f"it raised {error!r}"
-        raise AssertionError(f"an adapter {promise}; {type(adapter).__name__}: {detail}") from error
-
-
-def _expect(got: object, wanted: object) -> None:
-    if got != wanted:
-        raise AssertionError(f"expected {wanted!r:.400}, got {got!r:.400}")
 
 
 @attrs.frozen
@@ -70,8 +57,8 @@ class _Sample:
     response: sdk.Response
     label: str
 
-    def promise(self, promise: str) -> Any:
-        return _promise(self.adapter, promise + self.label)
+    def promise(self, words: str) -> AbstractContextManager[None]:
+        return promise(f"an adapter {words}{self.label}", self.adapter)
 
     def meaning(self, response: sdk.Response | None) -> sdk.Meaning:
         meaning = self.adapter.describe(self.request, response)
@@ -87,9 +74,9 @@ class _Sample:
         with self.promise("knows its own exchanges"):
             meaning = copy.deepcopy(self.meaning(self.response))
         with self.promise("gives the same meaning every time"):
-            _expect(self.meaning(self.response), meaning)
+            expect(self.meaning(self.response), meaning)
         with self.promise("takes kind, route, key and quoted from the request alone"):
-            _expect(self.question(None), self.question(self.response))
+            expect(self.question(None), self.question(self.response))
         with self.promise("gives keys, arguments and results as JSON values"):
             arguments = [call.arguments for call in meaning.calls]
             json.dumps([meaning.key, arguments, [result.content for result in meaning.results]])
@@ -97,18 +84,18 @@ class _Sample:
             body = self.response.body
             for size in (7, len(body) + 1):
                 frames = tuple(sdk.Frame(body[at : at + size]) for at in range(0, len(body), size))
-                _expect(self.meaning(attrs.evolve(self.response, frames=frames)), meaning)
+                expect(self.meaning(attrs.evolve(self.response, frames=frames)), meaning)
         if isinstance(body := sdk.load_json(self.request.body), dict):
             with self.promise("gives one key, whatever the order and spacing of the JSON"):
                 text = json.dumps(dict(reversed(body.items())), indent=1)
                 other = attrs.evolve(self, request=attrs.evolve(self.request, body=text.encode()))
-                _expect(other.meaning(None).key, meaning.key)
+                expect(other.meaning(None).key, meaning.key)
 
     def check_damage(self) -> None:
         question = self.question(None)
         for how, response in damaged(self.response):
             with self.promise(f"copes with a response {how}"):
-                _expect(self.question(response), question)
+                expect(self.question(response), question)
         whole = sdk.Response(frames=(sdk.Frame(self.request.body),))
         for how, broken in damaged(whole):
             with self.promise(f"copes with a request {how}"):
@@ -118,27 +105,25 @@ class _Sample:
         before = self.meaning(self.response)
         calls, text = list(before.calls), before.text
 
-        def expect(edited: sdk.Response, calls: list[sdk.ToolCall], text: str) -> None:
+        def holds(edited: sdk.Response, calls: list[sdk.ToolCall], text: str) -> None:
             if edited != self.response:  # An editor may decline.
                 after = self.meaning(edited)
-                _expect((list(after.calls), after.text), (calls, text))
+                expect((list(after.calls), after.text), (calls, text))
 
         for new in ("", "Ünïcode\n" + text):
             with self.promise("changes the text and nothing else"):
-                expect(editor.with_text(self.response, new), calls, new)
+                holds(editor.with_text(self.response, new), calls, new)
         for at, call in enumerate(calls):
             with self.promise("drops one call and nothing else"):
-                expect(
-                    editor.with_call(self.response, at, None), calls[:at] + calls[at + 1 :], text
-                )
+                holds(editor.with_call(self.response, at, None), calls[:at] + calls[at + 1 :], text)
             with self.promise("changes one call and nothing else"):
                 other = attrs.evolve(call, arguments={"new": ["é", 1]})
                 edited = editor.with_call(self.response, at, other)
-                expect(edited, [*calls[:at], other, *calls[at + 1 :]], text)
+                holds(edited, [*calls[:at], other, *calls[at + 1 :]], text)
             with self.promise("cuts a stream before a call is whole"):
                 if (cut := editor.cut_in_call(self.response, at)) != self.response:
-                    _expect(self.meaning(cut).calls[at : at + 1] == (call,), False)
-        for how, response in _some(list(damaged(self.response))):
+                    expect(self.meaning(cut).calls[at : at + 1] == (call,), False)
+        for how, response in spread(list(damaged(self.response)), _MOST_VARIANTS):
             with self.promise(f"can be asked to edit a response {how}"):
                 editor.with_text(response, "")
                 if self.meaning(response).calls:
@@ -150,19 +135,14 @@ class _Sample:
 def damaged(response: sdk.Response) -> Iterator[tuple[str, sdk.Response]]:
     """`response` cut short, short of an event, and with a value of the wrong type."""
     body, events = response.body, sdk.read_events(response)
-    for size in _some(list(range(len(body)))):
+    for size in spread(range(len(body)), _MOST_VARIANTS):
         yield f"cut after {size} bytes", attrs.evolve(response, frames=(sdk.Frame(body[:size]),))
-    for at in _some(list(range(len(events)))):
+    for at in spread(range(len(events)), _MOST_VARIANTS):
         left = events[:at] + events[at + 1 :]
         yield f"that lacks event {at + 1}", sdk.write_events(response, left)
     places = [(at, path) for at, event in enumerate(events) for path, _ in walk(event.json())]
-    for count, (at, path) in enumerate(_some(places)):
+    for count, (at, path) in enumerate(spread(places, _MOST_VARIANTS)):
         for wrong in _WRONG[count % 2 :: 2]:
             changed = events[at].with_json(put(events[at].json(), path, wrong))
             how = f"with {wrong!r} at {list(path)} in event {at + 1}"
             yield how, sdk.write_events(response, [*events[:at], changed, *events[at + 1 :]])
-
-
-def _some(items: list[Any]) -> list[Any]:
-    """An even spread over `items`."""
-    return items[:: len(items) // _MOST_VARIANTS + 1]

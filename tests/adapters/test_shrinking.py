@@ -56,6 +56,18 @@ def test_sixty_turns_shrink_to_two_with_a_tool_on_an_mcp_server(stream):
     assert small.calls <= 100
 
 
+@pytest.mark.parametrize("protocol", [CHAT, OLLAMA], ids=repr)
+def test_turns_go_even_if_each_request_holds_only_the_last_one(protocol):
+    def program(_):
+        return audit(protocol, provider.url, window=2)
+
+    turns = iter(script(45)[30:])
+    with serve(lambda _: next(turns)) as provider:
+        case = recorded(program)
+
+    assert answers(protocol, minimized(case, program).case) == [("", [{"order_id": BAD_ORDER}]), ("", [])]
+
+
 def test_one_of_parallel_calls_is_kept_in_a_stream_that_the_sdk_parses(protocol):
     def program(_):
         return audit(protocol, provider.url, stream=True)
