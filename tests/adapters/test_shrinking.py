@@ -65,7 +65,10 @@ def test_turns_go_even_if_each_request_holds_only_the_last_one(protocol):
     with serve(lambda _: next(turns)) as provider:
         case = recorded(program)
 
-    assert answers(protocol, minimized(case, program).case) == [("", [{"order_id": BAD_ORDER}]), ("", [])]
+    assert answers(protocol, minimized(case, program).case) == [
+        ("", [{"order_id": BAD_ORDER}]),
+        ("", []),
+    ]
 
 
 def test_one_of_parallel_calls_is_kept_in_a_stream_that_the_sdk_parses(protocol):
