@@ -184,6 +184,40 @@ class VerifyFix(_Swapping):
         return fa.verify_fix(**options, **self.trying(call, "verify-fix"))
 
 
+class Stress(Judged):
+    """Inject faults into a case's recorded traffic, one at a time, and say which ones the program
+    does not survive. Each failing run is saved as a case, beside the reports."""
+
+    returns = fa.Stress
+
+    case: str = Field(description="The path of a .failarium file, or of an InfernoSIM incident.")
+    plan: str | None = optional("A YAML plan. By default, faults are derived from the recording.")
+    command: list[str] | None = optional("What to run in place of the case's command.")
+    root: str | None = optional("A folder whose files replace the case's.")
+    only: list[str] | None = optional('Run just these: ids of faults or cases, or "baseline".')
+    budget: int | None = optional("Run at most this many cases.")
+    pairs: int | None = optional("Also try up to this many pairs of faults.")
+    seed: int | None = optional("Picks the cases within the budget, and the pairs.")
+    jobs: int | None = optional(_JOBS)
+    out: str | None = optional("A new folder for the reports. By default one in .failarium/runs.")
+
+    def run(self, call: Call) -> fa.Stress:
+        source = call.path(self.case)
+        for entry in source.iterdir() if source.is_dir() else ():
+            call.path(entry)
+        paths = {name: call.path(given) for name, given in self.given("plan", "root").items()}
+        if out := call.storage("stress", self.case, self.out):
+            atomic.check_folder(out)
+        return fa.stress(
+            source,
+            program=self.command,
+            report_dir=out,
+            on_case=lambda case, planned: call.step(f"{case.name}, one of {planned:,} cases"),
+            **{**paths, **self.given("only", "budget", "pairs", "seed", "jobs")},
+            **self.running(call),
+        )
+
+
 class Compare(Tool):
     """Show how two cases, saved runs or trials differ: output, rates, files, variables, and the
     first exchange at which the traffic differs. Nothing is run."""
@@ -235,6 +269,7 @@ TOOLS: dict[str, type[Tool]] = {
     "bisect": Bisect,
     "minimize": Minimize,
     "verify_fix": VerifyFix,
+    "stress": Stress,
     "bundle": Bundle,
     "inspect": Inspect,
 }

@@ -79,6 +79,7 @@ def _settings(case: Case) -> dict[tuple[Field, str], str | None]:
         ("inputs", "standard input"): _hash(case.stdin),
         ("timeout", "timeout"): f"{case.timeout:g} s",
         ("traffic", "the recording"): case.tape.digest if case.tape else None,
+        ("inputs", "the faults"): _hash(Blob.of(repr(case.faults))) if case.faults else None,
         **{("environment", name): repr(value) for name, value in variables.items()},
     }
 

@@ -193,11 +193,11 @@ def reduced(result: "Minimized", out: Path) -> Reduced:
 
 
 class SmallCase(Contents, Reduced):
-    pass
+    isolated: bool
 
 
 def small_case(result: "Minimized", out: Path) -> SmallCase:
-    return {**contents(result.case), **reduced(result, out)}
+    return {**contents(result.case), **reduced(result, out), "isolated": result.isolated}
 
 
 class Bundled(TypedDict):

@@ -3,6 +3,8 @@
 import json
 import os
 from collections import defaultdict
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import attrs
@@ -11,16 +13,17 @@ from failarium._archive import Archive, runs, tape
 from failarium._archive.runs import Conditions, Store, TrialRecord
 from failarium._model import decode
 from failarium._model.blob import Blob
-from failarium._model.calls import Call, Miss, Traffic
+from failarium._model.calls import Call, LedgerEntry, Miss, Traffic
 from failarium._model.case import Case
 from failarium._model.errors import FailariumError, invalid
 from failarium._model.outcome import Outcome, Problem
-from failarium._model.plain import Result, plain
+from failarium._model.plain import Result
 from failarium._model.predicates.base import Doubt
 from failarium._model.report import Report, ReportedTest
 from failarium._model.stats import Rate
 from failarium._model.tape import Tape
 from failarium._model.verdict import Verdict
+from failarium.sdk._frames import load_json
 
 _MOST_ENDINGS = 20
 
@@ -122,7 +125,7 @@ class Run(Result):
 
     def trial(self, index: int) -> TrialRecord:
         """The trial with this index. A run that was cut short may lack some."""
-        for trial in self.trials[index : index + 1] + self.trials:
+        for trial in chain(self.trials[index : index + 1], self.trials):
             if trial.index == index:
                 return trial
         held = f"its {len(self.trials):,} trials are counted from 0"
@@ -161,6 +164,15 @@ class _Details:
     misses: tuple[Miss, ...] = ()
     used: tuple[int | None, ...] = ()
     loose: int = 0
+    ledger: tuple[LedgerEntry, ...] = ()
+    effects: tuple[str, ...] = ()
+    exceeded: tuple[str, ...] = ()
+
+    def dumped(self) -> Blob:
+        return Blob.of(json.dumps(self, default=partial(attrs.asdict, recurse=False)))
+
+
+_OF_TRAFFIC = attrs.fields_dict(_Details).keys() & attrs.fields_dict(Traffic).keys()
 
 
 def recorded(
@@ -172,10 +184,7 @@ def recorded(
         problems=outcome.problems,
         tests=report.tests if report else None,
         report_problem=report.problem if report else None,
-        calls=traffic.calls,
-        misses=traffic.misses,
-        used=traffic.used,
-        loose=traffic.loose,
+        **{name: getattr(traffic, name) for name in _OF_TRAFFIC},
     )
     return TrialRecord(
         index=index,
@@ -186,7 +195,7 @@ def recorded(
         seconds=round(outcome.seconds, 6),
         stdout=store.put(outcome.stream("stdout")),
         stderr=store.put(outcome.stream("stderr")),
-        details=None if details == _Details() else store.put(Blob.of(json.dumps(plain(details)))),
+        details=None if details == _Details() else store.put(details.dumped()),
         tape=store.put(Blob.of(tape.dump(traffic.tape))) if traffic.tape else None,
     )
 
@@ -201,7 +210,8 @@ def ending(outcome: Outcome) -> str:
 def _restored(record: TrialRecord, store: Store) -> Outcome:
     details, what = _Details(), f"the record of trial {record.index}"
     if record.details is not None:
-        document = decode.load_json(store.get(record.details).read(), what)
+        # Leniently, since a tool's arguments are whatever a model made of them.
+        document = load_json(store.get(record.details).read())
         details = decode.decode(document, _Details, what=what, code="format_error")
     report = Report(tests=details.tests or (), problem=details.report_problem)
     return Outcome(
@@ -213,9 +223,6 @@ def _restored(record: TrialRecord, store: Store) -> Outcome:
         report=None if details.tests is None else report,
         traffic=Traffic(
             tape=Tape() if record.tape is None else tape.load(store.get(record.tape).read(), what),
-            calls=details.calls,
-            misses=details.misses,
-            used=details.used,
-            loose=details.loose,
+            **{name: getattr(details, name) for name in _OF_TRAFFIC},
         ),
     )

@@ -18,6 +18,7 @@ from failarium._model.errors import invalid
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import Doubt, storable
+from failarium._model.predicates.consequences import fired
 from failarium._model.predicates.process import nonzero_exit
 from failarium._model.verdict import Verdict
 from failarium._runner.environment import find_runtimes
@@ -169,6 +170,8 @@ class Experiment:
         # A crash explains a missed checkpoint, but a report or a problem explains the crash.
         if unhealthy and elsewhere and all(doubt.kind == "checkpoint" for doubt in doubts):
             doubts = [Doubt("other_failure", f"it failed in another way: {ending(outcome)}")]
+        if case.faults and not fired(outcome):
+            doubts.append(Doubt("fault", "the case's fault never fired"))
         if verdict is Verdict.INCONCLUSIVE:
             doubts.append(Doubt("predicate", "the predicate could not judge the run"))
         return (Verdict.INCONCLUSIVE, doubts[0]) if doubts else (verdict, None)

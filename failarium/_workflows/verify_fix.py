@@ -95,7 +95,7 @@ def verify_fix(
         exclude: Globs of files in `root` to pass over.
         command: Another command for the candidate.
         env: Other values of variables for the candidate. None unsets one.
-        timeout: Another timeout for the candidate.
+        timeout: Another timeout for the candidate. For a plain command, that of both sides.
         allow_change: The reason for each change besides source: by "command", "inputs", "prompt",
             "environment", "timeout", "concurrency" or "output", or by a glob of input files.
     """
@@ -110,7 +110,8 @@ def verify_fix(
     if saved is not None:
         experiment = _inheriting(experiment, saved, baseline_trials)
     experiment = attrs.evolve(experiment, healthy_exits=experiment.healthy_exits or (0,))
-    case = experiment.case(case.case if isinstance(case, Run) else case, before or root)
+    subject = case.case if isinstance(case, Run) else case
+    case = experiment.case(subject, before or root, None if before is None else timeout)
     check_failure(case, experiment.predicate)
 
     candidate = Candidate.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)

@@ -28,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--failarium-save", metavar="DIR", help="Save a case for each failing test in this folder."
     )
+    group.addoption("--failarium-isolate", action="store_true", help="Run each case in a sandbox.")
     parser.addini("failarium_cases", "Folders of cases to run as tests.", type="paths")
     parser.addini("failarium_root", "Where the cases' source is, from rootdir.", default=".")
     parser.addini("failarium_trials", "How many times each case is run.", default="1")

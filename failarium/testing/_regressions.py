@@ -75,7 +75,8 @@ class CaseTest(pytest.Item):
         root = self.config.rootpath / setting("failarium_root")
         check_failure(case, None)
         roles = Roles.of(setting("failarium_sources"), setting("failarium_inputs"))
-        experiment = Experiment(matching="loose", healthy_exits=[0])
+        isolate = self.config.getoption("failarium_isolate")
+        experiment = Experiment(matching="loose", healthy_exits=[0], isolate=isolate, home=root)
         candidate = Candidate.of(case, root, (), roles, None).completed(experiment, trials)
         run = experiment.sample(candidate.case, lambda _: trials)._unless_interrupted()
         if run.seen:
@@ -86,7 +87,8 @@ class CaseTest(pytest.Item):
 
     def _reproduced(self, case: fa.Case) -> str | None:
         trials = int(self.config.getini("failarium_trials"))
-        run = fa.repeat(case, trials=trials)._unless_interrupted()
+        isolate = self.config.getoption("failarium_isolate")
+        run = fa.repeat(case, trials=trials, isolate=isolate)._unless_interrupted()
         if run.seen:
             return None
         return _inconclusive(run) or _told("the failure did not show", run, fa.Verdict.NOT_SEEN)

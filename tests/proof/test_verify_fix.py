@@ -5,6 +5,7 @@ import pytest
 
 import failarium as fa
 from support.experiments import BUGGY, FIXED, comma_case, contents, shell
+from support.incidents import SAFE, UNSAFE, write_incident
 from support.tools import cli, cli_json, refused
 
 QUICK = {"trials": 2, "baseline_trials": 2}
@@ -214,6 +215,16 @@ def test_secrets_in_the_new_source_reach_no_evidence(project, tmp_path, monkeypa
     ]
     assert result.passed
     assert not [data for data in saved if secret.encode() in data or shaped.encode() in data]
+
+
+def test_a_failure_under_a_fault_is_fixed_only_if_the_fault_still_fires(tmp_path, project):
+    incident = write_incident(tmp_path / "incident")
+    failing = fa.stress(incident, program=UNSAFE, root=project({}), only=["lost"]).cases[-1].case
+    saved = fa.Run.read(fa.repeat(failing, trials=1, out=tmp_path / "run").path)
+    options = {"root": project({}), "trials": 1, "allow_change": {"command": "the fix"}}
+
+    assert fa.verify_fix(saved, command=SAFE, **options).passed
+    assert "never fired" in fa.verify_fix(saved, command=["true"], **options).reasons[0]
 
 
 def test_a_plain_command_is_captured_in_the_folder_before_the_fix(project):
