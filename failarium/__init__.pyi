@@ -60,6 +60,8 @@ from ._workflows.inventory import Inventory as Inventory
 from ._workflows.inventory import inventory as inventory
 from ._workflows.minimize import Minimized as Minimized
 from ._workflows.minimize import minimize as minimize
+from ._workflows.presets import Preset as Preset
+from ._workflows.presets import presets as presets
 from ._workflows.record import Playback as Playback
 from ._workflows.record import Recording as Recording
 from ._workflows.record import playback as playback

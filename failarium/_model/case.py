@@ -34,7 +34,7 @@ FIXED_ENV = {
 }
 
 Command = Iterable[str | os.PathLike[str]]
-NoteKind = Literal["excluded", "symlink", "skipped", "secret", "warning"]
+NoteKind = Literal["excluded", "symlink", "skipped", "secret", "preset", "warning"]
 
 
 @attrs.frozen

@@ -9,6 +9,8 @@ ROOT = "<FAILARIUM_CASE_ROOT>"
 """Stands for the workspace's absolute path, in output, arguments and variables."""
 TEMP = "<FAILARIUM_TEMP>"
 """Stands for the run's own temporary folder, in output."""
+HOME = "<FAILARIUM_HOME>"
+"""Stands for an empty folder of the run's own, where a variable has a program keep its state."""
 
 _LONGEST = 2000
 

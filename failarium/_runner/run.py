@@ -14,7 +14,7 @@ from failarium._model.case import Case, Command, words
 from failarium._model.errors import invalid, os_errors
 from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome, Problem
-from failarium._model.signature import ROOT, TEMP
+from failarium._model.signature import HOME, ROOT, TEMP
 from failarium._runner import clock, environment, process, reports, sandbox, traffic, workspace
 from failarium._runner.output import Output
 from failarium._runner.view import PATHS_VARIABLE, View
@@ -87,9 +87,11 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
     workspace.lay(case.files, root)
     cwd.mkdir(parents=True, exist_ok=True)
     temp.mkdir()
+    home = scratch / "home"  # Not under `temp`: some programs refuse to keep their state there.
+    home.mkdir()
     if case.stdin is not None:
         workspace.write(case.stdin, stdin := scratch / "stdin", 0o600)
-    view = View(trial.trusted, own=[root, temp]) if trial.isolate else None
+    view = View(trial.trusted, own=[root, temp, home]) if trial.isolate else None
     shows = view.shows if view else environment.everything
     runtimes = environment.find_runtimes(case, shows)
     environment.link_runtimes(runtimes, root)
@@ -99,6 +101,7 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
     env = environment.variables(case, root, temp, trial.secrets)
     written = str(temp / "test-report.xml")
     env = {name: value.replace(report.PLACEHOLDER, written) for name, value in env.items()}
+    env = {name: value.replace(HOME, str(home)) for name, value in env.items()}
     env |= {**given, TRIAL_VARIABLE: str(trial.index), report.VARIABLE: written}
     env = {**os.environ, **env} if trial.beside else env
     argv = [environment.expand(word, root) for word in case.command]
@@ -111,7 +114,7 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
 
     redactor = trial.redactor or Redactor(trial.secrets)
     paths = {place: f"{ROOT}/{folder}" for folder, place in runtimes.items()}
-    paths |= {str(root): ROOT, str(temp): TEMP}
+    paths |= {str(root): ROOT, str(temp): TEMP, str(home): HOME}
     with ExitStack() as stack:
         box = stack.enter_context(sandbox.made(view, scratch, stdin)) if view else None
         finish = stack.enter_context(

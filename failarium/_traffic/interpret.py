@@ -15,6 +15,7 @@ import attrs
 from failarium._model.errors import FailariumError
 from failarium._model.rope import Rope
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
+from failarium._traffic.ignore import ignoring
 from failarium._traffic.secrets import PREFIX
 from failarium.sdk._adapter import Adapter, Meaning
 from failarium.sdk._frames import load_json
@@ -63,7 +64,7 @@ class Interpreter:
     def __init__(self, adapters: Sequence[Adapter], ignore: Sequence[str]) -> None:
         installed = sorted(ADAPTERS.working().values(), key=is_first_party)
         self._adapters = [*adapters, *installed]
-        self._ignore = frozenset(ignore)
+        self._ignore = ignoring(tuple(ignore))
         self._questions: WeakKeyDictionary[Request, Question] = WeakKeyDictionary()
         self._meanings: WeakKeyDictionary[Exchange, Meaning | None] = WeakKeyDictionary()
 
@@ -113,7 +114,7 @@ class Interpreter:
             "route": meaning and meaning.route,
             "body": _plain_body(request) if meaning is None else meaning.key,
         }
-        return _without(content, self._ignore) if self._ignore else content
+        return {name: self._ignore.strip(value) for name, value in content.items()}
 
     def _ask(self, request: Request) -> Question:
         adapter, meaning = self._describe(request, None)
@@ -194,12 +195,3 @@ def _form(text: str) -> dict[str, list[str]]:
     for name, value in parse_qsl(text, keep_blank_values=True, errors="backslashreplace"):
         fields.setdefault(name, []).append(value)
     return fields
-
-
-def _without(content: dict[str, Any], names: frozenset[str]) -> dict[str, Any]:
-    def strip(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: strip(item) for name, item in value.items() if name not in names}
-        return [strip(item) for item in value] if isinstance(value, list) else value
-
-    return {name: strip(value) for name, value in content.items()}

@@ -1,6 +1,5 @@
 """Where all the doors of one run meet: each request is answered from a tape or recorded."""
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ from failarium._model.tape import (
 )
 from failarium._traffic import codings, effects, ledger
 from failarium._traffic.delivery import Delivery, instant
+from failarium._traffic.ignore import ignoring, is_telemetry
 from failarium._traffic.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.play import Play
@@ -35,13 +35,6 @@ from failarium.sdk._session import SessionAdapter
 
 MISS_STATUS = 424
 """Failed Dependency: no SDK retries it, and no provider sends it."""
-
-_TELEMETRY = re.compile(
-    r"https://(?:api\.openai\.com/v1/traces|(?:eu\.)?api\.smith\.langchain\.com/(?:runs|info)"
-    r"|info\.pydantic\.dev)|[^?]*/v1/(?:traces|metrics|logs)$"
-)
-"""Frameworks' reports on themselves. They differ in every run and decide nothing in it."""
-
 
 _Entry = tuple[Exchange, Match | Miss | None]
 """An exchange, and where its answer came from: the tape, nowhere, or a real server."""
@@ -82,6 +75,8 @@ class Junction:
         A door may cut a body short once it is past `play.max_body`.
         """
         self.censor.learn(headers, url)
+        if ignoring(self.tape.ignore).blocks(url):
+            return Delivery(error(404, "failarium was told to ignore this URL"))
         plain = partial(plain_request, method, url, headers, body, self.play.max_body)
         if self.play.record:
             return self._take(plain)
@@ -91,9 +86,9 @@ class Junction:
         try:
             with self._lock:
                 answer = self._answer(request)
-        except Exception as error:  # An adapter's fault must not pass for the program's.
-            known = isinstance(error, FailariumError)
-            return self.refuse(method, url, str(error) if known else f"unexpected {error!r}")
+        except Exception as fault:  # An adapter's fault must not pass for the program's.
+            known = isinstance(fault, FailariumError)
+            return self.refuse(method, url, str(fault) if known else f"unexpected {fault!r}")
         return answer or self._take(lambda: request)
 
     def refuse(self, method: str, url: str, reason: str) -> Delivery:
@@ -147,7 +142,7 @@ class Junction:
         if match is None:
             if session and (improvised := session.improvise(request)):
                 return Delivery(improvised)
-            if _TELEMETRY.match(request.url):
+            if is_telemetry(request.url):
                 return Delivery(Response(status=204))
             if question.kind == "model" and self.play.live and self.play.live():
                 return None

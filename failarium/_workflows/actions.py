@@ -1,18 +1,15 @@
 """Named actions: the settings of an operation, kept in the project. Reading them runs nothing."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from failarium._model import decode, limits
-from failarium._model.errors import FailariumError, invalid, os_errors
+from failarium._model import decode
 from failarium._model.frozen import FrozenMap
-
-_FILES = {"failarium.toml": (), "pyproject.toml": ("tool", "failarium")}
+from failarium._workflows.settings import Settings, find
 
 
 @attrs.frozen(kw_only=True)
@@ -33,12 +30,6 @@ class Action:
 
 
 @attrs.frozen(kw_only=True)
-class _Settings:
-    defaults: dict[str, Any] = attrs.Factory(dict)
-    actions: dict[str, dict[str, Any]] = attrs.Factory(dict)
-
-
-@attrs.frozen(kw_only=True)
 class _Entry:
     run: str
     description: str = ""
@@ -52,41 +43,11 @@ def actions(folder: str | os.PathLike[str] = ".") -> Mapping[str, Action]:
     They come from the nearest `failarium.toml`, or `pyproject.toml` with `[tool.failarium]`, up to
     the top of the repository.
     """
-    if not (start := Path(folder).resolve()).is_dir():
-        raise invalid(f"{folder} is not a folder")
-    for home in (start, *start.parents):
-        tables = {home / name: _table(home / name, keys) for name, keys in _FILES.items()}
-        match [(file, table) for file, table in tables.items() if table is not None]:
-            case [(file, table)]:
-                return _actions(file, table)
-            case [_, _]:
-                raise invalid(f"{home} has failarium.toml and [tool.failarium] too; keep only one")
-        if (home / ".git").exists():
-            break
-    return FrozenMap()
+    found = find(folder)
+    return _actions(*found) if found else FrozenMap()
 
 
-def _table(file: Path, keys: tuple[str, ...]) -> Any:
-    if not file.is_file():
-        return None
-    with os_errors(f"cannot read {file}"):
-        limits.check(str(file), file.stat().st_size, limits.MIB)
-        text = decode.text(file.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
-    try:
-        document: Any = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FailariumError(f"{file} is not valid TOML: {error}", code="format_error") from error
-    # People move the table from one file to the other with its heading as it is.
-    for key in ("tool", "failarium") if "tool" in document else keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
-
-
-def _actions(file: Path, table: Any) -> Mapping[str, Action]:
-    strict = decode.strict_converter(forbid_extra_keys=True)
-    settings = decode.decode(
-        table, _Settings, what=str(file), code="validation_error", converter=strict
-    )
+def _actions(file: Path, settings: Settings) -> Mapping[str, Action]:
     found = {}
     for name, given in settings.actions.items():
         what = f"the action {name!r} in {file}"

@@ -23,9 +23,10 @@ from failarium._model.verdict import Verdict
 from failarium._runner import environment
 from failarium._runner.probe import probe
 from failarium._runner.run import Trial, run
+from failarium._traffic.ignore import ignoring
 from failarium._traffic.play import Play
 from failarium._traffic.secrets import Redactor
-from failarium._workflows import recording
+from failarium._workflows import presets, recording
 from failarium._workflows.selection import relocate, select_runtimes, select_variables
 from failarium._workflows.snapshot import read_file, snapshot
 from failarium._workflows.withhold import withhold
@@ -49,6 +50,7 @@ def capture(
     name: str = "case",
     description: str = "",
     traffic: bool | Literal["proxy", "base-url"] = True,
+    preset: bool | str | presets.Preset = True,
     adapters: Iterable[recording.AdapterLike] = (),
     ignore: Iterable[str] = (),
     max_body: int = MAX_BODY,
@@ -73,8 +75,12 @@ def capture(
         traffic: Whether to record HTTP and MCP traffic. True sets proxy variables, and redirects
             the base-URL variables that are set, or all of them for a Node command. "proxy"
             redirects none, and "base-url" all.
+        preset: How to record a known program, such as a coding agent: a preset or its name. True
+            picks one by the command if traffic is recorded, and False uses none.
         adapters: Adapters to try first, such as `{"host": "pay.internal", "path": "/refunds"}`.
         ignore: Query parameters and JSON fields that differ from run to run, such as a nonce.
+            A `/regex/` is text that differs, in requests or output. A URL, in which `*` is any
+            text, is side traffic: it gets a 404 and is not recorded.
         max_body: The most bytes to record of one request or response.
         isolate: Run in a sandbox whose only network is the recorder, so that the command can
             depend on nothing that a replay would lack.
@@ -87,11 +93,15 @@ def capture(
         raise invalid(f"exclude takes a list of patterns, such as [{exclude!r}]")
     if traffic not in (True, False, "proxy", "base-url"):
         raise invalid(f"traffic is True, False, 'proxy' or 'base-url', not {traffic!r}")
-    root, variables = Path(root), select_variables(env, secrets)
+    if not (traffic or isinstance(preset, bool)):
+        raise invalid("a preset leads a program to the recorder, so it needs traffic to be on")
+    root = Path(root)
     # Everything that can be refused cheaply is, before the folder is read.
-    case = Case(
-        command=[relocate(word, root) for word in words(command)],
-        cwd=_inside(root, cwd),
+    case = Case(command=[relocate(word, root) for word in words(command)], cwd=_inside(root, cwd))
+    chosen, choice_notes = presets.choose(preset if traffic else False, case.command, root)
+    variables = select_variables(env, secrets, if_set=chosen.env if chosen else ())
+    case = attrs.evolve(
+        case,
         env={name: relocate(value, root) for name, value in variables.values.items()},
         secrets=variables.secrets,
         stdin=read_file(Path(stdin)) if isinstance(stdin, os.PathLike) else stdin,
@@ -107,6 +117,8 @@ def capture(
         ignore,
         defaults=traffic == "base-url" or (traffic is True and _runs_on_node(case.command[0])),
     )
+    if chosen:
+        case, tape = presets.apply(chosen, case, tape)
     play = Play(record=True, adapters=extra, max_body=max_body)
     program = _program(case, root)
     copy = snapshot(root, exclude)
@@ -121,7 +133,7 @@ def capture(
     trial = attrs.evolve(bare, secrets=variables.secrets, play=play, redactor=redactor)
     began = int(time.time())
     outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, trial)
-    taped = _needs_a_door(outcome)
+    taped = _needs_a_door(outcome) or bool(traffic and ignoring(tape.ignore).masks_text)
     case = case if taped else untaped
     for problem in outcome.problems:
         if problem.kind == "spawn":
@@ -137,6 +149,8 @@ def capture(
         captured_at=began if clock else None,
     )
     notes = [
+        *choice_notes,
+        *case.notes,
         *variables.notes,
         *copy.notes,
         *(Note("excluded", f"{folder} is used where it is, not stored") for folder in runtimes),

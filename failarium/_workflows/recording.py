@@ -10,6 +10,7 @@ import attrs
 from failarium._model.case import Case, Note
 from failarium._model.errors import invalid
 from failarium._model.tape import AdapterSetting, Mode, Tape
+from failarium._traffic.ignore import entries
 from failarium._traffic.interpret import configured
 from failarium._wire import providers
 from failarium.sdk._adapter import Adapter
@@ -25,17 +26,12 @@ def blank_tape(
     mode: Mode, adapters: Iterable[AdapterLike], ignore: Iterable[str], *, defaults: bool = False
 ) -> tuple[Tape, tuple[Adapter, ...]]:
     """A tape to record on, and those of `adapters` that it cannot store."""
-    if isinstance(ignore, str):
-        raise invalid(f"ignore takes a list of field names, such as [{ignore!r}]")
-    ignore = tuple(ignore)
-    if not all(isinstance(name, str) for name in ignore):
-        raise invalid(f"ignore takes the names of fields, not {ignore!r}")
     split = _settings(adapters)
     bases = (providers.DEFAULTS if defaults else {}) | host_base_urls()
     tape = Tape(
         mode=mode,
         base_urls=sorted(bases.items()),
-        ignore=tuple(sorted(set(ignore))),
+        ignore=entries(ignore),
         adapters=tuple(item for item in split if isinstance(item, AdapterSetting)),
     )
     return tape, tuple(item for item in split if not isinstance(item, AdapterSetting))

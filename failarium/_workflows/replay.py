@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from failarium._archive import atomic
+from failarium._model import limits
 from failarium._model.blob import Blob, Spool
 from failarium._model.case import Case
 from failarium._model.errors import FailariumError
@@ -17,6 +18,7 @@ from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
 from failarium._runner.probe import probe
 from failarium._runner.run import Program, Trial, run
+from failarium._traffic.ignore import ignoring
 from failarium._traffic.play import Matching, Play
 from failarium._traffic.secrets import Redactor
 from failarium._workflows.diff import diff
@@ -97,7 +99,7 @@ def replay(
         if problem.kind == "spawn":
             raise FailariumError(problem.message, code="execution_error")
 
-    pairs = {stream: _comparable(case.expected, outcome, stream) for stream in STREAMS}
+    pairs = {stream: _comparable(case, outcome, stream) for stream in STREAMS}
     comparisons = {"exit_code": outcome.exit_code == case.expected.exit_code}
     comparisons.update((stream, before == after) for stream, (before, after) in pairs.items())
     same = same_failure(case.expected)(outcome)
@@ -121,7 +123,12 @@ def replay(
     )
 
 
-def _comparable(expected: Outcome, actual: Outcome, stream: Stream) -> tuple[Blob, Blob]:
-    """One stream of both runs, redacted alike. Other writers leave key shapes in."""
-    before, after = expected.stream(stream), actual.stream(stream)
-    return before if before == after else Spool().add(Redactor().stream(before.chunks())), after
+def _comparable(case: Case, actual: Outcome, stream: Stream) -> tuple[Blob, Blob]:
+    """One stream of both runs, redacted and masked alike. Other writers leave key shapes in."""
+    before, after = case.expected.stream(stream), actual.stream(stream)
+    if before == after:
+        return before, after
+    before, ignored = Spool().add(Redactor().stream(before.chunks())), ignoring(case.tape.ignore)
+    if ignored.masks_text and max(before.size, after.size) <= limits.REGEX_BYTES:
+        return Blob.of(ignored.mask(before.read())), Blob.of(ignored.mask(after.read()))
+    return before, after

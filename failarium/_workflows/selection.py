@@ -30,10 +30,17 @@ class Variables:
     notes: tuple[Note, ...]
 
 
-def select_variables(env: Iterable[str], secrets: Iterable[str]) -> Variables:
-    """The variables that these names and globs pick. A credential is a secret even if unnamed."""
+def select_variables(
+    env: Iterable[str], secrets: Iterable[str], *, if_set: Iterable[str] = ()
+) -> Variables:
+    """The variables that these names and globs pick. A credential is a secret even if unnamed.
+
+    Args:
+        if_set: More for `env`, which may pick nothing without a warning.
+    """
     notes: list[Note] = []
     chosen, named = _matching(env, "env", notes), _matching(secrets, "secrets", notes)
+    chosen |= _matching(if_set, "env", [])
     for name in named:
         if 0 < len(os.environ[name]) < SHORTEST:
             raise invalid(

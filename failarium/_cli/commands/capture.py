@@ -33,7 +33,14 @@ from failarium._workflows.snapshot import pattern_for
     type=click.Choice(["proxy", "base-url"]),
     help="Redirect no base-URL variable, or all. By default, those that are set.",
 )
-@click.option("--ignore", multiple=True, metavar="FIELD", help="Match requests without this field.")
+@click.option("--preset", metavar="NAME", help="Use this preset. By default, the command's own.")
+@click.option("--no-preset", is_flag=True, help="Use none, even for a known coding agent.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="WHAT",
+    help="A FIELD or /REGEX/ that varies from run to run, or the URL of side traffic to block.",
+)
 @click.option(
     "--adapter",
     "adapters",
@@ -57,6 +64,7 @@ def command(
     name: str | None,
     exclude: tuple[str, ...],
     no_traffic: bool,
+    no_preset: bool,
     **settings: Any,
 ) -> Reply:
     """Run a command and save it as a case.
@@ -66,6 +74,7 @@ def command(
     """
     out = destination.out
     settings["traffic"] = not no_traffic and (settings["traffic"] or True)
+    settings["preset"] = not no_preset and (settings["preset"] or True)
     case = fa.capture(
         argv,
         root=root,
