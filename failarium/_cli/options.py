@@ -203,6 +203,14 @@ checkpoint = group(
     click.Option(["--checkpoint-stderr", "on_stderr"], metavar="TEXT", help="The same, in stderr."),
 )
 
+loose = click.option(
+    "--loose",
+    "matching",
+    flag_value="loose",
+    default="strict",
+    help="Let requests to a model differ from the recorded ones.",
+)
+
 timeout = click.option(
     "--timeout",
     type=float,

@@ -21,6 +21,7 @@ from failarium._model.predicates.base import Doubt, storable
 from failarium._model.predicates.consequences import fired
 from failarium._model.predicates.process import nonzero_exit
 from failarium._model.verdict import Verdict
+from failarium._model.wording import some
 from failarium._runner.environment import find_runtimes
 from failarium._runner.run import Program, Trial, run
 from failarium._search.options import is_count
@@ -134,7 +135,9 @@ class Experiment:
         sandbox = {"isolate": self.isolate, "clock": self.clock}
         case = as_case(subject, root, {**sandbox, **(self.capture or {}), **changes})
         if self.capture and case is subject:
-            raise invalid(f"{', '.join(self.capture)}: these are for capturing a plain command")
+            raise invalid(
+                f"only a plain command is captured, so a case takes no {some(self.capture)}"
+            )
         if self.program is not None and not callable(self.program):
             changes["command"] = self.program
         if self.checkpoint is not None:

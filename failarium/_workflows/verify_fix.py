@@ -199,12 +199,13 @@ class _Check:
 
     def _conclude(self, sample: Run) -> Verification:
         changes, unchanged = self._changes(), self.candidate.why_unchanged()
+        # A minimized case lacks modules, so adding some is a change only if it clearly tells.
+        edited = any(change.before or change.field != "source" for change in changes)
+        changed = edited or (changes and self.baseline and not self.baseline.not_seen)
         if sample.seen:
-            # A minimized case lacks modules, so those that were only added need be no change.
-            edited = any(change.before or change.field != "source" for change in changes)
             more = [] if edited else [unchanged]
             return self.result("seen", f"the target was seen in {sample.rate}", *more)
-        doubts = sample._doubts() + ([] if changes else [unchanged])
+        doubts = sample._doubts() + ([] if changed else [unchanged])
         if sample.status != "complete":
             doubts.append("the output passed its limit before the sample was complete")
         if doubts:

@@ -76,10 +76,11 @@ def test_a_fix_that_only_changes_an_input_is_rejected_by_name(case, fix):
     assert "input.txt" in result.reasons[1]
 
 
-def test_an_unchanged_program_cannot_pass_by_luck(fix):
+@pytest.mark.parametrize("dropped", [{}, {"unused.sh": ""}])
+def test_an_unchanged_program_cannot_pass_by_luck(fix, dropped):
     flaky = shell(FLAKY, {"input.txt": "other"})
 
-    result = fa.verify_fix(flaky, root=fix(FLAKY), trials=2, baseline_trials=5)
+    result = fa.verify_fix(flaky, root=fix(FLAKY, **dropped), trials=2, baseline_trials=5)
 
     assert (result.status, result.candidate.seen) == ("inconclusive", 0)
     assert "input.txt" in result.reasons[0]

@@ -16,13 +16,7 @@ from failarium._cli.reply import Exit, Reply
     type=click.Choice(["seen", "not-seen"]),
     help="Exit 3 unless the target is seen at least once, or never.",
 )
-@click.option(
-    "--loose",
-    "matching",
-    flag_value="loose",
-    default="strict",
-    help="Let requests to a model differ from the recorded ones.",
-)
+@options.loose
 @experiments.no_save
 @experiments.trials
 @click.option("--root", type=options.PATH, default=".", metavar="DIR", help="For a command.")

@@ -22,13 +22,7 @@ _ENDINGS = {
 @click.option(
     "--workspace", type=options.PATH, metavar="DIR", help="Run in this new folder, and keep it."
 )
-@click.option(
-    "--loose",
-    "matching",
-    flag_value="loose",
-    default="strict",
-    help="Let requests to a model differ from the recorded ones.",
-)
+@options.loose
 @click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did.")
 @options.isolation
 @options.timeout

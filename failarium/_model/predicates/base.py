@@ -23,7 +23,7 @@ class Doubt:
     """Why a run says nothing either way."""
 
     kind: str
-    """A problem's kind, or "checkpoint", "report", "other_failure", "declared" or "predicate"."""
+    """A problem's kind, or checkpoint, report, fault, other_failure, declared or predicate."""
     message: str
 
 
