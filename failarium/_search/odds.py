@@ -16,9 +16,6 @@ DOUBT = 0.01
 FEW = (0.1, 0.3, 0.15, 0.1, 0.05)
 """The weights, before any run, of a list needing none of its items, one, two and so on."""
 
-WORD_BYTES = 16
-"""Smaller items, such as words, tend to be needed side by side."""
-
 
 @attrs.frozen
 class Noise:
@@ -79,9 +76,9 @@ class Spacing:
     _clear: dict[int, float] = attrs.field(factory=dict, init=False, eq=False, repr=False)
 
     @classmethod
-    def sparse(cls, count: int, grain: float) -> Self:
-        """For a new list, whose items have `grain` bytes each: likely a few of them are needed."""
-        runs = 2 if grain < WORD_BYTES else 0.1
+    def sparse(cls, count: int, *, in_runs: bool) -> Self:
+        """For a new list: likely a few items are needed, and maybe `in_runs`, as words are."""
+        runs = 2 if in_runs else 0.1
         guesses: list[tuple[float, _Few | _Chain]] = [
             (weight, _Few(needed, count)) for needed, weight in enumerate(FEW[: count + 1])
         ]
@@ -94,7 +91,7 @@ class Spacing:
     @classmethod
     def dense(cls, count: int) -> Self:
         """For a list that coarser moves have been through: likely all of it is needed."""
-        return cls(((20, _Chain(0.9, 0.9)), *cls.sparse(count, 1).guesses))
+        return cls(((20, _Chain(0.9, 0.9)), *cls.sparse(count, in_runs=True).guesses))
 
     def clear(self, gap: int) -> float:
         """The weight of the belief that none of the next `gap` items is needed."""

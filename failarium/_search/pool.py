@@ -96,6 +96,7 @@ class Pool:
         """Start `work` now. It is for the caller to keep to `jobs`."""
         cancel.check()
         job: Job[R] = Job(futures.Future(), threading.Event())
+        self._open.add(job)  # First, so that Ctrl-C cannot leave it running and unknown.
         local = partial(contextvars.copy_context().run, _scoped, job.stop, work)
         if isinstance(self._executor, futures.ThreadPoolExecutor):
             job.future = self._executor.submit(local)
@@ -107,7 +108,6 @@ class Pool:
         else:
             # A daemon, unlike an executor's thread, cannot hold up the exit after Ctrl-C.
             threading.Thread(target=_settle, args=(job.future, local), daemon=True).start()
-        self._open.add(job)
         return job
 
     def wait(self, jobs: Collection[Job[R]], timeout: float = math.inf) -> list[Job[R]]:

@@ -8,7 +8,7 @@ import attrs
 from failarium import sdk
 from failarium._search.formats import Formats, measure
 from failarium._search.lookahead import Course, Fork, W, follow
-from failarium._search.odds import WORD_BYTES, Noise, Spacing
+from failarium._search.odds import Noise, Spacing
 from failarium._search.options import Options
 from failarium._search.tree import Node, Task
 from failarium._search.trials import Candidate, Trials
@@ -18,10 +18,13 @@ from failarium.sdk._reducer import Drop, Part, Replace
 HUGE = 8000
 """A list of more items than this is first tried by halves."""
 
+WORD_BYTES = 16
+"""Smaller items, within larger ones that were needed, are like words: needed side by side."""
+
 PROBES = 12
 """The most calls that one list may waste on trying whether needed neighbours can go together."""
 
-SETTLED = 0.8
+SETTLED = 0.7
 """If fine moves leave this share of the size, the earlier answers are taken to hold still."""
 
 
@@ -99,14 +102,15 @@ class Shrinker:
             move = self._halved(task, move)
         count = len(move.items)
         sifted = self._again or move.fine
+        words = task.grain < WORD_BYTES and task.node.first_drop is not None
         walk = Deletion(
             move=move,
-            spacing=Spacing.dense(count) if sifted else Spacing.sparse(count, task.grain),
+            spacing=Spacing.dense(count) if sifted else Spacing.sparse(count, in_runs=words),
             noise=self.noise,
             start=count,
             end=count,
             reach=self._reach,
-            probes=PROBES if count >= 8 and task.grain >= WORD_BYTES and not self.noise else 0,
+            probes=PROBES if count >= 4 and not (words or move.fine or self.noise) else 0,
         )
         walk = self._walk(walk, task.node, task.label)
         self.noise, self.tangled = walk.noise, self.tangled or walk.tangled

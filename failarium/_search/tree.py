@@ -61,6 +61,11 @@ class Node:
         self._value = part.value
         self.size, self._key = self._measure()
 
+    @property
+    def first_drop(self) -> str | None:
+        """The name of the first drop made here that kept anything."""
+        return next((name for name, kept in self._done.items() if kept), None)
+
     def lineage(self) -> Iterator["Node"]:
         node: Node | None = self
         while node:
@@ -97,11 +102,10 @@ class Node:
         """Offer moves again, here and below: all, or each part's first drop if it kept several."""
         nodes = [self]
         for node in nodes:
-            first = next((name for name, kept in node._done.items() if kept), "")
             if everything:
                 node._done, node.resume = {}, {}
-            elif node._done.get(first, 0) > 1:
-                del node._done[first]
+            elif node.first_drop and node._done[node.first_drop] > 1:
+                del node._done[node.first_drop]
             node._scan = None
             nodes += node._children
 

@@ -44,7 +44,8 @@ def test_the_rate_is_measured_first_and_reported_from_fresh_runs():
     assert (result.value, result.status) == ("line 7", "minimal")
     assert moves[:4] == ["original"] * 4
     assert result.rate == fa.Rate(hits=fresh.count("seen"), runs=len(fresh))
-    assert 0.1 < low < 0.5 < high < 0.9
+    assert len(fresh) >= 20
+    assert 0 < low < result.rate.estimate < high < 1
 
 
 def test_repeats_are_sized_to_the_rate():

@@ -61,9 +61,11 @@ def test_no_single_item_can_go_even_when_items_depend_on_each_other(uses):
     assert not any(fails(kept[:at] + kept[at + 1 :]) for at in range(len(kept)))
 
 
-@pytest.mark.parametrize(("size", "culprit"), [(2, 0), (2, 39), (3, 13), (3, 39), (5, 13)])
-def test_items_that_can_only_go_in_groups_go(size, culprit):
-    items = [f"message {part} of exchange {n}" for n in range(40) for part in range(size)]
+@pytest.mark.parametrize(
+    ("groups", "size", "culprit"), [(2, 2, 1), (3, 2, 0), (40, 2, 39), (40, 3, 39), (40, 5, 13)]
+)
+def test_items_that_can_only_go_in_groups_go(groups, size, culprit):
+    items = [f"{part} of {n}" for n in range(groups) for part in range(size)]
 
     def fails(kept):
         exchanges = [int(item.split()[-1]) for item in kept]
