@@ -99,12 +99,17 @@ class Node:
         self._done, self.resume, self._children, self._scan = {}, {}, [], None
 
     def reopen(self, *, everything: bool) -> None:
-        """Offer moves again, here and below: all, or each part's first drop if it kept several."""
+        """Offer moves again, here and below: all of them, or each part's first drop.
+
+        Deep down, a drop that kept one item is left out: it would only ask if the part can be
+        empty, at a call for every string, and the drop above asks nearly the same.
+        """
         nodes = [self]
         for node in nodes:
+            section = node.parent in (None, self) and not node._file
             if everything:
                 node._done, node.resume = {}, {}
-            elif node.first_drop and node._done[node.first_drop] > 1:
+            elif node.first_drop and (section or node._done[node.first_drop] > 1):
                 del node._done[node.first_drop]
             node._scan = None
             nodes += node._children

@@ -204,6 +204,20 @@ def test_the_coarsest_move_of_the_whole_value_comes_first():
     assert order == ["original", "files", "lines", "words", "characters", "files", "result"]
 
 
+def test_a_part_is_emptied_once_another_no_longer_needs_it():
+    class Sections(Numbers):
+        def moves(self, value):
+            for name, items in value.items():
+                yield sdk.part(items, lambda new, name=name: value | {name: new}, reducer=Numbers())
+
+    def fails(found):
+        return 1 in found["uses"] and (2 not in found["uses"] or found["library"])
+
+    value = {"library": ["a long item, which is tried first"], "uses": [1, 2]}
+
+    assert fa.reduce(value, fails, reducer=Sections()).value == {"library": [], "uses": [1]}
+
+
 def test_a_part_keeps_its_progress_when_the_parts_before_it_go():
     def fails(files):
         if b"include" in files.get("a.txt", b"") and "b.txt" not in files:
