@@ -36,6 +36,8 @@ _ACTS = re.compile(
 class TapeReducer:
     """Drops turns, exchanges, calls and events, and shrinks arguments, results and text."""
 
+    adapters: Sequence[sdk.Adapter] = ()
+    """Tried before the installed ones."""
     live: bool = False
     """Whether the model's answers must be its own, so that only what tools said may change."""
 
@@ -49,17 +51,17 @@ class TapeReducer:
         return value.size, value.digest
 
     def moves(self, value: Tape) -> Iterator[sdk.Move[Tape]]:
-        cuts = _Cuts(value)
+        cuts = _Cuts(value, self.adapters)
         return cuts.results() if self.live else cuts.moves()
 
 
 class _Cuts:
     """The moves for one tape."""
 
-    def __init__(self, tape: Tape) -> None:
-        self.tape = tape
-        self.turns = turns(tape)
-        self.reader = interpreter(tape)
+    def __init__(self, tape: Tape, adapters: Sequence[sdk.Adapter]) -> None:
+        self.tape, self.adapters = tape, adapters
+        self.turns = turns(tape, adapters)
+        self.reader = interpreter(tape, adapters)
 
     def moves(self) -> Iterator[sdk.Move[Tape]]:
         spoken = [turn for turn in self.turns if turn.by_model]
@@ -125,7 +127,7 @@ class _Cuts:
 
     @cached_property
     def _threads(self) -> dict[int, int]:
-        return threads(self.tape)
+        return threads(self.tape, self.adapters)
 
     def _without_texts(self, gone: list[Turn]) -> Tape:
         changes = {}
@@ -193,15 +195,23 @@ class _Cuts:
 
         if meaning and meaning.kind == "tool_list":
             for path, value in paths.walk(message):
-                if path[-1:] == ("tools",):
-                    tools = partial(lambda path, new: put(path, new["tools"]), path)
-                    yield sdk.part({"tools": value}, tools, reducer="chat", name="tool list")
+                if path[-1:] == ("tools",) and isinstance(value, list):
+                    yield self._tool_list(value, partial(put, path))
                     return
         elif meaning is None or meaning.results:
             content = meaning.results[-1].content if meaning else message
             if (found := paths.find(message, content)) is not None:
                 name = f"result of {meaning.calls[0].name}" if meaning and meaning.calls else "body"
                 yield sdk.part(content, partial(put, found), reducer="payload", name=name)
+
+    def _tool_list(self, tools: list[Any], put: Callable[[list[Any]], Tape]) -> sdk.Move[Tape]:
+        """Tools that are called stay, or the client would ask for the list again."""
+        called = [call.tool for turn in self.turns for call in turn.calls if call.sent]
+        held = [tool for tool in tools if isinstance(tool, dict) and tool.get("name") in called]
+        rest = {"tools": [tool for tool in tools if tool not in held]}
+        return sdk.part(
+            rest, lambda new: put(held + new["tools"]), reducer="chat", name="tool list"
+        )
 
     def _spare(self, turn: Turn, position: int, response: Response) -> list[sdk.Event]:
         """The events that no other move reaches: pings, progress, reasoning and the framework."""

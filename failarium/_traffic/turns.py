@@ -1,6 +1,7 @@
 """A tape as a conversation: each model exchange, with the tool exchanges that it caused."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import attrs
 
@@ -8,7 +9,7 @@ from failarium._model.calls import Call
 from failarium._model.tape import Tape
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.ledger import tool_calls
-from failarium.sdk._adapter import Meaning
+from failarium.sdk._adapter import Adapter, Meaning
 
 
 @attrs.frozen(kw_only=True)
@@ -32,9 +33,9 @@ class Turn:
         return {self.position} | {c.exchange for c in self.calls if c.exchange is not None}
 
 
-def turns(tape: Tape) -> list[Turn]:
+def turns(tape: Tape, adapters: Sequence[Adapter] = ()) -> list[Turn]:
     """The turns of `tape` in order. Each exchange is in exactly one."""
-    meanings = list(map(interpreter(tape).meaning, tape))
+    meanings = list(map(interpreter(tape, adapters).meaning, tape))
     calls: defaultdict[int | None, list[Call]] = defaultdict(list)
     caused = set()
     for call in tool_calls((at, meaning) for at, meaning in enumerate(meanings) if meaning):
@@ -48,9 +49,9 @@ def turns(tape: Tape) -> list[Turn]:
     ]
 
 
-def threads(tape: Tape) -> dict[int, int]:
+def threads(tape: Tape, adapters: Sequence[Adapter] = ()) -> dict[int, int]:
     """For each model exchange that goes on from an earlier one, the position of that one."""
-    reader = interpreter(tape)
+    reader = interpreter(tape, adapters)
     issuers: dict[str, int] = {}
     follows: dict[int, int] = {}
     unnamed = None  # The latest exchange whose calls have no ids, which only order can link.
@@ -66,10 +67,10 @@ def threads(tape: Tape) -> dict[int, int]:
     return follows
 
 
-def orphans(tape: Tape) -> dict[str, int]:
+def orphans(tape: Tape, adapters: Sequence[Adapter] = ()) -> dict[str, int]:
     """The ids of results that were sent without their calls, and where each first was."""
     found: dict[str, int] = {}
-    for at, meaning in enumerate(map(interpreter(tape).meaning, tape)):
+    for at, meaning in enumerate(map(interpreter(tape, adapters).meaning, tape)):
         for id in meaning.orphans if meaning else ():
             found.setdefault(id, at)
     return found

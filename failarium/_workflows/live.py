@@ -1,7 +1,7 @@
 """Live mode: a request that the tape has no answer for goes to the provider, within a budget."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 
@@ -12,6 +12,7 @@ from failarium._model.tape import NO_STATUS, Exchange
 from failarium._search.options import is_count
 from failarium._search.trials import OutOfCalls
 from failarium._traffic.interpret import interpreter
+from failarium.sdk._adapter import Adapter
 
 _PASSING = (NO_STATUS, 408, 429, 502, 503, 504, 529)
 """Statuses that tell of the provider's load and not of the request, so they are not kept."""
@@ -20,11 +21,11 @@ _PASSING = (NO_STATUS, 408, 429, 502, 503, 504, 529)
 class Live:
     """The budget of one minimization, and the answers that it has paid for."""
 
-    def __init__(self, budget: int, *, afresh: bool) -> None:
+    def __init__(self, budget: int, adapters: Sequence[Adapter], *, afresh: bool) -> None:
         if not is_count(budget):
             raise invalid(f"live is the most requests to send, at least 1, not {budget!r}")
         self.calls = 0
-        self._budget = budget
+        self._budget, self._adapters = budget, adapters
         self._afresh = afresh
         """Whether to reuse no answer, since how often the model fails is the very question."""
         self._bought: list[Exchange] = []
@@ -43,7 +44,7 @@ class Live:
             return False
 
         if self._afresh:
-            question = interpreter(case.tape).question
+            question = interpreter(case.tape, self._adapters).question
             known = [e for e in case.tape if question(e.request).kind != "model"]
         else:
             known = [*case.tape, *self._bought]

@@ -36,6 +36,7 @@ from failarium._workflows.snapshot import globs
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
 """A candidate that takes this many times as long as the original is taken to hang."""
 _OUTPUT_SLACK = 16 * MIB
+_HELD = "the model's answers were held fixed: only a live run shows that it still gives them"
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -44,6 +45,10 @@ class Minimized(Reduction[Case]):
 
     original: Case
     seconds: float
+    answers_held_fixed: bool = False
+    """Whether the model's answers were replayed, whatever became of its requests."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the result should know of its conversation."""
     live_calls: int | None = None
     """How many requests went to the provider, or None outside live mode."""
     isolated: bool = False
@@ -52,21 +57,6 @@ class Minimized(Reduction[Case]):
     @property
     def case(self) -> Case:
         return self.value
-
-    @property
-    def answers_held_fixed(self) -> bool:
-        """Whether the case has model answers that no model gave to its requests as they now are."""
-        return self.live_calls is None and any(turn.by_model for turn in turns(self.case.tape))
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader of the result should know of its conversation."""
-        found = [
-            f"exchange {at + 1} sends the result of {id} without its call"
-            for id, at in orphans(self.case.tape).items()
-        ]
-        held = "the model's answers were held fixed: only a live run shows that it still gives them"
-        return (*found, held) if self.answers_held_fixed else tuple(found)
 
     def __repr__(self) -> str:
         sizes = f"{self.original_size:,} to {self.size:,} bytes"
@@ -81,6 +71,7 @@ def minimize(
     program: Program | None = None,
     shrink: Iterable[str] = (),
     live: int | None = None,
+    adapters: Iterable[sdk.Adapter] = (),
     isolate: bool = False,
     clock: bool = False,
     effort: Effort = "full",
@@ -108,6 +99,7 @@ def minimize(
         shrink: Globs, in gitignore syntax, of source files that may be edited too.
         live: Ask the provider whatever the tape has no exact answer for, at most this many times
             in all. By default nothing is sent, and the model's answers are held fixed.
+        adapters: Adapters that are not installed, to try first.
         isolate: Make every run in a sandbox, as `replay` does.
         clock: Start every run's clock at `case.captured_at`.
         timeout: Seconds for each run. By default, ten times what the original takes, within the
@@ -130,15 +122,15 @@ def minimize(
         reducers=reducers,
         on_step=on_step,
     )
-    play = Play(matching="loose")
+    play = Play(matching="loose", adapters=tuple(adapters))
     trial = Trial(watch=True, program=program, play=play, isolate=isolate, clock=clock)
     judge = Judge.of(case, predicate, trial, timeout)
     if live is not None:
         if not (executor is None or isinstance(executor, ThreadPoolExecutor)):
             raise invalid("live mode counts its calls in this process; use jobs, not an executor")
-        judge.live = Live(live, afresh=flaky or quorum is not None)
+        judge.live = Live(live, play.adapters, afresh=flaky or quorum is not None)
         judge.timeout = judge.timeout or case.timeout  # A replay tells nothing of a model's pace.
-    tape = TapeReducer(live=live is not None)
+    tape = TapeReducer(adapters=play.adapters, live=live is not None)
     reducer = CaseReducer(Workspace(editable(case, shrink)), tape=tape)
     if out is None:
         return shrink_case(case, reducer, judge, options)
@@ -173,9 +165,22 @@ def shrink_case(
             keeper.finish(found)
     # The result holds its requests as last sent, which the search never saw.
     fields = attrs.asdict(attrs.evolve(found, size=reducer.measure(found.value)[0]), recurse=False)
-    spent = None if judge.live is None else judge.live.calls
     fields |= {"seconds": time.monotonic() - started, "isolated": judge.trial.isolate}
-    return Minimized(**fields, original=case, live_calls=spent)
+    return Minimized(**fields, **_about_the_model(found.value, judge), original=case)
+
+
+def _about_the_model(case: Case, judge: "Judge") -> dict[str, Any]:
+    adapters = judge.trial.play.adapters
+    held = judge.live is None and any(turn.by_model for turn in turns(case.tape, adapters))
+    notes = [
+        f"exchange {at + 1} sends the result of {id} without its call"
+        for id, at in orphans(case.tape, adapters).items()
+    ]
+    return {
+        "answers_held_fixed": held,
+        "notes": (*notes, _HELD) if held else tuple(notes),
+        "live_calls": None if judge.live is None else judge.live.calls,
+    }
 
 
 @attrs.define(kw_only=True)
@@ -219,7 +224,7 @@ class Judge:
             statement=statement,
             trial=attrs.evolve(trial, max_output=most),
             timeout=None if timeout is None else seconds(timeout),
-            orphans=len(orphans(case.tape)),
+            orphans=len(orphans(case.tape, trial.play.adapters)),
         )
 
     def __call__(self, case: Case, index: int) -> Answer:
@@ -229,7 +234,8 @@ class Judge:
         verdict = self.target(outcome)
         if verdict is Verdict.SEEN and self.statement not in ("", outcome.signature.statement):
             verdict = Verdict.NOT_SEEN
-        if verdict is Verdict.SEEN and len(orphans(outcome.traffic.tape)) > self.orphans:
+        made = len(orphans(outcome.traffic.tape, self.trial.play.adapters))
+        if verdict is Verdict.SEEN and made > self.orphans:
             verdict = Verdict.NOT_SEEN
         if verdict is not Verdict.SEEN:
             return Answer(verdict)

@@ -90,13 +90,15 @@ def test_a_dropped_call_takes_its_tool_exchange_along():
             return audit(CHAT, provider.url, lookup=lookup)
 
     asks = [("shop__lookup_order", {"order_id": f"A-{n}"}) for n in range(36, 39)]
-    with serve([asks, "Done."]) as provider, mcp_server(lookup_order) as url:
+    with serve([asks, "Done."]) as provider, mcp_server(lookup_order, script) as url:
         case = recorded(program)
 
     small = minimized(case, program)
 
     assert answers(CHAT, small.case) == [("", [{}]), ("", [])]
     assert sum(b"tools/call" in exchange.request.body for exchange in small.case.tape) == 1
+    (listing,) = (e.response.body for e in small.case.tape if b"tools/list" in e.request.body)
+    assert [tool["name"] for tool in json.loads(listing)["result"]["tools"]] == ["lookup_order"]
 
 
 def test_model_text_shrinks_to_the_word_that_matters():
@@ -144,6 +146,36 @@ def test_the_json_of_a_service_that_no_adapter_knows_shrinks_too():
         case = recorded(program)
 
     assert minimized(case, program).case.tape[0].response.body == b'{"eval_count":7}'
+
+
+def test_an_adapter_that_is_not_installed_gets_its_conversation_shrunk():
+    class Local:
+        def describe(self, request, response):
+            body = json.loads(request.body)
+            text = json.loads(response.body)["message"]["content"] if response else ""
+            return sdk.Meaning(kind="model", route="local", key=body, text=text)
+
+    def program(_):
+        import httpx
+
+        said = []
+        with httpx.Client(verify=False) as client:
+            while said[-1:] != ["end"]:
+                reply = client.post(provider.url + "/api/chat", json={"stream": False, "log": said})
+                said.append(reply.json()["message"]["content"])
+        return [int(word) for word in said[:-1]]
+
+    words = iter(["1", "2", "three", "4", "end"])
+    with serve(lambda _: next(words)) as provider:
+        case = recorded(program)
+
+    small = minimized(case, program, adapters=[Local()])
+
+    assert [Local().describe(e.request, e.response).text for e in small.case.tape] == [
+        "three",
+        "end",
+    ]
+    assert small.answers_held_fixed
 
 
 def refuse_orphans(turns):
