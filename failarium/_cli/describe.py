@@ -23,6 +23,7 @@ def summary(case: fa.Case, **more: object) -> Iterator[str]:
             "stdin": case.stdin and terminal.size(case.stdin.size),
             "variables": terminal.some(case.env),
             "secrets": terminal.some(case.secrets),
+            "you must set": terminal.some(case.requires),
             "traffic": case.tape and conversation.tally(case.tape),
             **more,
         }

@@ -66,6 +66,7 @@ class Trial:
 
 def run(case: Case, trial: Trial) -> Outcome:
     """Run `case` in a fresh workspace. Whatever the program does is an outcome, not an error."""
+    given = environment.required(case, isolated=trial.isolate)
     if callable(trial.program):
         from failarium._runner import inprocess
 
@@ -76,7 +77,6 @@ def run(case: Case, trial: Trial) -> Outcome:
         raise invalid("this case was recorded inside a running program; say what to run: program=")
     if trial.clock and case.captured_at is None:
         raise invalid("this case does not hold its time; capture it with --clock (clock=True)")
-    given = environment.required(case, isolated=trial.isolate)
     with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
         return _run_in(scratch, case, trial, given)
 

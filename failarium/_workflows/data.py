@@ -48,6 +48,7 @@ class Contents(Identity, Previews):
     file_count: int
     env: Sequence[str]
     secrets: Sequence[str]
+    requires: Sequence[str]
     exchange_count: int
     traffic_notes: Sequence[str]
     failure: str
@@ -63,6 +64,7 @@ def contents(case: Case) -> Contents:
         "file_count": len(case.files),
         "env": list(case.env),
         "secrets": case.secrets,
+        "requires": case.requires,
         "exchange_count": len(case.tape),
         "traffic_notes": [str(note) for note in case.tape.notes],
         "failure": str(case.expected.signature),
