@@ -41,6 +41,7 @@ from ._model.rules import Rules as Rules
 from ._model.stats import Rate as Rate
 from ._model.stress import Stress as Stress
 from ._model.stress import StressCase as StressCase
+from ._model.tape import Exchange as Exchange
 from ._model.tape import Tape as Tape
 from ._model.verdict import Verdict as Verdict
 from ._search.options import Reduction as Reduction

@@ -89,6 +89,15 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes each text that `_Loader`, or any other, would take for something else."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        **yaml.SafeDumper.yaml_implicit_resolvers,
+        **_Loader.yaml_implicit_resolvers,
+    }
+
+
 def parse(data: bytes, label: str) -> Plan | Matching:
     """The plan in a file, or only its matching rules if it has no `agent` section."""
     what = f"the plan {label}"
@@ -120,8 +129,13 @@ def write_plan(plan: Plan, path: str | os.PathLike[str], *, force: bool = False)
     document = {"matching": agent.pop("matching")} if "matching" in agent else {}
     adapters = {"adapters": {"providers": agent.pop("providers")}} if plan.providers else {}
     document["agent"] = {"version": 1, "enabled": True, **adapters, **agent}
-    text = yaml.safe_dump(
-        document, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+    text = yaml.dump(
+        document,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=100,
     )
     with atomic.new_file(Path(path), force=force) as file:
         file.write((_HEADING + text).encode())

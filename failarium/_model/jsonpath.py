@@ -12,7 +12,8 @@ Location = tuple[str | int, ...]
 
 _LONGEST = 4096
 _MOST_SEGMENTS = 128
-_MOST_STEPS = 1_000_000
+_STEPS, _STEPS_PER_VALUE = 20_000, 16
+"""How many looks into a document one query may take: so many, and more for each of its values."""
 
 
 @lru_cache(maxsize=256)
@@ -50,12 +51,12 @@ def _at(value: Any, location: Location) -> Any:
 
 def _metered(document: Any, path: str) -> Any:
     """A copy that counts each look into it, since a short path can ask for very many."""
-    steps = 0
+    steps, most = 0, _STEPS
 
     def charged(amount: int) -> None:
         nonlocal steps
-        steps += amount
-        limits.check(f"the JSONPath {path!r:.80}", steps, _MOST_STEPS, "steps")
+        if (steps := steps + amount) > most:
+            limits.check(f"the JSONPath {path!r:.80}", steps, most, "steps")
 
     class Object(dict[str, Any]):
         def __getitem__(self, key: str) -> Any:
@@ -76,6 +77,8 @@ def _metered(document: Any, path: str) -> Any:
             return super().__iter__()
 
     def copy(value: Any) -> Any:
+        nonlocal most
+        most += _STEPS_PER_VALUE
         if isinstance(value, dict):
             return Object({key: copy(item) for key, item in value.items()})
         return Array(map(copy, value)) if isinstance(value, list) else value

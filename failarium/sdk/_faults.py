@@ -76,20 +76,22 @@ def check_path(_: Any, __: Any, path: str) -> None:
 def edit_json(document: Any, path: str, change: Callable[[Any], Any]) -> Any:
     """A copy of `document` with `change(value)` in each place that the JSONPath selects.
 
-    It is `document` itself if `path` selects nothing.
+    Inner places change first. It is `document` itself if `path` selects nothing.
     """
 
     def edited(value: Any, places: list[jsonpath.Location]) -> Any:
-        if () in places:
-            return change(value)
         inside: dict[Any, list[jsonpath.Location]] = {}
-        for place in places:
-            step = place[0] if isinstance(place[0], str) else place[0] % len(value)
-            inside.setdefault(step, []).append(place[1:])
-        members = value.items() if isinstance(value, dict) else enumerate(value)
-        new = ((key, edited(old, inside[key]) if key in inside else old) for key, old in members)
-        kept = {key: member for key, member in new if member is not REMOVE}
-        return kept if isinstance(value, dict) else list(kept.values())
+        for step, *rest in filter(None, places):
+            key = step if isinstance(step, str) else step % len(value)
+            inside.setdefault(key, []).append(tuple(rest))
+        if inside:
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            new = (
+                (key, edited(old, inside[key]) if key in inside else old) for key, old in members
+            )
+            kept = {key: member for key, member in new if member is not REMOVE}
+            value = kept if isinstance(value, dict) else list(kept.values())
+        return change(value) if () in places else value
 
     places = list(jsonpath.find(path, document))
     result = edited(document, places) if places else document
