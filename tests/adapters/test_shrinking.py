@@ -152,7 +152,8 @@ def test_an_adapter_that_is_not_installed_gets_its_conversation_shrunk():
     class Local:
         def describe(self, request, response):
             body = json.loads(request.body)
-            text = json.loads(response.body)["message"]["content"] if response else ""
+            answered = response is not None and response.status == 200
+            text = json.loads(response.body)["message"]["content"] if answered else ""
             return sdk.Meaning(kind="model", route="local", key=body, text=text)
 
     def program(_):
