@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import threading
 from concurrent.futures import Future
 from importlib.metadata import version
@@ -22,6 +23,7 @@ from failarium._model import cancel
 from failarium._model.errors import FailariumError, invalid
 from failarium._model.plain import plain
 
+_WORKER = "failarium-tool"
 _INSTRUCTIONS = """\
 Failarium turns a failing run into a case that replays offline, and runs experiments on it. A usual
 order: capture, repeat if it may be flaky, bisect, minimize, edit the source, verify_fix. Paths
@@ -39,7 +41,14 @@ def serve(root: Path, *, isolate: bool) -> None:
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
-    anyio.run(main)
+    try:
+        anyio.run(main)
+    except KeyboardInterrupt:
+        # The SDK's reader would hold up the exit until the client wrote again.
+        for thread in threading.enumerate():
+            if thread.name == _WORKER:
+                thread.join()
+        os._exit(128 + signal.SIGINT)
 
 
 def build(root: Path, *, isolate: bool) -> Server[Any]:
@@ -71,7 +80,7 @@ def build(root: Path, *, isolate: bool) -> Server[Any]:
 
 
 def _described(name: str, tool: type[Tool]) -> types.Tool:
-    arguments = tool.model_json_schema()
+    arguments = tool.model_json_schema(schema_generator=shapes.Untitled)
     del arguments["description"]
     return types.Tool(
         name=name,
@@ -103,7 +112,7 @@ async def _watch(tool: Tool, call: Call, context: ServerRequestContext[Any]) -> 
             result.set_exception(error)
 
     # No daemon, so that even a server that is leaving lets it save its evidence and clean up.
-    threading.Thread(target=work).start()
+    threading.Thread(target=work, name=_WORKER).start()
     reported, finished = 0, False
     try:
         while not finished:

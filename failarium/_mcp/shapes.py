@@ -9,6 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import attrs
 from pydantic import BaseModel, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema
 
 from failarium._model.plain import members
 from failarium._model.stats import Rate
@@ -17,10 +18,17 @@ MOST_ITEMS = 100
 _MOST_CHARACTERS = 20_000
 
 
+class Untitled(GenerateJsonSchema):
+    """Leaves out the titles that only repeat a field's name."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
 def schema(cls: type) -> dict[str, Any]:
     """The JSON Schema of what `bounded` makes of the plain form of a `cls`."""
     model = create_model(cls.__name__, __base__=_model(cls), omitted=(dict[str, int], ...))
-    return model.model_json_schema()
+    return model.model_json_schema(schema_generator=Untitled)
 
 
 def bounded(data: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +57,7 @@ def _model(cls: type) -> type[BaseModel]:
         hints["estimate"] = float | None  # JSON has no NaN
     # By alias, since a result may have a member whose name pydantic keeps for itself.
     fields: dict[str, Any] = {
-        f"field_{at}": (_shape(hint), Field(alias=name, title=name))
+        f"field_{at}": (_shape(hint), Field(alias=name))
         for at, (name, hint) in enumerate(hints.items())
     }
     model: type[BaseModel] = create_model(cls.__name__, **fields)

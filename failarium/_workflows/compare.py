@@ -1,7 +1,7 @@
 """Compare: what is different between two trials, runs or cases?"""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Literal
 
@@ -25,6 +25,8 @@ from failarium._workflows.evidence import Run, ending
 from failarium._workflows.sampling import as_case
 from failarium._workflows.swap import Roles
 from failarium.sdk._frames import load_json
+
+Part = Literal["request", "response", "absent"]
 
 _MOST_DIFFERENCES = 5
 
@@ -53,7 +55,7 @@ class Divergence:
 
     exchange: int
     """Its position, counted from 0."""
-    part: Literal["request", "response", "absent"]
+    part: Part
     """"absent": one side has no such exchange, having stopped or asked for something unrecorded."""
     url: str
     differences: tuple[Difference, ...]
@@ -227,14 +229,22 @@ def _divergence(left: _Subject, right: _Subject) -> Divergence | None:
     if not any(side.tape or side.outcome.misses for side in (left, right)):
         return None
     reader = interpreter(left.case.tape if left.case.tape.mode else right.case.tape)
+    renamed: set[tuple[str, ...]] = set()
     for at, pair in enumerate(zip(left.tape, right.tape, strict=False)):
         request = pair[0].request
         model = reader.question(request).kind == "model"
-        for part, read in (("request", _asked), ("response", _answered)):
-            found = differences.changes(read(reader, pair[0]), read(reader, pair[1]))
-            real = (c for c in found if not differences.is_volatile(c, model=model))
+        for part, read in _PARTS.items():
+            real = (
+                change
+                for change in differences.changes(read(reader, pair[0]), read(reader, pair[1]))
+                if tuple(map(str, change[1:])) not in renamed
+                and not differences.is_volatile(change, model=model)
+            )
             if shown := tuple(map(differences.report, islice(real, _MOST_DIFFERENCES))):
-                return Divergence(exchange=at, part=part, url=request.url, differences=shown)  # type: ignore[arg-type]
+                return Divergence(exchange=at, part=part, url=request.url, differences=shown)
+        # Each recording has ids of its own for the same things, and later requests quote them.
+        issued = (meaning.issued if meaning else () for meaning in map(reader.meaning, pair))
+        renamed.update(zip(*issued, strict=False))
     at = min(len(left.tape), len(right.tape))
     if left.outcome.misses != right.outcome.misses:
         miss = (right.outcome.misses or left.outcome.misses)[0]
@@ -266,3 +276,9 @@ def _answered(reader: Interpreter, exchange: Exchange) -> dict[str, Any]:
         **said,
         "body": load_json(response.body, response.body.decode(errors="backslashreplace")),
     }
+
+
+_PARTS: dict[Part, Callable[[Interpreter, Exchange], dict[str, Any]]] = {
+    "request": _asked,
+    "response": _answered,
+}

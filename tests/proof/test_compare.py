@@ -5,7 +5,7 @@ import pytest
 
 import failarium as fa
 from support.experiments import shell
-from support.provider import serve
+from support.provider import AGENTS, serve
 from support.tools import cli, refused
 
 MIXED = "echo same; case $FAILARIUM_TRIAL in 0) exit 2;; 2) echo bad; exit 1;; esac; echo good"
@@ -94,6 +94,16 @@ def test_it_finds_the_first_exchange_that_differs_by_more_than_ids(recordings):
         "response",
         "text",
     )
+
+
+def test_the_ids_of_tool_calls_are_no_difference(project, monkeypatch):
+    root = project({path.name: path.read_bytes() for path in AGENTS.glob("*.py")})
+    with serve() as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
+        first, second = (fa.capture(["python", "plain_http.py"], root=root) for _ in range(2))
+
+    assert first.tape[1].request.body != second.tape[1].request.body
+    assert fa.compare(first, second).same
 
 
 def test_a_saved_trial_shows_where_it_left_the_recording(recordings, tmp_path):

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import subprocess
 import sys
 
 import anyio
@@ -144,6 +145,18 @@ def test_cancelling_stops_the_program_and_keeps_the_trials_so_far(mcp):
     wait_until(lambda: mcp("inspect", path="cut")["run"]["status"] == "interrupted", 30)
     assert mcp("inspect", path="cut")["run"]["seen"] == 2
     assert not alive(pid.read_text().strip())
+
+
+def test_a_polite_kill_ends_the_server_although_its_client_stays(tmp_path):
+    command = [sys.executable, "-m", "failarium", "mcp", "serve", "--root", tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        server.stdin.flush()
+        server.stdout.readline()
+
+        server.terminate()
+
+        assert server.wait(30) == 130
 
 
 def test_stress_saves_each_failing_case_and_it_replays(mcp):
