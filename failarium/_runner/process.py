@@ -36,12 +36,16 @@ def execute(
     max_output: int,
 ) -> int | Problem:
     """Run `argv` and return its exit code, or why it has none. Nothing it started survives."""
-    try:
-        process = start(argv, cwd, env, stdin)
-    except OSError as error:
-        return unstarted(argv[0], error.errno or 0)
     marker = f"{ROOT_VARIABLE}={env[ROOT_VARIABLE]}"
-    return finish(process, marker, stdout, stderr, timeout, max_output)
+    try:
+        try:
+            process = start(argv, cwd, env, stdin)
+        except OSError as error:
+            return unstarted(argv[0], error.errno or 0)
+        return finish(process, marker, stdout, stderr, timeout, max_output)
+    except KeyboardInterrupt:  # It may have come before the process's id was known.
+        _sweep(None, marker, [])
+        raise
 
 
 def start(
@@ -141,10 +145,13 @@ def _kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    if marker is None:
-        return
+    if marker is not None:
+        _sweep(process.pid, marker, pipes)
+
+
+def _sweep(leader: int | None, marker: str, pipes: list[int]) -> None:
     for _ in range(_SWEEPS):  # a stray may fork while it is being found
-        strays = list(_strays(process.pid, os.fsencode(marker), pipes))
+        strays = list(_strays(leader, os.fsencode(marker), pipes))
         if not strays:
             return
         for pid in strays:
@@ -153,16 +160,18 @@ def _kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:
         time.sleep(0.001)
 
 
-def _strays(leader: int, marker: bytes, pipes: list[int]) -> Iterator[int]:
+def _strays(leader: int | None, marker: bytes, pipes: list[int]) -> Iterator[int]:
     """Living processes that are in the run's session, have its variables or write to its pipes."""
     try:
         newest = int(Path("/proc/loadavg").read_bytes().split()[-1])
     except (OSError, ValueError):  # not Linux: the process group is all that can be reached
         return
-    recent: Iterable[int] = range(leader + 1, newest + 1)
-    if not 0 <= newest - leader <= _FEW_PROCESSES:  # ids have wrapped round, or listing is quicker
+    recent: Iterable[int]
+    if leader is not None and 0 <= newest - leader <= _FEW_PROCESSES:
+        recent = range(leader + 1, newest + 1)
+    else:  # ids have wrapped round, or listing is quicker
         living = map(int, filter(str.isdigit, os.listdir("/proc")))
-        recent = [pid for pid in living if newest < leader or leader < pid <= newest]
+        recent = [p for p in living if leader is None or newest < leader or leader < p <= newest]
     outputs = {f"pipe:[{os.fstat(descriptor).st_ino}]" for descriptor in pipes}
     for pid in recent:
         with suppress(OSError):
