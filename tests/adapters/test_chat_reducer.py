@@ -3,6 +3,7 @@ import json
 import pytest
 
 import failarium as fa
+from failarium.testing import check_reducer
 from support.answers import CHAT, GOOGLE, OLLAMA, RESPONSES
 
 UNION = {"anyOf": [{"type": "string"}, {"type": "integer"}, {"type": "null"}], "title": "Id"}
@@ -52,6 +53,18 @@ def test_a_call_and_its_result_only_ever_go_together(protocol):
 
     history = json.dumps(protocol.turn([("id51", "lookup", {}, "lost")]))
     assert result.value == {"model": "test-model", protocol.history: json.loads(history)}
+
+
+@pytest.mark.parametrize("reducer", ["chat", "payload"])
+def test_the_reducers_conform(protocol, reducer):
+    history = [
+        protocol.user("Go on"),
+        *protocol.turn([("a", "f", {"n": 1}, "ok"), ("b", "f", {}, "")]),
+    ]
+
+    check_reducer(
+        reducer, [protocol.request(history, tools=protocol.tools([function("f", id=UNION)])).body]
+    )
 
 
 def test_an_orphaned_result_is_found_without_making_another():

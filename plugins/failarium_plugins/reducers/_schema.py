@@ -6,30 +6,24 @@ from typing import Any
 
 from failarium import sdk
 from failarium_plugins.adapters._json import Object, child, objects, string
-from failarium_plugins.reducers.payload import keeping, put
+from failarium_plugins.reducers.payload import Parsed, keeping, put
 
 _DEFINITIONS = ("$defs", "definitions")
 _BRANCHES = ("anyOf", "oneOf", "allOf", "enum")
 _STRUCTURE = {"type", "properties", "required", "additionalProperties", "items", "$ref"}
 
 
-class Schema:
+class Schema(Parsed):
     """Drops properties, keywords, branches and unused definitions, at any depth."""
 
-    def parse(self, data: bytes) -> Any:
-        return sdk.load_json(data)
-
-    def dump(self, value: Object) -> bytes:
-        return sdk.dump_json(value)
-
-    def moves(self, value: Object) -> Iterator[sdk.Move[Object]]:
-        properties = list(child(value, "properties").items())
-        yield sdk.drop(properties, partial(_with_properties, value), name="properties")
+    def moves(self, value: Any) -> Iterator[sdk.Move[Any]]:
+        if properties := list(child(value, "properties").items()):
+            yield sdk.drop(properties, partial(_with_properties, value), name="properties")
         optional = [key for key in value if key not in _STRUCTURE and key not in _DEFINITIONS]
         yield sdk.drop(optional, partial(keeping, value, optional), name="keywords")
         for key, member in value.items():
             here = partial(put, value, key)
-            if key in _BRANCHES and isinstance(member, list):
+            if key in _BRANCHES and isinstance(member, list) and member:
                 yield sdk.drop(member, partial(_with_branches, value, key), name=key)
             if key == "description" and isinstance(member, str):
                 yield sdk.part(member, here, reducer="text")
@@ -39,8 +33,8 @@ class Schema:
                 yield sdk.part(schema, partial(_put_inside, value, key, place), reducer=self)
         used = {string(node, "$ref").rpartition("/")[2] for node in objects(value)}
         for key in _DEFINITIONS:
-            unused = [name for name in child(value, key) if name not in used]
-            yield sdk.drop(unused, partial(_with_definitions, value, key, unused), name=key)
+            if unused := [name for name in child(value, key) if name not in used]:
+                yield sdk.drop(unused, partial(_with_definitions, value, key, unused), name=key)
 
 
 def _subschemas(key: str, member: Any) -> list[tuple[str | int, Object]]:

@@ -13,7 +13,7 @@ from failarium_plugins.adapters.openai_chat import OpenAIChat
 from failarium_plugins.adapters.openai_responses import OpenAIResponses
 from failarium_plugins.reducers._encoding import decode
 from failarium_plugins.reducers._schema import Schema
-from failarium_plugins.reducers.payload import Payload
+from failarium_plugins.reducers.payload import Parsed, Payload
 
 _DIALECTS = (OpenAIChat(), AnthropicMessages(), OpenAIResponses(), Gemini())
 _REQUIRED = {"model", "max_tokens", "tools", *(dialect.history for dialect in _DIALECTS)}
@@ -28,7 +28,7 @@ Place = Hashable
 """An object's id, or an object's id and one of its keys."""
 
 
-class Chat:
+class Chat(Parsed):
     """Drops messages, calls, tools, fields and parts of schemas, and shrinks what is left.
 
     A value is a parsed request body, its list of messages alone, or the bytes of either. Each
@@ -38,22 +38,14 @@ class Chat:
 
     patterns = ("*.chat.json",)
 
-    def parse(self, data: bytes) -> bytes:
-        if not isinstance(sdk.load_json(decode(data)[0]), dict | list):
-            raise ValueError("it is no JSON object or array")
-        return data
-
     def dump(self, value: Any) -> bytes:
         if not isinstance(value, bytes | dict | list):
             raise TypeError(f"it takes a request or its messages, not {type(value).__name__}")
-        return value if isinstance(value, bytes) else sdk.dump_json(value)
+        return super().dump(value)
 
     def moves(self, value: Any) -> Iterator[sdk.Move[Any]]:
         if isinstance(value, bytes):
-            text, encode = decode(value)
-            yield sdk.part(
-                sdk.load_json(text), lambda v: encode(self.dump(v).decode()), reducer=self
-            )
+            yield self.inside(*decode(value))
         elif isinstance(value, list):
             key = "contents" if any("parts" in m for m in objects(value)) else "messages"
             yield sdk.part({key: value}, lambda body: body[key], reducer=self)
@@ -131,7 +123,9 @@ class _Request:
 
     def _put(self, owner: Object, key: str, prose: bool, value: Any) -> Object:
         blank = (prose or key == "text") and isinstance(value, str) and not value.strip()
-        return dict(_edited(self.body, {(id(owner), key): "." if blank else value}))
+        return dict(
+            _edited(self.body, {(id(owner), key): "." if blank and value != owner[key] else value})
+        )
 
     def _drop(self, name: str, units: Sequence[list[Place]]) -> sdk.Move[Object]:
         def rebuild(kept: list[list[Place]]) -> Object:
@@ -142,7 +136,8 @@ class _Request:
 
     def _without(self, places: Iterable[Place]) -> Object:
         """The request less `places`, and less whatever they leave with no purpose."""
-        gone = dict.fromkeys(places, _GONE)
+        if not (gone := dict.fromkeys(places, _GONE)):
+            return self.body
         for holder in (*self.messages, *children(self.body, "tools")):
             if _emptied(holder, gone):
                 gone[id(holder)] = _GONE
