@@ -14,6 +14,7 @@ from ._model.errors import FailariumError as FailariumError
 from ._model.errors import FailariumWarning as FailariumWarning
 from ._model.faults import Fault as Fault
 from ._model.faults import Select as Select
+from ._model.minimization import Minimization as Minimization
 from ._model.outcome import Outcome as Outcome
 from ._model.plan import Plan as Plan
 from ._model.plan import PlannedCase as PlannedCase
@@ -72,10 +73,15 @@ from ._workflows.reduce import reduce as reduce
 from ._workflows.repeat import repeat as repeat
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
+from ._workflows.report import report as report
 from ._workflows.sampling import Progress as Progress
+from ._workflows.search_cases import Matches as Matches
+from ._workflows.search_cases import search_cases as search_cases
 from ._workflows.share import Shared as Shared
 from ._workflows.share import share as share
 from ._workflows.sift import Finding as Finding
+from ._workflows.site import Site as Site
+from ._workflows.site import build_site as build_site
 from ._workflows.stress import stress as stress
 from ._workflows.stress_source import import_incident as import_incident
 from ._workflows.stress_source import stress_plan as stress_plan

@@ -1,8 +1,8 @@
 """What repeat, compare, bisect and verify-fix share on the command line."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ import click
 
 import failarium as fa
 from failarium._archive import runs, sealed
-from failarium._cli import options, passphrase, progress, terminal
+from failarium._cli import options, passphrase, terminal
+from failarium._report import progress
+from failarium._workflows.sampling import trial_line
 
 _ARGV = "failarium.argv"
 
@@ -129,10 +131,8 @@ def trials(callback: options.Callback) -> options.Callback:
     return callback
 
 
-@contextmanager
-def showing() -> Iterator[Callable[[fa.Progress], None]]:
-    with progress.status("starting") as show:
-        yield lambda at: show(f"{at.stage[:12]}: {at.done:,} of {at.planned:,}")
+def showing() -> AbstractContextManager[Callable[[fa.Progress], None]]:
+    return progress.showing(trial_line)
 
 
 def counts(run: fa.Run) -> str:

@@ -1,18 +1,15 @@
 """Showing long work as it goes, and summing up a reduction."""
 
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import failarium as fa
 from failarium._cli import terminal
 from failarium._cli.reply import Exit, Reply
+from failarium._report import progress
 from failarium._workflows.data import reduced
-
-_LOG_SECONDS = 2.0
 
 _ENDINGS = {
     "minimal": ("nothing more could be removed", Exit.SUCCESS),
@@ -22,39 +19,9 @@ _ENDINGS = {
 }
 
 
-@contextmanager
-def status(first: str) -> Iterator[Callable[[str], None]]:
-    """Shows what it is called with: as one live line on a terminal, or now and then in a log."""
-    started = due = time.monotonic()
-
-    def log(line: str) -> None:
-        nonlocal due
-        if (now := time.monotonic()) >= due:
-            terminal.say([f"{line}, {now - started:.0f} s"], err=True)
-            due = now + _LOG_SECONDS
-
-    if not sys.stderr.isatty():
-        yield log
-        return
-    from rich import console, progress
-
-    text = progress.TextColumn("{task.description}", markup=False)
-    columns = progress.SpinnerColumn(), progress.TimeElapsedColumn(), text
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as live:
-        task = live.add_task(first, total=None)
-        yield lambda line: live.update(task, description=terminal.safe(line))
-
-
-@contextmanager
-def showing() -> Iterator[Callable[[fa.Step], None]]:
+def showing() -> AbstractContextManager[Callable[[fa.Step], None]]:
     """A step callback."""
-
-    def line(step: fa.Step) -> str:
-        move = f": {step['move']}" if sys.stderr.isatty() else ""
-        return f"{terminal.size(step['best'])} after {terminal.count(step['call'], 'call')}{move}"
-
-    with status("checking the original") as show:
-        yield lambda step: show(line(step))
+    return progress.showing(progress.step_line)
 
 
 def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:

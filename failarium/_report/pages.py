@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import re
+import shlex
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -10,31 +10,46 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-_UNSHOWABLE = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+from failarium._model import wording
 
-
-def visible(text: str) -> str:
-    """`text` with escapes for what XML forbids, and for what would reorder the text around it."""
-    return _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+visible = wording.safe
 
 
 def render(template: str, **values: Any) -> str:
-    """A page. Every value in it is escaped, and its policy allows the stylesheet and no script."""
-    return visible(_environment().get_template(template).render(**values))
+    """A page. Every value in it is escaped, and its policy allows only what `asset` gave it."""
+    return wording.safe(environment().get_template(template).render(**values))
 
 
 @cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+def asset(*names: str) -> Markup:
+    """Stylesheets or a script of our own, to stand in a page as they are."""
+    folder = resources.files(__package__) / "templates"
+    return Markup("".join((folder / name).read_text("utf-8") for name in names))
+
+
+def _allowing(text: str) -> Markup:
+    """How a content security policy names one inline stylesheet or script."""
+    digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return Markup(f"'sha256-{digest}'")
+
+
+@cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
+        auto_reload=False,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    style = (resources.files(__package__) / "templates" / "style.css").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    environment.globals.update(style=Markup(style), style_hash=f"sha256-{digest}")
-    return environment
+    made.globals.update(asset=asset)
+    made.filters.update(
+        allowing=_allowing,
+        brief=wording.brief,
+        bytes=wording.size,
+        counted=wording.count,
+        number="{:,}".format,
+        shell=shlex.join,
+    )
+    return made

@@ -16,12 +16,14 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case, seconds
 from failarium._model.errors import invalid
 from failarium._model.limits import MIB
+from failarium._model.minimization import Extent, Minimization, thinned
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import storable
 from failarium._model.predicates.process import SameFailure, same_failure
 from failarium._model.sources import is_program
 from failarium._model.verdict import Verdict
+from failarium._report import progress
 from failarium._runner.run import Program, Trial, run
 from failarium._search.engine import search
 from failarium._search.options import Answer, Effort, Options, Reduction, Step
@@ -155,16 +157,16 @@ def shrink_case(
 ) -> Minimized:
     started = time.monotonic()
     go = partial(search, case, reducer, judge, hint=judge.hint, finish=judge.finish)
-    if keeper is None:
-        found = go(options)
-    else:
-        with keeper:
-            kept = attrs.evolve(options, journal=keeper.journal, on_best=keeper.offer)
-            question = case.id, judge.target, judge.trial, judge.timeout, judge.live is None
-            found = go(kept, identity=question)
-            keeper.finish(found)
-    # The result holds its requests as last sent, which the search never saw.
-    fields = attrs.asdict(attrs.evolve(found, size=reducer.measure(found.value)[0]), recurse=False)
+    with progress.or_shown(options.on_step, progress.step_line) as on_step:
+        options = attrs.evolve(options, on_step=on_step)
+        if keeper is None:
+            found = _recorded(go(options), case, reducer)
+        else:
+            with keeper:
+                kept = attrs.evolve(options, journal=keeper.journal, on_best=keeper.offer)
+                question = case.id, judge.target, judge.trial, judge.timeout, judge.live is None
+                keeper.finish(found := _recorded(go(kept, identity=question), case, reducer))
+    fields = attrs.asdict(found, recurse=False)
     fields |= {"seconds": time.monotonic() - started, "isolated": judge.trial.isolate}
     return Minimized(**fields, **_about_the_model(found.value, judge), original=case)
 
@@ -181,6 +183,21 @@ def _about_the_model(case: Case, judge: "Judge") -> dict[str, Any]:
         "notes": (*notes, _HELD) if held else tuple(notes),
         "live_calls": None if judge.live is None else judge.live.calls,
     }
+
+
+def _recorded(found: Reduction[Case], original: Case, reducer: CaseReducer) -> Reduction[Case]:
+    """`found` with its true size, and with a case that remembers how it was made."""
+    # The result holds its requests as last sent, which the search never saw.
+    size, (start, *gains) = reducer.measure(found.value)[0], found.curve
+    curve = (start, *((calls, size if best == found.size else best) for calls, best in gains))
+    record = Minimization(
+        status=found.status,
+        before=Extent.of(original),
+        after=Extent.of(found.value),
+        curve=thinned(curve),
+    )
+    case = attrs.evolve(found.value, minimization=record.following(original.minimization))
+    return attrs.evolve(found, value=case, size=size, curve=curve)
 
 
 @attrs.define(kw_only=True)
@@ -269,4 +286,4 @@ class Judge:
             # The tape as played replays strictly, where the candidate's needed loose matching.
             tape = attrs.evolve(case.tape, exchanges=outcome.traffic.tape)
             case = attrs.evolve(case, tape=tape, expected=attrs.evolve(outcome, traffic=Traffic()))
-        return attrs.evolve(case, predicate=self.stored, notes=())
+        return attrs.evolve(case, predicate=self.stored, minimization=None, notes=())

@@ -10,6 +10,7 @@ import attrs
 from failarium import sdk
 from failarium._model.errors import invalid
 from failarium._model.verdict import Verdict
+from failarium._report import progress
 from failarium._search.awaiting import resolve
 from failarium._search.engine import search
 from failarium._search.options import Effort, Options, Reduction, Step
@@ -52,7 +53,7 @@ def reduce(
         quorum: `(k, n)`: a value fails if it does so in k of n runs.
         reducers: Reducers to offer files to, ahead of the installed ones.
         journal: A file of answers. The same call with the same journal repeats none of them.
-        on_step: Called with the record of each call.
+        on_step: Called with the record of each call. Without it, a notebook shows progress.
         on_best: Called with each smaller value that fails.
 
     Raises:
@@ -71,10 +72,11 @@ def reduce(
         quorum=quorum,
         reducers=reducers,
         journal=journal,
-        on_step=on_step,
         on_best=on_best,
     )
-    return search(value, reducer, _Test(fails), options, tolerate=_WRONG_SHAPE)
+    with progress.or_shown(on_step, progress.step_line) as shown:
+        options = attrs.evolve(options, on_step=shown)
+        return search(value, reducer, _Test(fails), options, tolerate=_WRONG_SHAPE)
 
 
 @attrs.frozen

@@ -16,6 +16,7 @@ from failarium._model.outcome import STREAMS, Outcome, Stream
 from failarium._model.predicates import PredicateLike
 from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
+from failarium._model.viewable import Viewable
 from failarium._runner.probe import probe
 from failarium._runner.run import Program, Trial, run
 from failarium._traffic.ignore import ignoring
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Replay:
+class Replay(Viewable):
     """One run of a case, beside the run that was captured."""
 
     verdict: Verdict

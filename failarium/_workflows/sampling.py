@@ -22,6 +22,7 @@ from failarium._model.predicates.consequences import fired
 from failarium._model.predicates.process import nonzero_exit
 from failarium._model.verdict import Verdict
 from failarium._model.wording import some
+from failarium._report import progress
 from failarium._runner.environment import find_runtimes
 from failarium._runner.run import Program, Trial, run
 from failarium._search.options import is_count
@@ -49,6 +50,10 @@ class Progress:
     planned: int
     """For this stage."""
     trial: TrialRecord
+
+
+def trial_line(at: Progress, /) -> str:
+    return f"{at.stage[:12]}: {at.done:,} of {at.planned:,}"
 
 
 class TrialOptions(TypedDict, total=False):
@@ -202,7 +207,7 @@ class Experiment:
         running: dict[Job[Outcome], int] = {}
         status: runs.Status = "limit"
         try:
-            with self._pool() as pool:
+            with self._pool() as pool, progress.or_shown(self.on_trial, trial_line) as on_trial:
                 while len(records) < wanted and store.size <= most:
                     while len(running) < pool.jobs and (n := len(records) + len(running)) < wanted:
                         running[pool.submit(partial(run, case, attrs.evolve(trial, index=n)))] = n
@@ -215,9 +220,9 @@ class Experiment:
                         records.append(record)
                         tally[verdict] += 1
                         wanted = plan(tally)
-                        if self.on_trial is not None:
+                        if on_trial is not None:
                             counts = {"done": len(records), "planned": max(wanted, len(records))}
-                            self.on_trial(Progress(stage=stage or "trials", trial=record, **counts))
+                            on_trial(Progress(stage=stage or "trials", trial=record, **counts))
             if len(records) >= wanted:
                 status = "complete" if len(records) >= planned else "stopped"
         except KeyboardInterrupt:

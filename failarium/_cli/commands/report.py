@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+import failarium as fa
+from failarium._archive import atomic, sealed
+from failarium._cli import describe, options, terminal
+from failarium._cli.reply import Reply
+
+
+@click.command("report", params=[*options.OUT_FILE])
+@options.source
+@click.option(
+    "--original",
+    type=options.PATH,
+    metavar="CASE",
+    help="The case that this one was minimized from, so that the page can name what went.",
+)
+def command(source: options.Source, out: Path, force: bool, original: Path | None) -> Reply:
+    """Write a case as one HTML page that needs no network. Nothing is run."""
+    sources = [source.path, *filter(None, [original])]
+    for path in sources:
+        options.check_apart(path, out)
+    atomic.check_file(out, force=force)
+    case = source.read()
+    before = options.Source(original).read() if original else None
+    fa.report(case, out, original=before, force=force)
+    text = [f"Wrote {out} ({terminal.size(size := out.stat().st_size)}): {case.expected.signature}"]
+    if any(map(sealed.is_sealed, sources)):
+        text.append("Note: the case is sealed, but the page is not.")
+    return Reply({**describe.identity(case), "output": out.absolute(), "bytes": size}, text)

@@ -1,0 +1,67 @@
+"""As much of a text as a page has room for. What is left out is counted, so the page can say so."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from failarium._model import decode
+from failarium._model.blob import Blob
+from failarium._model.wording import count, size
+
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_INSIDE = bytes(range(0x80, 0xC0))
+"""The bytes that no UTF-8 character begins with."""
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SNIFF = 8192
+
+
+class Excerpt(NamedTuple):
+    head: str
+    gap: str = ""
+    """How much is missing between `head` and `tail`, in words."""
+    tail: str = ""
+
+
+def of_value(value: Any, most: int) -> Excerpt:
+    """Both ends of a text, or of a JSON value's text."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
+    if len(text) <= most:
+        return Excerpt(text)
+    end = most // 4
+    return Excerpt(text[: most - end], count(len(text) - most, "character"), text[-end:])
+
+
+def of_blob(blob: Blob, most: int) -> Excerpt:
+    """Both ends of any amount of bytes, as text with no colour codes. It reads only those ends."""
+    if blob.size <= most:
+        return Excerpt(_tidy(blob.read()))
+    half = most // 4 * 2  # even, for UTF-16
+    head, tail = blob.read(0, half), blob.read(-half)
+    if head[:2] in _WIDE:
+        tail = head[:2] + tail
+    else:  # Half a character would make all the rest pass for another encoding.
+        head, tail = re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", head), tail.lstrip(_INSIDE)
+    return Excerpt(_tidy(head), size(blob.size - 2 * half), _tidy(tail))
+
+
+def is_text(blob: Blob) -> bool:
+    head = blob.read(0, _SNIFF)
+    return b"\0" not in head or head[:2] in _WIDE
+
+
+def _tidy(data: bytes) -> str:
+    return _COLOUR.sub("", decode.text(data)).replace("\r\n", "\n")
+
+
+class Marker:
+    """Cuts a text into pieces, and says of each whether it is one of the clues."""
+
+    def __init__(self, clues: Sequence[str] = ()) -> None:
+        longest_first = sorted(set(clues), key=lambda clue: (-len(clue), clue))
+        self._pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    def __call__(self, text: str) -> Iterator[tuple[str, bool]]:
+        pieces = self._pattern.split(text, maxsplit=3)  # A few show the way; more only add bytes.
+        return ((piece, bool(at % 2)) for at, piece in enumerate(pieces))

@@ -1,0 +1,45 @@
+"""What a case's failure is called, which cases have the same one, and where to look for it."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+import attrs
+
+from failarium._model.case import Case
+from failarium._model.predicates.process import SameFailure
+
+_QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{3,200})\1""")
+
+
+class Failure(NamedTuple):
+    """Cases with equal ones are duplicates."""
+
+    ending: str
+    """Such as "exit 1" or "timed out"."""
+    what: str
+    where: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.ending}: {self.what}" + (f" ({self.where})" if self.where else "")
+
+
+def failure_of(case: Case) -> Failure:
+    """The error, if the run crashed with one. Else the predicate, and failing that the command."""
+    signature = case.expected.signature
+    ending = str(attrs.evolve(signature, error="", where=""))
+    if signature.exit_code and signature.error:
+        return Failure(ending, signature.error, signature.where)
+    says_more = case.predicate is not None and not isinstance(case.predicate, SameFailure)
+    if says_more and signature.exit_code == 0:
+        return Failure(ending, repr(case.predicate))
+    return Failure(ending, shlex.join(case.command))
+
+
+def clues(case: Case) -> list[str]:
+    """What the error quotes, and the line that raised it."""
+    signature = case.expected.signature
+    if not signature.exit_code:
+        return []
+    quoted = [match[2] for match in _QUOTED.finditer(signature.error)]
+    return [clue for clue in (*quoted[:8], signature.statement) if len(clue.strip()) >= 3]

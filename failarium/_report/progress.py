@@ -1,0 +1,111 @@
+"""Showing long work as it goes: one line, kept up to date in a notebook, a terminal or a log."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from failarium._model.wording import count, safe, size
+from failarium._search.options import Step
+
+P = ParamSpec("P")
+Show = Callable[[str], None]
+
+_LOG_SECONDS, _NOTEBOOK_SECONDS = 2.0, 0.25
+_notebook_line = threading.Lock()
+"""Held by the outermost work, so that a predicate that itself runs trials adds no lines."""
+
+
+def step_line(step: Step, /) -> str:
+    move = f": {step['move']}" if sys.stderr.isatty() or _in_notebook() else ""
+    return f"{size(step['best'])} after {count(step['call'], 'call')}{move}"
+
+
+def reading_line(path: Path, /) -> str:
+    return f"reading {path}"
+
+
+@contextmanager
+def showing(line: Callable[P, str]) -> Iterator[Callable[P, None]]:
+    """A callback that shows what `line` makes of each event."""
+    place = _notebook if _in_notebook() else _terminal if sys.stderr.isatty() else _log
+    with place() as show:
+
+        def callback(*event: P.args, **more: P.kwargs) -> None:
+            show(safe(line(*event, **more)))
+
+        yield callback
+
+
+@contextmanager
+def or_shown(
+    callback: Callable[P, object] | None, line: Callable[P, str]
+) -> Iterator[Callable[P, object] | None]:
+    """The caller's callback. In a notebook, and only there, having none shows progress."""
+    if callback is not None or not _in_notebook() or not _notebook_line.acquire(blocking=False):
+        yield callback
+        return
+    try:
+        with showing(line) as shown:
+            yield shown
+    finally:
+        _notebook_line.release()
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def _paced(show: Show, *, first: float, then: float) -> Show:
+    """`show` with the time taken added, from `first` seconds on, and `then` seconds apart."""
+    started = time.monotonic()
+    due = started + first
+
+    def paced(line: str) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            show(f"{line}, {now - started:.0f} s")
+            due = now + then
+
+    return paced
+
+
+@contextmanager
+def _log() -> Iterator[Show]:
+    yield _paced(partial(print, file=sys.stderr, flush=True), first=0, then=_LOG_SECONDS)
+
+
+@contextmanager
+def _terminal() -> Iterator[Show]:
+    from rich import console, progress
+
+    text = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.SpinnerColumn(), progress.TimeElapsedColumn(), text
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as live:
+        task = live.add_task("starting", total=None)
+        yield lambda line: live.update(task, description=line)
+
+
+@contextmanager
+def _notebook() -> Iterator[Show]:
+    """Quick work shows nothing, and a finished line is cleared, so a cell keeps only its result."""
+    handle: Any = None
+
+    def show(line: str) -> None:
+        nonlocal handle
+        if handle is None:
+            display = sys.modules["IPython"].display.display
+            handle = display({"text/plain": line}, raw=True, display_id=True)
+        else:
+            handle.update({"text/plain": line}, raw=True)
+
+    try:
+        yield _paced(show, first=_NOTEBOOK_SECONDS, then=_NOTEBOOK_SECONDS)
+    finally:
+        if handle is not None:
+            show("")

@@ -1,0 +1,137 @@
+"""Search: find cases in a folder, and group those that have the same failure."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from failarium import _archive
+from failarium._archive import reader, sealed
+from failarium._archive.index import Index, Row
+from failarium._model import limits
+from failarium._model.errors import FailariumError, invalid
+from failarium._model.plain import Result
+from failarium._model.wording import brief, count, safe
+from failarium._report import progress, specimen
+from failarium._report.failure import failure_of
+from failarium._search.options import is_count
+
+_MOST_TERMS = 100
+
+
+@attrs.frozen(kw_only=True)
+class Specimen:
+    """One case that was found. `Archive.read(specimen.path)` gives all of it."""
+
+    path: Path
+    case_id: str
+    name: str
+    bytes: int
+    """The size of its file."""
+    minimized: bool
+
+
+@attrs.frozen(kw_only=True)
+class Duplicates:
+    """The cases found that have one failure."""
+
+    failure: str
+    count: int
+    cases: tuple[Specimen, ...] = attrs.field(repr=lambda cases: f"({cases[0]!r}, ...)")
+    """The smallest first."""
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Matches(Result):
+    """What a search found. Its counts are of all matches, whatever `limit` left out."""
+
+    query: str
+    groups: tuple[Duplicates, ...]
+    """The commonest failure first."""
+    count: int
+    failures: int
+    searched: int
+    sealed: int
+    """How many sealed cases the folder has. They are never opened."""
+    problems: tuple[str, ...]
+    """Why each file that could not be read was passed over."""
+
+    def __repr__(self) -> str:
+        found = f"{self.count:,} of {count(self.searched, 'case')}"
+        return (
+            f"<Matches for {brief(self.query, 60)!r}: {found}, {count(self.failures, 'failure')}>"
+        )
+
+
+def search_cases(
+    query: str,
+    folder: str | os.PathLike[str] = ".",
+    *,
+    recursive: bool = False,
+    limit: int | None = None,
+    on_case: Callable[[Path], object] | None = None,
+) -> Matches:
+    """Find the cases in `folder` that have every word of `query`. Nothing is run.
+
+    Only files that are new or changed since the last search are read.
+
+    Args:
+        query: Words and "quoted phrases", matched anywhere and in any letter case. Put `failure:`,
+            `output:`, `tool:`, `model:`, `fault:` or `name:` before one to look only there. An
+            empty query finds every case.
+        recursive: Look in subfolders too.
+        limit: List at most this many failures, and this many cases of each.
+        on_case: Called with the path of each file that has to be read.
+    """
+    if not isinstance(query, str):
+        raise invalid(f"a query is text, not {query!r:.60}; the folder comes second")
+    if not (limit is None or is_count(limit)):
+        raise invalid(f"limit is a whole number, at least 1, not {limit!r}")
+    limits.check("the query", len(terms := specimen.terms(query)), _MOST_TERMS, "words")
+    home = Path(folder)
+    names = list(_archive.names(home, recursive=recursive))
+    with progress.or_shown(on_case, progress.reading_line) as tell:
+
+        def describe(name: str) -> Row:
+            if tell:
+                tell(home / name)
+            return _row(home / name, name)
+
+        index = Index(folder=home, recursive=recursive, fields=specimen.FIELDS, describe=describe)
+        rows = index.search(names, terms)
+    found = [(name, *json.loads(summary)) for name, kind, summary in rows if kind == "case"]
+    groups = specimen.grouped(found, lambda case: case[1], lambda case: (case[2], case[0]))
+    return Matches(
+        query=query,
+        groups=tuple(_duplicates(home, *group, limit) for group in groups[:limit]),
+        count=len(found),
+        failures=len(groups),
+        searched=len(names) - len(rows) + len(found),
+        sealed=sum(kind == "sealed" for _, kind, _ in rows),
+        problems=tuple(sorted(why for _, kind, why in rows if kind in ("invalid", "unread"))),
+    )
+
+
+def _row(path: Path, name: str) -> Row:
+    if sealed.is_sealed(path):
+        return "sealed", "", {}
+    try:
+        with reader.opened(path) as file:  # `Archive.read` would open one that was just sealed.
+            case, size = reader.read(file, name), os.fstat(file.fileno()).st_size
+        texts = specimen.texts(case, name)
+    except FailariumError as error:
+        lasting = error.code in ("format_error", "integrity_error", "limit_exceeded")
+        return "invalid" if lasting else "unread", safe(str(error)), {}
+    summary = [str(failure_of(case)), size, case.id, case.name, case.minimization is not None]
+    return "case", json.dumps(summary), texts
+
+
+def _duplicates(home: Path, failure: str, cases: list[Any], limit: int | None) -> Duplicates:
+    listed = (
+        Specimen(path=home / file, case_id=case_id, name=name, bytes=size, minimized=minimized)
+        for file, _, size, case_id, name, minimized in cases[:limit]
+    )
+    return Duplicates(failure=failure, count=len(cases), cases=tuple(listed))
