@@ -63,11 +63,14 @@ def main() -> NoReturn:
     else:
         if not isinstance(reply, Reply):  # help, or a command that owns standard output
             sys.exit(reply)
-        status, text = reply.status, reply.text
-        if as_json:
-            _print_envelope(ok=True, data=reply.data)
-        else:
-            terminal.say(text := list(text))
+        status, text = reply.status, list(reply.text)
+        try:
+            if as_json:
+                _print_envelope(ok=True, data=reply.data)
+            else:
+                terminal.say(text)
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if status in _FAILURES:
         title = " ".join(["failarium", *arguments[options : options + 1], _FAILURES[status]])
         github.report(terminal.safe(title), map(terminal.safe, text), arguments[options + 1 :])

@@ -140,3 +140,13 @@ def test_an_interrupted_capture_stops_its_command_and_writes_nothing(project, in
 
     assert (process.returncode, envelope["ok"], list(root.iterdir())) == (130, False, [])
     assert not alive(int(pid.read_text()))
+
+
+def test_a_reader_that_leaves_early_is_no_error(captured):
+    command = [sys.executable, "-m", "failarium", "inspect", captured[0]]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        said = process.stderr.read()
+
+    assert (process.returncode, said) == (0, b"")
