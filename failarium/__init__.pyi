@@ -62,11 +62,11 @@ from ._workflows.inventory import Inventory as Inventory
 from ._workflows.inventory import inventory as inventory
 from ._workflows.minimize import Minimized as Minimized
 from ._workflows.minimize import minimize as minimize
+from ._workflows.playback import Playback as Playback
+from ._workflows.playback import playback as playback
 from ._workflows.presets import Preset as Preset
 from ._workflows.presets import presets as presets
-from ._workflows.record import Playback as Playback
 from ._workflows.record import Recording as Recording
-from ._workflows.record import playback as playback
 from ._workflows.record import record as record
 from ._workflows.record import transport as transport
 from ._workflows.reduce import reduce as reduce

@@ -137,6 +137,11 @@ def is_program(case: Case, path: str) -> bool:
     return path in (_in_workspace(case, word) for word in (program, script))
 
 
+def named_files(case: Case) -> frozenset[str]:
+    """Those of the case's files that are words of its command."""
+    return frozenset(_in_workspace(case, word) for word in case.command).intersection(case.files)
+
+
 def _in_workspace(case: Case, word: str) -> str:
     if word.startswith(ROOT + "/"):
         return posixpath.normpath(word.removeprefix(ROOT + "/"))

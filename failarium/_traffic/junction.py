@@ -126,6 +126,12 @@ class Junction:
         asked = ((exchange, isinstance(how, Miss)) for exchange, how in entries)
         return effects.account(traffic, self._injector, asked)
 
+    def forget(self) -> None:
+        """Let go of the traffic. A thread or a task may well outlive the run that it knows."""
+        self.closed.set()
+        with self._lock:
+            self._log.clear()
+
     def _answer(self, request: Request) -> Delivery | None:
         question = self._interpreter.question(request)
         session = question.adapter if isinstance(question.adapter, SessionAdapter) else None

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -26,9 +27,11 @@ _LIBRARIES = ("httpx", "httpx2")
 
 
 class _Block:
-    def __init__(self, junction: Junction, patch: bool) -> None:
+    def __init__(self, junction: Junction, patch: bool, around: "_Block | None") -> None:
         self.junction = junction
         self.patch = patch
+        self.around = around
+        """For a recording inside another block: that block, by which its requests go on."""
         self.door: Door | None = None
         """Opened only once an MCP server is started through `mcp wrap`."""
 
@@ -44,7 +47,7 @@ _lent: Counter[str] = Counter()
 @contextmanager
 def attached(junction: Junction, *, patch: bool = True) -> Iterator[None]:
     """Send traffic to `junction` inside this block, and in the tasks and threads that it starts."""
-    block, outer = _Block(junction, patch), _here.get()
+    block, outer = _Block(junction, patch, _around() if junction.play.record else None), _here.get()
     with _lock:
         if patch and not any(other.patch for other in _blocks):
             _install()
@@ -56,6 +59,7 @@ def attached(junction: Junction, *, patch: bool = True) -> Iterator[None]:
         _here.set(outer)  # not by token: a fixture may end its block in another context
         with _lock:
             _blocks.remove(block)
+            block.around = None
             if not any(other.patch for other in _blocks):
                 _patches.close()
         if block.door:
@@ -80,12 +84,31 @@ def lending(variables: Mapping[str, str]) -> Iterator[None]:
                     os.environ.pop(name, None)
 
 
+def in_playback() -> bool:
+    """Whether the caller's requests are answered from a tape."""
+    block = _around()
+    while block and block.junction.play.record:
+        block = block.around
+    return block is not None
+
+
+def _around() -> _Block | None:
+    """The block around one that the caller opens. Recordings side by side stay apart."""
+    block = _current(patched=False)
+    return block if block and (block is _own() or not block.junction.play.record) else None
+
+
+def _own() -> _Block | None:
+    with _lock:
+        blocks = _here.get(), _started_in.get(threading.current_thread())
+        return next((block for block in blocks if block in _blocks), None)
+
+
 def _current(*, patched: bool = True) -> _Block | None:
     """The block that the caller is in. A thread from outside belongs to the only one there is."""
     with _lock:
-        for block in (_here.get(), _started_in.get(threading.current_thread())):
-            if block in _blocks:
-                return block if block.patch or not patched else None
+        if block := _own():
+            return block if block.patch or not patched else None
         blocks = [b for b in _blocks if b.patch or not patched if not b.junction.closed.is_set()]
     if len(blocks) > 1 and not all(block.junction.play.record for block in blocks):
         raise FailariumError(
@@ -134,7 +157,14 @@ class Transport:
 
 def _send(request: Any, send: Any, handle: Callable[..., Any], *, patched: bool = True) -> Any:
     block = None if transport.PASSING in request.extensions else _current(patched=patched)
-    return send(request) if block is None else handle(block.junction, request, send)
+    return _through(block, handle, send, request)
+
+
+def _through(block: _Block | None, handle: Callable[..., Any], send: Any, request: Any) -> Any:
+    if block is None:
+        return send(request)
+    around = block.around if block.around in _blocks else None
+    return handle(block.junction, request, partial(_through, around, handle, send))
 
 
 def _install() -> None:

@@ -27,11 +27,11 @@ from failarium._traffic.ignore import ignoring
 from failarium._traffic.play import Play
 from failarium._traffic.secrets import Redactor
 from failarium._workflows import presets, recording
+from failarium._workflows.launchers import runs_on_node
 from failarium._workflows.selection import relocate, select_runtimes, select_variables
 from failarium._workflows.snapshot import read_file, snapshot
 from failarium._workflows.withhold import withhold
 
-_NODE = ("node", "nodejs", "npm", "npx", "pnpm", "tsx", "ts-node", "yarn")
 _DOOR_SHOWS = re.compile(rb"HTTPS_PROXY|failarium(?:-ca\.pem|:failarium@)")
 
 
@@ -111,11 +111,12 @@ def capture(
         name=name,
         description=description,
     )
+    # Node's `fetch` ignores proxy variables, so only base URLs lead it to the recorder.
     tape, extra = recording.blank_tape(
         "proxy" if traffic == "proxy" else "base-url",
         adapters,
         ignore,
-        defaults=traffic == "base-url" or (traffic is True and _runs_on_node(case.command[0])),
+        defaults=traffic == "base-url" or (traffic is True and runs_on_node(case, root)),
     )
     if chosen:
         case, tape = presets.apply(chosen, case, tape)
@@ -167,11 +168,6 @@ def capture(
         if note.kind == "warning":
             warnings.warn(note.message, FailariumWarning, stacklevel=2)
     return case
-
-
-def _runs_on_node(program: str) -> bool:
-    """Node's `fetch` ignores proxy variables, so only base URLs lead it to the recorder."""
-    return os.path.basename(program) in _NODE or program.endswith((".js", ".mjs", ".cjs"))
 
 
 def _needs_a_door(outcome: Outcome) -> bool:

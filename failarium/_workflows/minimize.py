@@ -21,10 +21,10 @@ from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import storable
 from failarium._model.predicates.process import SameFailure, same_failure
-from failarium._model.sources import is_program
+from failarium._model.sources import is_program, named_files
 from failarium._model.verdict import Verdict
 from failarium._report import progress
-from failarium._runner.run import Program, Trial, run
+from failarium._runner.run import NO_COMMAND, Program, Trial, run
 from failarium._search.engine import search
 from failarium._search.options import Answer, Effort, Options, Reduction, Step
 from failarium._traffic.play import Play
@@ -214,6 +214,8 @@ class Judge:
     """Seconds for each run. None until the first run has shown how long one takes."""
     orphans: int
     """How many results the original sends without their calls. No candidate may add one."""
+    unchecked: frozenset[str]
+    """The files that the command may need, where a function runs in its place."""
     live: Live | None = None
 
     @classmethod
@@ -235,6 +237,7 @@ class Judge:
         output = max(case.expected.stream(stream).size for stream in STREAMS)
         most = min(trial.max_output, 2 * output + _OUTPUT_SLACK)
         stored = same_failure() if chosen == same_failure(case.expected) else chosen
+        unchecked = (named_files(case) or case.files) if callable(trial.program) else ()
         return cls(
             target=case.target(chosen),
             stored=stored if storable(stored) else None,
@@ -242,6 +245,7 @@ class Judge:
             trial=attrs.evolve(trial, max_output=most),
             timeout=None if timeout is None else seconds(timeout),
             orphans=len(orphans(case.tape, trial.play.adapters)),
+            unchecked=frozenset(unchecked),
         )
 
     def __call__(self, case: Case, index: int) -> Answer:
@@ -286,4 +290,6 @@ class Judge:
             # The tape as played replays strictly, where the candidate's needed loose matching.
             tape = attrs.evolve(case.tape, exchanges=outcome.traffic.tape)
             case = attrs.evolve(case, tape=tape, expected=attrs.evolve(outcome, traffic=Traffic()))
+        if not self.unchecked.issubset(case.files):
+            case = attrs.evolve(case, command=[NO_COMMAND], cwd=".", runtimes={})
         return attrs.evolve(case, predicate=self.stored, minimization=None, notes=())

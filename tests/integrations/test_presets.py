@@ -258,3 +258,31 @@ def test_ignore_blocks_a_url_and_masks_only_the_text_that_it_names(project):
     assert (case.expected.stdout, provider.count, len(case.tape)) == (b"404\n", 1, 1)
     assert fa.replay(case).matched
     assert len(other.outcome.misses) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "node"),
+    [
+        (["sh", "-c", "true && node a.mjs"], True),
+        (["sh", "run.sh"], True),
+        (["./run.sh"], True),
+        (["nice", "./cli"], True),
+        (["./plain.sh", "node"], False),
+    ],
+)
+def test_node_gets_base_urls_behind_a_shell_or_a_first_line(command, node, project, monkeypatch):
+    shows = 'echo "$HTTPS_PROXY ${OPENAI_BASE_URL:-none}"'
+    scripts = {
+        "bin/node": f"#!/bin/sh\n{shows}",
+        "cli": "#!/usr/bin/env node\n",
+        "run.sh": "#!/bin/sh\nexec node main",
+        "plain.sh": f"#!/bin/sh\n# no node here\n{shows}",
+    }
+    root = project(scripts)
+    for script in scripts:
+        (root / script).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{root / 'bin'}:/usr/bin:/bin")
+
+    printed = fa.capture(command, root=root).expected.stdout
+
+    assert printed.split()[-1] == (b"https://api.openai.com/v1" if node else b"none")

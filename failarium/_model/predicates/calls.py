@@ -105,8 +105,11 @@ class ToolFailed(_OverCalls):
             raise invalid(f"the text to look for must be a string, not {text!r}")
 
     def _holds(self, outcome: Outcome) -> bool:
-        results = (call.result for call in self._calls(outcome) if call.error)
-        return any(not self.containing or _mentions(r, self.containing) for r in results)
+        return bool(self._failed(outcome))
+
+    def _failed(self, outcome: Outcome) -> list[Call]:
+        failed = (call for call in self._calls(outcome) if call.error)
+        return [c for c in failed if not self.containing or _mentions(c.result, self.containing)]
 
     def __repr__(self) -> str:
         return self._spelled(self.tool, containing=self.containing)

@@ -22,7 +22,7 @@ from failarium._model.tape import Tape
 from failarium._traffic import ignore
 from failarium._wire import providers
 from failarium._workflows import settings
-from failarium._workflows.presets.launchers import Launched, launched
+from failarium._workflows.launchers import Launched, launched
 
 _Tables = Mapping[str, Mapping[str, Any]]
 

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from failarium._runner.environment import is_python
+from failarium._model.case import Case
+from failarium._runner import environment
 
 
 class _Family(NamedTuple):
@@ -35,12 +37,20 @@ _SETTING = re.compile(r"-.*|\w+=[^=].*|\w+=|[\d.]+[smhd]?", re.DOTALL)
 """A launcher's option, a variable for `env`, or a duration for `timeout`."""
 _INSTALLED = re.compile(r"(?:^|.*/)node_modules/(?!\.bin/)((?:@[^/]+/)?[^/]+)/")
 _VERSION = re.compile(r"(?<=.)[@=<>~\[].*")
+_NODE = re.compile(
+    r"(?:^|[\s;&|(/])(?:node|nodejs|npm|npx|pnpm|tsx|ts-node|yarn)(?!\S)|\.[cm]?js(?!\S)"
+)
+_SHELL = re.compile(r"(?:^|[\s/])(?:ba|da|k|z)?sh(?!\S)")
+_COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
+_SCRIPT_BYTES = 64 << 10
 
 
 class Launched(NamedTuple):
     name: str
     """An executable, a package without its version, or a Python module."""
     is_module: bool
+    start: int
+    """Where in the command it stands."""
     end: int
     """Where in the command the program's own arguments begin."""
     registries: str
@@ -59,11 +69,32 @@ def launched(command: Sequence[str]) -> Launched:
         at, is_module = after, "-m" in command[start:after]
         registries = registries or family.registries
     end = at + 1 + (command[at + 1 : at + 2] == ("--",) and at > 0)  # npm exec PACKAGE -- ...
-    return Launched(_name(command[at]), is_module, end, registries)
+    return Launched(_name(command[at]), is_module, at, end, registries)
+
+
+def runs_on_node(case: Case, root: Path) -> bool:
+    """Whether the command starts Node: itself, by its program's first line, or through a shell."""
+    root = root.resolve()
+    command = [environment.expand(word, root) for word in case.command]
+    start, cwd = launched(command).start, root / case.cwd
+    env = environment.variables(case, root, root, {})
+    script = _script(environment.locate(command[start], cwd, env))
+    shebang = script.partition("\n")[0] if script.startswith("#!") else ""
+    texts = [*command[: start + 1], script if _SHELL.search(shebang) else shebang]
+    if _SHELL.search(command[start]):  # Its script is an argument, or the file that one names.
+        texts += [_script(cwd / word) or word for word in command[start + 1 :]]
+    return any(_NODE.search(_COMMENT.sub("", text)) for text in texts)
+
+
+def _script(file: str | Path | None) -> str:
+    if not (file and os.path.isfile(file) and os.access(file, os.R_OK)):
+        return ""
+    with open(file, "rb") as opened:
+        return opened.read(_SCRIPT_BYTES).decode(errors="replace")
 
 
 def _launcher(words: Sequence[str]) -> tuple[_Family, int] | None:
-    first = "python" if is_python(words[0]) else os.path.basename(words[0])
+    first = "python" if environment.is_python(words[0]) else os.path.basename(words[0])
     for family in _FAMILIES:
         for launcher in map(str.split, family.launchers.split(",")):
             if launcher == [first, *words[1 : len(launcher)]]:
