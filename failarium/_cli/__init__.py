@@ -3,8 +3,8 @@
 import importlib
 import io
 import json
+import keyword
 import os
-import pkgutil
 import signal
 import sys
 import traceback
@@ -14,27 +14,43 @@ from typing import Any, NoReturn
 
 import click
 
-from failarium._cli import commands, github, terminal
+from failarium._cli import github, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.errors import FailariumError, FailariumWarning
 
 _FAILURES = {Exit.ERROR: "could not run", Exit.NO: "failed", Exit.INCONCLUSIVE: "was inconclusive"}
+_SECTIONS = {
+    "Capture and replay": "capture replay inspect report extract verify cases mcp",
+    "Shrink": "minimize reduce",
+    "Prove a fix": "repeat compare bisect verify-fix runs actions",
+    "Inject faults": "stress import otel testgen",
+    "Share": "share bundle",
+    "Set up": "init doctor plugins presets format",
+}
 
 
 class _Commands(click.Group):
     """Loads a command's module only when it is asked for, which keeps start-up short."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_modules())
+        return " ".join(_SECTIONS.values()).split()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = _modules().get(cmd_name)
-        return None if module is None else importlib.import_module(module).command
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(n.ljust(width), _load(n).get_short_help_str(200)) for n in names.split()]
+                )
 
 
-def _modules() -> dict[str, str]:
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    return {name.rstrip("_").replace("_", "-"): f"{commands.__name__}.{name}" for name in names}
+def _load(name: str) -> click.Command:
+    module = name.replace("-", "_") + "_" * keyword.iskeyword(name)
+    command: click.Command = importlib.import_module(f"{__name__}.commands.{module}").command
+    return command
 
 
 @click.group("failarium", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
