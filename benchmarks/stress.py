@@ -5,13 +5,18 @@ INCIDENT is a folder that the refund loop can run on. By default, one is made.
 
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager
+import time
+from collections import defaultdict
+from contextlib import chdir, contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from statistics import median
 
 from measure import medians_ms
 
@@ -19,9 +24,11 @@ import failarium as fa
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.incidents import SAFE, UNSAFE, write_incident
+from support.incidents import LOOP, write_incident
 
 ROUNDS, MOST_OVERHEAD_MS = 20, 25
+SAFE = [sys.executable, "-S", LOOP.name]
+UNSAFE = [*SAFE, "--unsafe"]
 
 
 @contextmanager
@@ -40,19 +47,30 @@ def bare_server(answers):
         server.shutdown()
 
 
-def measure(incident, scratch):
-    safe, unsafe = [], []
+def measure(incident):
+    unsafe, cpu = [], defaultdict(list)
+
+    def costed(work):
+        """Also notes this process's CPU time, which is all ours, and which load hardly changes."""
+        started = time.process_time()
+        work()
+        cpu[work].append(1000 * (time.process_time() - started))
+
     (baseline,) = fa.stress(incident, program=UNSAFE, only=["baseline"]).cases
     answers = [exchange.response.body for exchange in baseline.case.tape[: len(baseline.ledger)]]
     cases = len(fa.stress_plan(incident).cases())
     with bare_server(answers) as proxy:
         bare = {"env": {"PATH": os.environ["PATH"], "HTTP_PROXY": proxy}, "capture_output": True}
-        gated, alone, _ = medians_ms(
-            lambda: unsafe.append(fa.stress(incident, program=UNSAFE, report_dir=scratch / "out")),
-            lambda: [subprocess.run(UNSAFE, check=True, **bare) for _ in range(cases)],
-            lambda: safe.append(fa.stress(incident, program=SAFE)),
-            repeats=ROUNDS,
-        )
+
+        def gate():
+            unsafe.append(fa.stress(incident, program=UNSAFE, report_dir="../out"))
+
+        def direct():
+            for _ in range(cases):
+                subprocess.run(UNSAFE, check=True, **bare)
+
+        gated, alone = medians_ms(partial(costed, gate), partial(costed, direct), repeats=ROUNDS)
+    safe = [fa.stress(incident, program=SAFE) for _ in range(ROUNDS)]
     counts = {
         "safe cases passed": [case.passed for run in safe for case in run.cases],
         "unsafe baselines passed": [run.cases[0].passed for run in unsafe],
@@ -66,10 +84,14 @@ def measure(incident, scratch):
     print(f"{'a case under the gate':28}{gated / cases:.1f} ms")
     print(f"{'the program alone':28}{alone / cases:.1f} ms")
     print(f"{'overhead for each case':28}{overhead:.1f} ms ({gated / alone:.2f} times)")
+    print(f"{'CPU time of the gate':28}{median(cpu[gate]) / cases:.1f} ms a case")
     return all(map(all, counts.values())) and len(hashes) == 1 and overhead <= MOST_OVERHEAD_MS
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        given = sys.argv[1] if sys.argv[1:] else write_incident(Path(folder, "incident"))
-        sys.exit(not measure(given, Path(folder)))
+        given = Path(sys.argv[1]).resolve() if sys.argv[1:] else write_incident(Path(folder, "i"))
+        (project := Path(folder, "project")).mkdir()
+        shutil.copy(LOOP, project)
+        with chdir(project):
+            sys.exit(not measure(given))

@@ -87,17 +87,20 @@ def tape_of(files: Mapping[str, bytes], label: str, redactor: Redactor) -> Tape:
     junction = Junction(Tape(mode="proxy"), Play(record=True), redactor, {})
     delays = []
     for where, record in lines.values(files.get(OUTBOUND, b""), f"{label}/{OUTBOUND}"):
-        if not isinstance(record, dict) or record.get("type") == "OutboundCall":
-            call = _decoded(record, _Outbound, where)
-            if call.method == "CONNECT" or call.grpcServiceMethod:
-                junction.note(Note(kind="unrecorded", what="a tunnel or gRPC", url=call.url))
-            else:
-                delays.append(_record(junction, call, where))
-                limits.check(f"{label}/{OUTBOUND}", len(delays), MAX_EXCHANGES, "calls")
+        if isinstance(record, dict) and record.get("type") != "OutboundCall":
+            what = f"a record of the type {record.get('type')!r:.40}"
+            junction.note(Note(kind="unrecorded", what=what, url=OUTBOUND))
+        elif (
+            call := _decoded(record, _Outbound, where)
+        ).method == "CONNECT" or call.grpcServiceMethod:
+            junction.note(Note(kind="unrecorded", what="a tunnel or gRPC", url=call.url))
+        else:
+            delays.append(_record(junction, call, where))
+            limits.check(f"{label}/{OUTBOUND}", len(delays), MAX_EXCHANGES, "calls")
     stdio.Minutes(junction, ANY_SERVER).take(_spoken(files.get(MCP, b""), f"{label}/{MCP}"))
     tape = junction.finish().tape
     if not tape:
-        message = f"{label} has no traffic to replay: no HTTP call in {OUTBOUND}, and no {MCP}"
+        message = f"{label} has no traffic to replay: no OutboundCall in {OUTBOUND}, no {MCP}"
         raise FailariumError(message, code="format_error")
 
     def as_logged(at: int) -> Any:

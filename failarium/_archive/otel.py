@@ -147,7 +147,7 @@ def _spans(export: Any, redactor: Redactor, hashed: bool) -> Iterator[Span]:
 def _span(span: Any, known: dict[str, Any], redactor: Redactor, hashed: bool) -> Span:
     kept: dict[str, Any] = {}
     for field, names in _LABELS.items():
-        texts = (known[name] for name in names if isinstance(known.get(name), str))
+        texts = (known[name].strip() for name in names if isinstance(known.get(name), str))
         kept[field] = next((redactor.scrub_text(t) for t in texts if _LABEL.fullmatch(t)), None)
     for field, names in _COUNTS.items():
         kept[field] = next((known[name] for name in names if type(known.get(name)) is int), None)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import attrs
 import yaml
+from yaml.composer import Composer
 
 from failarium._archive import atomic
 from failarium._model import decode, fields, limits
@@ -73,14 +74,22 @@ class _Document:
     agent: _Agent | None = None
 
 
-class _Loader(yaml.SafeLoader):
+# libyaml parses ten times as fast, but its own composer crashes on deep nesting.
+_BASES: Any = (Composer, yaml.CSafeLoader) if yaml.__with_libyaml__ else (yaml.SafeLoader,)
+
+
+class _Loader(*_BASES):  # type: ignore[misc]
     """Reads only JSON's types, so that `no`, `1:30` and a date stay text. No key may repeat."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [(f"tag:yaml.org,2002:{t}", re.compile(f"(?:{p})$")) for t, p in _SCALARS.items()]
     }
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+    def __init__(self, text: str) -> None:
+        _BASES[-1].__init__(self, text)
+        Composer.__init__(self)
+
+    def compose_mapping_node(self, anchor: Any) -> Any:
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if str(key.value) in seen:

@@ -179,7 +179,7 @@ def _keys(facts: Facts) -> list[str]:
 def _assertions(effects: list[Effect], seen: list[Facts]) -> list[Assertion]:
     found: dict[str, Assertion] = {}
     for effect in effects:
-        calls = Counter(facts.identity for facts in seen if facts.selected(effect.select))
+        calls = Counter(facts.identity for facts in seen if facts.commits(effect))
         if max(calls.values()) == 1:  # What the recording does twice may be done twice.
             id = _unused(_slug(f"{effect.name}-at-most-once"), found)
             found[id] = Assertion(

@@ -74,8 +74,7 @@ class _Books:
             delivered=not missed and (injection.delivered if injection else whole),
             missed=missed,
         )
-        effects = self._effects if facts.kind in ("mcp_tool_result", "http_response") else ()
-        if effect := next((effect for effect in effects if facts.selected(effect.select)), None):
+        if effect := next(filter(facts.commits, self._effects), None):
             # A call that the tape cannot answer counts too: a real server would have acted on it.
             entry = self._commit(entry, effect, facts, acted=not injection or injection.committed)
         self.entries.append(entry)

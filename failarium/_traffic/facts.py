@@ -12,7 +12,7 @@ import attrs
 from failarium._model.calls import Call
 from failarium._model.faults import Kind, Select
 from failarium._model.regex import compile_regex
-from failarium._model.rules import Provider
+from failarium._model.rules import Effect, Provider
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._traffic.interpret import Interpreter, configured, interpreter
 from failarium.sdk._adapter import Adapter, Meaning
@@ -129,6 +129,10 @@ class Facts:
             and (not select.provider or select.provider in self._provider_names())
             and (not select.identity or self.identity.startswith(select.identity))
         )
+
+    def commits(self, effect: Effect) -> bool:
+        """Whether this is a call of the effect. A model that asks for one has not made it."""
+        return self.kind in ("mcp_tool_result", "http_response") and self.selected(effect.select)
 
     def _provider_names(self) -> set[str]:
         if self.kind != "llm_response":

@@ -33,7 +33,6 @@ class Injection:
     """What faults made of one answer."""
 
     faults: tuple[str, ...]
-    position: int
     response: Response
     """As a door is to send it."""
     status: int
@@ -59,6 +58,7 @@ class Injector:
         )
         self.injections: dict[int, Injection] = {}
         """By their request's place in the run."""
+        self._latest: dict[int, Injection] = {}
         self._faults = case.faults
         self._matches: Counter[int] = Counter()
         usual = min(max(_LEAST_CALLS, _CALLS_PER_EXCHANGE * len(case.tape)), limits.CALLS)
@@ -87,9 +87,8 @@ class Injector:
 
     def inject(self, number: int, position: int, played: Exchange) -> Injection | None:
         """What the faults that are due make of the run's nth exchange, if any fires."""
-        for earlier in self.injections.values():
-            if earlier.position == position and not earlier.delivered:
-                earlier.sent = False  # Asked again while it was on its way, so given up on.
+        if (earlier := self._latest.pop(position, None)) and not earlier.delivered:
+            earlier.sent = False  # Asked again while it was on its way, so given up on.
         facts, delivery, fired = self.facts(played), Delivery(played.response), []
         for at, fault in enumerate(self._faults):
             # Once one fault has kept the answer back, the others wait for the retry.
@@ -106,9 +105,8 @@ class Injector:
         sent = delivery.ending == "complete" and status >= 200
         if not sent or status >= 300:
             self.player.owe(position)
-        self.injections[number] = Injection(
+        self.injections[number] = self._latest[position] = Injection(
             faults=tuple(fired),
-            position=position,
             response=_on_the_wire(delivery, facts, "+".join(fired)),
             status=status if sent or delivery.ending == "timeout" else NO_STATUS,
             committed=delivery.committed,

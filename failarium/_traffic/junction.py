@@ -116,7 +116,7 @@ class Junction:
                 self.tape, exchanges=(e for e, _ in answered), notes=tuple(dict.fromkeys(notes))
             ),
             used=tuple(how.position if isinstance(how, Match) else None for _, how in answered),
-            calls=ledger.tool_calls(self._meanings(entries)),
+            calls=() if self._injector else ledger.tool_calls(self._meanings(entries)),
             misses=tuple(how for _, how in entries if isinstance(how, Miss)),
             tolerated=tuple(dict.fromkeys(d for match in matches for d in match.tolerated)),
             loose=sum(match.loose for match in matches),

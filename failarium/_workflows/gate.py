@@ -136,7 +136,10 @@ def _narrowed(assertion: Assertion, outcome: Outcome) -> Predicate:
     if assertion.type != "exactly_once_effect":
         return assertion
     twice = attrs.evolve(assertion, type="at_most_once_effect")
-    return twice if twice._breach(outcome) else assertion & exit_code(outcome.exit_code or 0)
+    if twice._breach(outcome):
+        return twice
+    # A program that cannot even start commits nothing either.
+    return assertion & same_failure(outcome) if outcome.exit_code else assertion
 
 
 def _failure(failed: list[_Finding], outcome: Outcome) -> Predicate | None:
@@ -147,6 +150,8 @@ def _failure(failed: list[_Finding], outcome: Outcome) -> Predicate | None:
     parts = shown[:1]
     if met := sorted(fired(outcome)):
         parts.append(reduce(or_, map(fault_fired, met)))
+    if outcome.exit_code == 0:  # Or the smallest case would also crash, for a reason of its own.
+        parts.append(exit_code(0))
     # Without these, the run would be no fair test.
     problems = {problem.kind for problem in outcome.problems} - shown[0]._asks_for()
     parts += [timed_out()] * ("timeout" in problems) + [_missed(outcome)] * ("miss" in problems)

@@ -2,13 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import attrs
 
 from failarium._archive import Archive, incident, otel, plans, sealed
-from failarium._model.case import Case, Command, words
+from failarium._model.case import Case, Command, Note, words
 from failarium._model.errors import FailariumError, FailariumWarning, invalid
 from failarium._model.files import Files
 from failarium._model.plan import Plan
@@ -22,7 +22,9 @@ from failarium._traffic.secrets import Redactor
 from failarium._workflows import recording
 from failarium._workflows.selection import relocate, select_runtimes, select_variables
 from failarium._workflows.snapshot import snapshot
+from failarium._workflows.swap import version
 from failarium._workflows.withhold import withhold
+from failarium.sdk._adapter import Adapter
 from failarium.sdk._plugins import ADAPTERS
 
 Source = Case | str | os.PathLike[str]
@@ -59,7 +61,7 @@ def stress_plan(
 
     That is `plan`, or else an incident's own, or else one derived from the recording.
     """
-    case = load(source, passphrase)
+    case, extra = load(source, passphrase), recording.instances(adapters)
     if isinstance(plan, str | os.PathLike):
         chosen = plans.read(Path(plan))
     elif plan is None:
@@ -70,7 +72,7 @@ def stress_plan(
     else:
         raise invalid(f"plan is a Plan or the path of a file, not {plan!r:.60}")
     if isinstance(chosen, Matching):
-        chosen = derive(case.tape, chosen, recording.instances(adapters))
+        chosen = derive(case.tape, chosen, extra)
     actions.check(chosen.faults)
     known = {provider.name for provider in chosen.providers}
     known.update(*map(facts.provider_names, ADAPTERS.working().values()))
@@ -78,7 +80,18 @@ def stress_plan(
         if fault.select.provider and fault.select.provider not in known:
             where = f"$.agent.faults[{at}].select.provider"
             raise invalid(f"no provider or adapter is named {fault.select.provider!r} @ {where}")
+    _warn(_idle_effects(case, chosen, extra))
     return chosen
+
+
+def _idle_effects(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator[Note]:
+    """A slip in a tool's name would make the assertions about its effect hold for ever."""
+    reader = facts.reader_for(case.tape, plan.providers, adapters)
+    seen = [facts.Facts.of(exchange, reader, plan.providers) for exchange in case.tape]
+    banned = {a.effect for a in plan.assertions if a.type == "forbidden_effect" and not a.faults}
+    for effect in plan.effects:
+        if effect.name not in banned and not any(each.commits(effect) for each in seen):
+            yield Note("warning", f"the effect {effect.name!r} selects no recorded call")
 
 
 def plan_file(source: Source, plan: PlanLike | None) -> Path | None:
@@ -114,28 +127,28 @@ def with_program(
     if root is None and command is not None and bare and not _lives_elsewhere(argv):
         root = Path()
     variables = select_variables(env, ())
-    if root is not None:
-        copy = snapshot(root)
-        argv = tuple(relocate(word, root) for word in argv)
-        ours = {path: blob for path, blob in case.files.blobs.items() if path.startswith(_OURS)}
-        runtimes = select_runtimes(
-            root, copy.excluded, copy.files, [os.path.normpath(argv[0]), *argv]
+    _warn(variables.notes)
+    if command is not None or variables.values:
+        given = Case(
+            command=[relocate(word, root) if root else word for word in argv],
+            env=variables.values,
         )
-        case = attrs.evolve(case, files=copy.files.added(ours), runtimes=runtimes, machine=None)
-    for note in variables.notes:
+        given = withhold(given, variables.secrets, {})
+        case = attrs.evolve(case, command=given.command, env={**case.env, **given.env})
+    case = attrs.evolve(case, secrets=[*case.secrets, *variables.secrets])
+    if root is None:
+        return case
+    copy = snapshot(root)
+    ours = {path: blob for path, blob in case.files.blobs.items() if path.startswith(_OURS)}
+    texts = [os.path.normpath(case.command[0]), *case.command]
+    runtimes = select_runtimes(root, copy.excluded, copy.files, texts)
+    return attrs.evolve(version(case, copy.files.added(ours)), runtimes=runtimes, machine=None)
+
+
+def _warn(notes: Iterable[Note]) -> None:
+    for note in notes:
         if note.kind == "warning":
-            warnings.warn(note.message, FailariumWarning, stacklevel=3)
-    case = attrs.evolve(
-        case,
-        command=argv,
-        env={**case.env, **variables.values},
-        secrets=[*case.secrets, *variables.secrets],
-    )
-    return (
-        case
-        if root is None and command is None and not variables.values
-        else withhold(case, variables.secrets, {})
-    )
+            warnings.warn(note.message, FailariumWarning, stacklevel=4)
 
 
 def _lives_elsewhere(argv: Sequence[str]) -> bool:
@@ -162,9 +175,7 @@ def _incident(path: Path, passphrase: sealed.Passphrase | None) -> Case | None:
         predicate=exit_code(0),
     )
     case = withhold(recording.with_tape(case, tape), {}, redactor.learned)
-    for note in case.notes:
-        if note.kind == "warning":
-            warnings.warn(note.message, FailariumWarning, stacklevel=3)
+    _warn(case.notes)
     return case
 
 

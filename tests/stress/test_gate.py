@@ -1,8 +1,10 @@
 """Whole plans against whole programs, and what becomes of the cases that fail."""
 
 import json
+import multiprocessing
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import attrs
 import pytest
@@ -10,7 +12,7 @@ import pytest
 import failarium as fa
 from support.faulting import call, exchange, failures, fault, post, recording, tool
 from support.incidents import LOOP, SAFE, UNSAFE, write_incident
-from support.tools import REFERENCE_VECTORS, cli, cli_json, needs_reference_vectors, refused
+from support.tools import REFERENCE_VECTORS, cli, cli_json, needs, needs_reference_vectors, refused
 
 INCIDENTS = REFERENCE_VECTORS / "incidents"
 PASSPHRASE = "correct horse battery"
@@ -98,6 +100,18 @@ def test_a_failing_case_is_a_file_that_replays_without_the_incident_or_the_proje
     assert verdicts[:2] == [(None, True), ("lost", False)]
     assert [fa.replay(case).matched for case in saved] == [True] * 4
     assert fa.replay(saved[0], program=SAFE).verdict is fa.Verdict.NOT_SEEN
+
+
+@needs("bwrap")
+def test_cases_run_isolated_and_in_other_processes(project, tmp_path):
+    root, incident = project({"loop.py": LOOP.read_text()}), write_incident(tmp_path / "incident")
+    options = {"program": ["python", "-S", "loop.py", "--unsafe"], "root": root, "isolate": True}
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        (failed,) = fa.stress(incident, only=["lost"], executor=executor, **options).cases
+
+    assert [check.id for check in failed.failures] == ["once", "verified"]
+    assert failed.case.expected.isolated
 
 
 def test_a_sealed_incident_runs_and_its_failing_cases_stay_sealed(tmp_path):

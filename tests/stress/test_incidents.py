@@ -45,7 +45,6 @@ def test_frames_codings_and_failures_are_read_and_secrets_are_not_kept(imported)
     ]
     zipped = {"responseHeaders": {"Content-Encoding": ["gzip"]}}
     case = imported(
-        {"type": "InboundRequest"},
         logged(SHOP, {}, {}, responseFrames=frames, headers={"X-Api-Key": ["hunter2-hunter2"]}),
         logged(SHOP, {}, {}, responseBodyB64=b64(gzip.compress(b"plain")), **zipped),
         logged(SHOP, {}, {}, status=0, responseHeaders=None),
@@ -54,6 +53,15 @@ def test_frames_codings_and_failures_are_read_and_secrets_are_not_kept(imported)
     assert [(f.data, f.delay) for f in case.tape[0].response.frames] == [(c, 0.25) for c in chunks]
     assert "hunter2" not in repr(case.tape[0].request.headers)
     assert (case.tape[1].response.body, case.tape[2].response.status) == (b"plain", 502)
+
+
+def test_what_cannot_be_replayed_is_left_out_with_a_warning(imported):
+    tunnel = RECORDS[0] | {"method": "CONNECT", "url": "db.test:5432"}
+
+    with pytest.warns(fa.FailariumWarning, match="tunnel|'Other'") as caught:
+        case = imported({"type": "Other"}, tunnel, RECORDS[0])
+
+    assert (len(case.tape), len(caught)) == (1, 2)
 
 
 def test_a_call_logged_without_its_body_answers_any_body(imported):

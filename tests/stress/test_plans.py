@@ -4,11 +4,11 @@ import pytest
 
 import failarium as fa
 from failarium import sdk
-from support.faulting import exchange, fault, recording
+from support.faulting import fault, recording, tool
 from support.incidents import PLAN
 from support.tools import refused
 
-CASE = recording(exchange("/", {}))
+CASE = recording(tool("payment.refund", {}, {}))
 MANY = fa.Plan(faults=[fault(id=f"f{n}", status=500) for n in range(30)])
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(28))
 
@@ -112,6 +112,11 @@ def test_text_that_yaml_could_take_for_something_else_survives_a_round_trip(read
 def test_sections_for_other_work_are_passed_over_with_a_warning(read):
     with pytest.warns(fa.FailariumWarning, match=r"\$\.target"):
         assert read("target: http://app.test\n" + PLAN) == read(PLAN)
+
+
+def test_an_effect_that_selects_nothing_is_warned_of(read):
+    with pytest.warns(fa.FailariumWarning, match="'refund' selects no recorded call"):
+        read(PLAN.replace("tool: payment.refund", "tool: payment.refnud"))
 
 
 def test_case_ids_never_change():
