@@ -13,7 +13,7 @@ import failarium as fa
 from failarium._archive import runs, sealed
 from failarium._cli import options, passphrase, terminal
 from failarium._report import progress
-from failarium._workflows.sampling import trial_line
+from failarium._workflows.experiments.sampling import trial_line
 
 _ARGV = "failarium.argv"
 

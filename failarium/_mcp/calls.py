@@ -12,7 +12,7 @@ from failarium._model import decode
 from failarium._model.case import Case
 from failarium._model.errors import invalid
 from failarium._model.predicates import Predicate
-from failarium._workflows.evidence import Run
+from failarium._workflows.experiments.evidence import Run
 
 
 @attrs.define(kw_only=True)

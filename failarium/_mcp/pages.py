@@ -17,8 +17,8 @@ from failarium._model.blob import Blob
 from failarium._model.errors import invalid
 from failarium._model.outcome import Stream
 from failarium._workflows import data
-from failarium._workflows.evidence import Run
-from failarium._workflows.inventory import Item
+from failarium._workflows.experiments.evidence import Run
+from failarium._workflows.experiments.inventory import Item
 
 _ITEMS, _BYTES, _MOST_BYTES = 20, 4000, 16_000
 _WIDEST_CHARACTER = 4

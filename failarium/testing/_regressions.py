@@ -9,9 +9,9 @@ import pytest
 import failarium as fa
 from failarium._archive import find
 from failarium._runner.run import NO_COMMAND
-from failarium._workflows.candidate import Candidate
-from failarium._workflows.sampling import Experiment, check_failure
-from failarium._workflows.swap import Roles
+from failarium._workflows.experiments.candidate import Candidate
+from failarium._workflows.experiments.sampling import Experiment, check_failure
+from failarium._workflows.experiments.swap import Roles
 
 _TAIL = 2000
 

@@ -7,7 +7,7 @@ import click
 import failarium as fa
 from failarium._cli import experiments, options, passphrase, terminal
 from failarium._cli.reply import Reply
-from failarium._workflows.compare import Divergence, Side
+from failarium._workflows.experiments.compare import Divergence, Side
 
 _PARTS = {
     "request": "the requests differ",

@@ -29,7 +29,7 @@ from failarium._search.options import is_count
 from failarium._search.pool import Job, Pool
 from failarium._traffic.play import Matching, Play
 from failarium._workflows.capture import capture
-from failarium._workflows.evidence import Run, ending, recorded
+from failarium._workflows.experiments.evidence import Run, ending, recorded
 from failarium.sdk import Adapter
 
 Tally = Counter[Verdict]

@@ -9,7 +9,7 @@ import attrs
 from failarium._archive.runs import Conditions
 from failarium._model.blob import Blob
 from failarium._model.case import Case
-from failarium._workflows.swap import Roles, differing
+from failarium._workflows.experiments.swap import Roles, differing
 
 Field = Literal[
     "source",

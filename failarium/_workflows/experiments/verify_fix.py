@@ -13,17 +13,17 @@ from failarium._model.errors import invalid
 from failarium._model.plain import Result
 from failarium._model.stats import runs_to_see, upper_bound
 from failarium._model.wording import some
-from failarium._workflows.candidate import Candidate
-from failarium._workflows.changes import Change, condition_changes
-from failarium._workflows.evidence import Run
-from failarium._workflows.sampling import (
+from failarium._workflows.experiments.candidate import Candidate
+from failarium._workflows.experiments.changes import Change, condition_changes
+from failarium._workflows.experiments.evidence import Run
+from failarium._workflows.experiments.sampling import (
     Experiment,
     TrialOptions,
     check_count,
     check_failure,
     measuring,
 )
-from failarium._workflows.swap import Roles
+from failarium._workflows.experiments.swap import Roles
 
 Status = Literal["not_seen", "seen", "inconclusive", "interrupted"]
 

@@ -19,11 +19,11 @@ from failarium._model.verdict import Verdict
 from failarium._model.wording import some
 from failarium._traffic import differences
 from failarium._traffic.interpret import Interpreter, interpreter
-from failarium._workflows.changes import Change, case_changes, condition_changes
 from failarium._workflows.diff import diff
-from failarium._workflows.evidence import Run, ending
-from failarium._workflows.sampling import as_case
-from failarium._workflows.swap import Roles
+from failarium._workflows.experiments.changes import Change, case_changes, condition_changes
+from failarium._workflows.experiments.evidence import Run, ending
+from failarium._workflows.experiments.sampling import as_case
+from failarium._workflows.experiments.swap import Roles
 from failarium.sdk._frames import load_json
 
 Part = Literal["request", "response", "absent"]

@@ -13,11 +13,11 @@ from failarium._model.errors import invalid
 from failarium._model.verdict import Verdict
 from failarium._model.wording import some
 from failarium._traffic.secrets import looks_secret
-from failarium._workflows.changes import Change, case_changes
-from failarium._workflows.sampling import Experiment, Tally
+from failarium._workflows.experiments.changes import Change, case_changes
+from failarium._workflows.experiments.sampling import Experiment, Tally
+from failarium._workflows.experiments.swap import Roles, differing, misplaced, swapped, version
 from failarium._workflows.selection import relocate
 from failarium._workflows.snapshot import globs, snapshot
-from failarium._workflows.swap import Roles, differing, misplaced, swapped, version
 
 _FIELDS = ("source", "command", "environment", "timeout", "concurrency", "output")
 _FILE_FIELDS = {"inputs": "*", "prompt": "*[Pp][Rr][Oo][Mm][Pp][Tt]*"}

@@ -15,9 +15,9 @@ from failarium._model.plain import Result
 from failarium._model.stats import Rate, at_most, runs_to_see
 from failarium._model.verdict import Verdict
 from failarium._model.wording import some
-from failarium._workflows.evidence import Run
-from failarium._workflows.history import Commit, Repository
-from failarium._workflows.sampling import (
+from failarium._workflows.experiments.evidence import Run
+from failarium._workflows.experiments.history import Commit, Repository
+from failarium._workflows.experiments.sampling import (
     Experiment,
     Plan,
     Tally,
@@ -26,7 +26,7 @@ from failarium._workflows.sampling import (
     check_failure,
     measuring,
 )
-from failarium._workflows.swap import Roles, differing, misplaced, swapped, version
+from failarium._workflows.experiments.swap import Roles, differing, misplaced, swapped, version
 
 Status = Literal["found", "range", "inconclusive", "interrupted"]
 State = Literal["good", "bad", "skipped"]

@@ -6,8 +6,8 @@ from typing import Unpack
 
 from failarium._model.case import Case, Command
 from failarium._traffic.play import Matching
-from failarium._workflows.evidence import Run
-from failarium._workflows.sampling import Experiment, TrialOptions, check_count
+from failarium._workflows.experiments.evidence import Run
+from failarium._workflows.experiments.sampling import Experiment, TrialOptions, check_count
 
 
 def repeat(

@@ -12,7 +12,7 @@ from failarium._archive import SUFFIX, reader, runs, sealed
 from failarium._model import cancel, limits
 from failarium._model.errors import FailariumError, invalid
 from failarium._model.plain import Result
-from failarium._workflows.sampling import check_count
+from failarium._workflows.experiments.sampling import check_count
 
 _MOST_ENTRIES = 1_000_000
 _METADATA_BYTES = 96 * limits.MIB

@@ -1,0 +1,1 @@
+"""Repeat, compare, bisect and verify-fix: many trials of a case, and what they show."""
