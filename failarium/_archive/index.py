@@ -31,8 +31,8 @@ class Index:
     folder: Path
     recursive: bool
     fields: Sequence[str]
-    describe: Callable[[str], Row]
-    """Reads one archive. A row whose kind is "unread" is made again by the next search."""
+    describe: Callable[[str, int], Row]
+    """Reads one archive, with so many to come. A row of the kind "unread" is not kept."""
 
     def search(
         self, names: Sequence[str], terms: Sequence[tuple[str, str]]
@@ -81,9 +81,9 @@ class Index:
         insert = f"INSERT OR REPLACE INTO archives VALUES (?, ?, ?, ?{', ?' * len(self.fields)})"
         for start in range(0, len(new), _BATCH):  # so that an interruption loses little
             rows = []
-            for name in new[start : start + _BATCH]:
+            for number, name in enumerate(new[start : start + _BATCH], start + 1):
                 cancel.check()
-                kind, summary, texts = self.describe(os.fsdecode(name))
+                kind, summary, texts = self.describe(os.fsdecode(name), len(new) - number)
                 stamp = None if kind == "unread" else stamps[name]
                 rows.append([name, stamp, kind, summary, *map(texts.get, self.fields)])
             with database:

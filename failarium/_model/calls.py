@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from failarium._model.tape import Tape
+from failarium._model.wording import count
 
 
 @attrs.frozen(kw_only=True)
@@ -101,7 +102,7 @@ class Miss:
         return "; ".join([f"{self.method} {self.url}: {self.reason}", *map(str, self.differences)])
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class Traffic:
     """The traffic of one run."""
 
@@ -122,3 +123,7 @@ class Traffic:
     """The names of the effects that the ledger looked for."""
     exceeded: tuple[str, ...] = ()
     """Each limit of the plan that the run went past."""
+
+    def __repr__(self) -> str:
+        made = f"{count(len(self.tape), 'exchange')}, {count(len(self.calls), 'tool call')}"
+        return f"<Traffic: {made}, {len(self.misses):,} missed>"

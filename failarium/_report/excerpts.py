@@ -25,8 +25,11 @@ class Excerpt(NamedTuple):
 
 
 def of_value(value: Any, most: int) -> Excerpt:
-    """Both ends of a text, or of a JSON value's text."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
+    """Both ends of a text, or of any other value's text."""
+    try:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError):  # A reducer's value can be anything.
+        text = repr(value)
     if len(text) <= most:
         return Excerpt(text)
     end = most // 4

@@ -25,8 +25,8 @@ def step_line(step: Step, /) -> str:
     return f"{size(step['best'])} after {count(step['call'], 'call')}{move}"
 
 
-def reading_line(path: Path, /) -> str:
-    return f"reading {path}"
+def reading_line(path: Path, left: int, /) -> str:
+    return f"reading {path.name}, {left:,} to go"
 
 
 @contextmanager

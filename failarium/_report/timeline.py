@@ -1,6 +1,6 @@
 """A conversation as a page shows it: a few turns in full, and the rest folded and shortened."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from failarium._model.tape import NO_STATUS, Exchange, Response, Tape
 from failarium._model.wording import count
 from failarium._report import excerpts
 from failarium._report.excerpts import Excerpt
+from failarium._report.failure import clues
 from failarium._traffic.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.play import Play
@@ -21,6 +22,8 @@ from failarium._traffic.turns import Turn, turns
 _ENDINGS = {"complete": "", "reset": "connection broken", "open": "unfinished"}
 _FOLD = 100
 _LINES_A_TURN = 60
+_RARE = 5
+"""What is in more turns than this points to none of them."""
 
 
 class Room(NamedTuple):
@@ -29,7 +32,8 @@ class Room(NamedTuple):
     first: int = 3
     last: int = 10
     troubled: int = 12
-    """So many turns are in full: the first, the last, and those with a fault or an error."""
+    """So many turns are in full: the first, the last, and those with a fault, an error, or
+    something that the case's error quotes."""
     text: int = 4000
     """Characters for each text in those."""
     folded_lines: int = 10_000
@@ -83,9 +87,13 @@ def timeline(tape: Tape, room: Room, case: Case | None = None) -> Timeline:
     except FailariumError as error:  # A fault's plugin is missing, which spoils nothing else.
         problem = str(error)
     told = [_Told(tape, turn, number, injections) for number, turn in enumerate(turns(tape), 1)]
-    troubled = sorted((t for t in told if t.troubled), key=lambda t: (not t.faults, -t.number))
-    ends = [*told[: room.first], *told[-room.last :]]
-    full = {*ends, *troubled[: room.troubled]} if len(told) > len(ends) + 2 else set(told)
+    ends = {*told[: room.first], *told[-room.last :]}
+    telling = _telling(told[::-1], clues(case) if case else ())
+    full = (
+        {*ends, *islice(dict.fromkeys(telling), room.troubled)}
+        if len(told) > len(ends) + 2
+        else set(told)
+    )
 
     folded, lines = set(), 0
     for turn in reversed(told):  # The nearer to the failure, the more a turn is worth.
@@ -105,6 +113,13 @@ def timeline(tape: Tape, room: Room, case: Case | None = None) -> Timeline:
         stretches.append(Stretch(run[0].number, run[-1].number, not in_full, entries))
     struck = {fault: turn.number for turn in reversed(told) for fault in turn.faults}
     return Timeline(turns=len(told), stretches=stretches, struck=struck, problem=problem)
+
+
+def _telling(told: Sequence["_Told"], clues: Sequence[str]) -> list["_Told"]:
+    """The turns that may explain the failure, the likeliest first."""
+    quoting = [turn for turn in told if turn.has(clues)]
+    rare = quoting if len(quoting) <= _RARE else []
+    return [*(turn for turn in told if turn.faults), *rare, *(t for t in told if t.troubled)]
 
 
 def _injections(case: Case) -> Iterator[tuple[int, Injection]]:
@@ -127,11 +142,15 @@ class _Told:
         self._exchange = tape[turn.position]
         self._trouble = _trouble(self._exchange.response)
         failed = any(call.error for call in turn.calls)
-        self.troubled = bool(self.faults or self._trouble or failed)
+        self.troubled = bool(self._trouble or failed)
         lines = self._lines()
         self.lines = list(islice(lines, _LINES_A_TURN))
         if more := sum(1 for _ in lines):
             self.lines.append(("note", f"{count(more, 'more line')} left out", ""))
+
+    def has(self, clues: Sequence[str]) -> bool:
+        texts = (str(said) for _, said, _ in self.lines if not attrs.has(type(said)))
+        return any(clue in text for text in texts for clue in clues)
 
     def entry(self, most: int, *, raw: bool) -> Entry:
         meaning, request = self._turn.meaning, self._exchange.request
@@ -179,7 +198,8 @@ class _Told:
             got: Any = _trouble(response) or response
             if got is response and meaning and meaning.kind == "tool" and meaning.results:
                 got = _unwrapped(meaning.results[-1].content)
-            yield "fault", got, " + ".join(injection.faults)
+            late = ", late" * (injection.arrived is not None)
+            yield "fault", got, f"{' + '.join(injection.faults)}{late}:"
 
 
 def _unwrapped(result: Any) -> Any:

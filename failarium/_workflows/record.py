@@ -58,6 +58,9 @@ class Recording:
             raise self._result
         return self._result
 
+    def __repr__(self) -> str:
+        return f"<Recording: {self._result if isinstance(self._result, Case) else 'no case'}>"
+
     def __enter__(self) -> Self:
         if self._session is None:
             raise invalid("a recording is for one block; call record() again")

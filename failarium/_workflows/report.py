@@ -30,12 +30,9 @@ def report(
     for given in (case, case if original is None else original):
         if not isinstance(given, Case):
             raise invalid(f"a report is of a case, not {given!r:.60}; read one with Archive.read")
-    if original and not (
-        original.command == case.command and case.files.keys() <= {*original.files}
-    ):
+    if original is not None and (new := case.files.keys() - original.files.keys()):
         raise invalid(
-            f"{case.name!r} was not minimized from {original.name!r}: "
-            "it has another command, or a file that the original lacks"
+            f"{case.name!r} was not minimized from {original.name!r}, which has no {min(new)!r}"
         )
     with atomic.new_file(Path(out), force=force) as file:
         file.write(page(case, original=original).encode())

@@ -72,7 +72,7 @@ def search_cases(
     *,
     recursive: bool = False,
     limit: int | None = None,
-    on_case: Callable[[Path], object] | None = None,
+    on_case: Callable[[Path, int], object] | None = None,
 ) -> Matches:
     """Find the cases in `folder` that have every word of `query`. Nothing is run.
 
@@ -84,7 +84,7 @@ def search_cases(
             empty query finds every case.
         recursive: Look in subfolders too.
         limit: List at most this many failures, and this many cases of each.
-        on_case: Called with the path of each file that has to be read.
+        on_case: Called with the path of each file that has to be read, and the number to come.
     """
     if not isinstance(query, str):
         raise invalid(f"a query is text, not {query!r:.60}; the folder comes second")
@@ -95,9 +95,9 @@ def search_cases(
     names = list(_archive.names(home, recursive=recursive))
     with progress.or_shown(on_case, progress.reading_line) as tell:
 
-        def describe(name: str) -> Row:
+        def describe(name: str, left: int) -> Row:
             if tell:
-                tell(home / name)
+                tell(home / name, left)
             return _row(home / name, name)
 
         index = Index(folder=home, recursive=recursive, fields=specimen.FIELDS, describe=describe)

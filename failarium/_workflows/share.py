@@ -10,6 +10,7 @@ from failarium._model.case import Case
 from failarium._model.errors import FailariumWarning, invalid
 from failarium._model.predicates.process import same_failure
 from failarium._model.regex import compile_regex
+from failarium._model.viewable import Viewable
 from failarium._model.wording import some
 from failarium._runner import sandbox
 from failarium._runner.run import Program
@@ -26,7 +27,7 @@ _ALL = "all"
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Shared:
+class Shared(Viewable):
     """A copy of a case that holds only what its sender chose."""
 
     case: Case

@@ -77,7 +77,7 @@ def build_site(
     recursive: bool = False,
     allow: Iterable[str] = (),
     force: bool = False,
-    on_case: Callable[[Path], object] | None = None,
+    on_case: Callable[[Path, int], object] | None = None,
 ) -> Site:
     """Write a static, searchable registry of the cases in `folder`. Nothing is run or uploaded.
 
@@ -87,7 +87,7 @@ def build_site(
         recursive: Look in subfolders too.
         allow: Ids or kinds of the findings that may be published, such as "email".
         force: Replace `out` if it is an earlier site. No other folder is ever replaced.
-        on_case: Called with the path of each file, before it is read.
+        on_case: Called with the path of each file before it is read, and the number still to come.
     """
     site, allowed = Path(out), _allowed(allow)
     inside = site.resolve() / _SPECIMENS
@@ -104,10 +104,10 @@ def build_site(
         progress.or_shown(on_case, progress.reading_line) as tell,
     ):
         builder = _Builder(draft, allowed, share)
-        for path in paths:
+        for number, path in enumerate(paths, 1):
             cancel.check()
             if tell:
-                tell(path)
+                tell(path, len(paths) - number)
             builder.add(path)
         builder.finish(title)
     return Site(

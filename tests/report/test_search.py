@@ -81,7 +81,7 @@ def test_only_new_and_changed_files_are_read_again(folder):
     os.utime(folder / "total.failarium", ns=(before.st_atime_ns, before.st_mtime_ns))
     (folder / "retry.failarium").unlink()
 
-    groups = found("", folder, on_case=read.append)
+    groups = found("", folder, on_case=lambda path, _: read.append(path))
 
     assert sorted(map(sorted, groups)) == [["new", "total"], ["refund"]]
     assert sorted(path.stem for path in read) == ["new", "total"]
@@ -128,7 +128,7 @@ def test_a_corrupt_index_is_made_again(folder, cache, damage):
     index.write_bytes(damage(index.read_bytes()))
 
     assert found("", folder) == expected
-    assert found("", folder, on_case=read.append) == expected
+    assert found("", folder, on_case=lambda path, _: read.append(path)) == expected
     assert read == []
 
 

@@ -73,9 +73,18 @@ def test_a_fault_is_shown_in_its_turn_with_what_the_program_gets(words):
 
     text = words(specimen(tape=conversation(60, served=True), faults=faults))
 
-    assert '{"order": "A-20"} result ok fault busy status 429 raw' in text
+    assert '{"order": "A-20"} result ok fault busy: status 429 raw' in text
     assert "busy turn 20" in text
     assert "idle fires on no recorded request" in text
+
+
+def test_a_turn_that_holds_what_the_error_quotes_is_unfolded_and_marked(tmp_path):
+    case = specimen("KeyError: 'A-33'", tape=conversation(60))
+
+    page = fa.report(case, tmp_path / "page.html").read_text()
+
+    assert re.findall("<summary>(Turns [^<]*)", page) == ["Turns 4 to 32", "Turns 34 to 50"]
+    assert "&#34;<mark>A-33</mark>&#34;" in page
 
 
 def test_a_fault_whose_plugin_is_missing_is_still_listed(words):
