@@ -12,8 +12,6 @@ from markupsafe import Markup
 
 from failarium._model import wording
 
-visible = wording.safe
-
 
 def render(template: str, **values: Any) -> str:
     """A page. Every value in it is escaped, and its policy allows only what `asset` gave it."""

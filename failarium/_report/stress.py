@@ -18,24 +18,29 @@ from failarium._model import decode
 from failarium._model.errors import os_errors
 from failarium._model.plan import PlannedCase
 from failarium._model.stress import Stress, StressCase
-from failarium._report.pages import render, visible
+from failarium._model.wording import safe
+from failarium._report.pages import render
 
 _NAMES = ("stress.json", "stress.junit.xml", "stress.sarif", "stress.html")
 _LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical": "error"}
 _ID = re.compile(r"""\bid["']?:\s*["']?([\w.-]+)""")
 
 
+def paths(folder: Path) -> tuple[Path, ...]:
+    return tuple(folder / name for name in _NAMES)
+
+
 def prepare(folder: Path) -> None:
     """Refuse a place that cannot take the reports, before anything has run."""
-    for name in _NAMES:
-        atomic.check_file(folder / name, force=True)
+    for path in paths(folder):
+        atomic.check_file(path, force=True)
     with os_errors(f"cannot write {folder}"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
 
 
 def write(result: Stress, unrun: Sequence[PlannedCase], folder: Path) -> Stress:
     """Write the four reports, in place of an earlier run's, and give `result` with their paths."""
-    result = attrs.evolve(result, reports=tuple(folder / name for name in _NAMES))
+    result = attrs.evolve(result, reports=paths(folder))
     texts = [
         json.dumps(result.to_dict(), indent=2, sort_keys=True) + "\n",
         _junit(result, unrun),
@@ -50,7 +55,7 @@ def write(result: Stress, unrun: Sequence[PlannedCase], folder: Path) -> Stress:
 
 def _junit(result: Stress, unrun: Sequence[PlannedCase]) -> str:
     def add(parent: ElementTree.Element, tag: str, **values: object) -> ElementTree.Element:
-        return ElementTree.SubElement(parent, tag, {k: visible(str(v)) for k, v in values.items()})
+        return ElementTree.SubElement(parent, tag, {k: safe(str(v)) for k, v in values.items()})
 
     def testcase(case: StressCase | PlannedCase, seconds: float) -> ElementTree.Element:
         names = {"name": case.name, "classname": f"stress.{case.category}"}
@@ -69,7 +74,7 @@ def _junit(result: Stress, unrun: Sequence[PlannedCase]) -> str:
         if case.failures:
             first, lines = case.failures[0], [f"{c.id}: {c.failure}" for c in case.failures]
             failure = add(element, "failure", type=first.id, message=first.failure)
-            failure.text = visible("\n".join([*lines, f"saved as {case.file}"]))
+            failure.text = safe("\n".join([*lines, f"saved as {case.file}"]))
     for planned in unrun:
         add(testcase(planned, 0), "skipped", message="the run was interrupted")
     ElementTree.indent(suites)
@@ -93,7 +98,7 @@ def _sarif(result: Stress) -> dict[str, Any]:
     def text(message: str) -> dict[str, str]:
         """Brackets would make a link, and braces a placeholder."""
         return {
-            "text": re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[][\\]", r"\\\g<0>", visible(message)))
+            "text": re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[][\\]", r"\\\g<0>", safe(message)))
         }
 
     driver = {

@@ -56,9 +56,10 @@ class Delivery:
         """With `hold`, a response that is left open ends in a pause that never does."""
         response = self.response
         headers, frames = codings.encode(response.headers, response.frames)
+        due = time.monotonic() + (frames[0].delay if frames else 0)
         if frames and frames[0].delay:
-            yield Pause(time.monotonic() + frames[0].delay)
-        if self.begun:
+            yield Pause(due)
+        if self.begun and time.monotonic() >= due:  # A door cuts a wait short as the run ends.
             self.begun.set()
         if response.status != NO_STATUS:
             yield Head(response.status, self._with_length(headers, frames))

@@ -17,6 +17,7 @@ from failarium._model.outcome import Outcome
 from failarium._model.plan import PlannedCase
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.stress import Stress, StressCase
+from failarium._report import progress
 from failarium._report import stress as reports
 from failarium._runner.run import Program, Trial, run
 from failarium._runner.traffic import problems
@@ -85,7 +86,8 @@ def stress(
     function = program if callable(program) else None
     if function is None:
         assert not callable(program)
-        case = with_program(case, program, None if root is None else Path(root), env)
+        outputs = () if report_dir is None else reports.paths(Path(report_dir))
+        case = with_program(case, program, None if root is None else Path(root), env, outputs)
     elif root is not None or env:
         raise invalid("a function runs in this process, so root= and env= are not for it")
     case = case if timeout is None else attrs.evolve(case, timeout=timeout)
@@ -95,7 +97,11 @@ def stress(
     folder = None if report_dir is None else _Folder.at(Path(report_dir), source, passphrase)
 
     done: list[StressCase] = []
-    with suppress(KeyboardInterrupt), Pool(jobs=jobs, executor=executor) as pool:
+    with (
+        suppress(KeyboardInterrupt),
+        Pool(jobs=jobs, executor=executor) as pool,
+        progress.or_shown(on_case, _line) as on_case,
+    ):
         outcomes = pool.map(partial(_attempt, trial), map(gate.case, planned))
         for each, outcome in zip(planned, outcomes, strict=True):
             judged = gate.judge(each, outcome)
@@ -121,6 +127,10 @@ def serve(gate: Gate, planned: PlannedCase) -> StressCase:
     seconds = time.monotonic() - started
     outcome = Outcome(exit_code=0, traffic=traffic, problems=problems(traffic), seconds=seconds)
     return gate.judge(planned, outcome)
+
+
+def _line(case: StressCase, planned: int, /) -> str:
+    return f"{case.name}: {'passed' if case.passed else 'failed'}, of {planned:,} cases"
 
 
 def _attempt(trial: Trial, case: Case) -> Outcome:

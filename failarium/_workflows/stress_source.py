@@ -20,9 +20,9 @@ from failarium._traffic import actions, facts
 from failarium._traffic.derive import derive
 from failarium._traffic.secrets import Redactor
 from failarium._workflows import recording
+from failarium._workflows.experiments.swap import version
 from failarium._workflows.selection import relocate, select_runtimes, select_variables
 from failarium._workflows.snapshot import snapshot
-from failarium._workflows.swap import version
 from failarium._workflows.withhold import withhold
 from failarium.sdk._adapter import Adapter
 from failarium.sdk._plugins import ADAPTERS
@@ -117,9 +117,16 @@ def load(source: Source, passphrase: sealed.Passphrase | None) -> Case:
 
 
 def with_program(
-    case: Case, command: Command | None, root: Path | None, env: Iterable[str]
+    case: Case,
+    command: Command | None,
+    root: Path | None,
+    env: Iterable[str],
+    outputs: Iterable[Path],
 ) -> Case:
-    """`case` with the command, the files and the variables that were given in place of its own."""
+    """`case` with the command, the files and the variables that were given in place of its own.
+
+    `outputs` are an earlier run's reports, which are no part of the program.
+    """
     argv = case.command if command is None else words(command)
     if argv == (NO_COMMAND,):
         raise invalid(f"{case.name!r} has no command; say what to run, after -- or as program=")
@@ -139,10 +146,12 @@ def with_program(
     if root is None:
         return case
     copy = snapshot(root)
+    skipped = {os.path.relpath(path, root) for path in outputs}
+    files = copy.files.only({*copy.files, *copy.files.folders} - skipped)
     ours = {path: blob for path, blob in case.files.blobs.items() if path.startswith(_OURS)}
     texts = [os.path.normpath(case.command[0]), *case.command]
     runtimes = select_runtimes(root, copy.excluded, copy.files, texts)
-    return attrs.evolve(version(case, copy.files.added(ours)), runtimes=runtimes, machine=None)
+    return attrs.evolve(version(case, files.added(ours)), runtimes=runtimes, machine=None)
 
 
 def _warn(notes: Iterable[Note]) -> None:

@@ -99,7 +99,7 @@ def test_the_page_is_one_file_in_which_text_stays_text(result):
 
     assert "2 of 3 cases passed" in page
     assert "&lt;img src=x" in page
-    assert not [mark for mark in ("<img", "<script", "<link", "url(", "\x1b") if mark in page]
+    assert not [mark for mark in ("<img", "<script", 'href="http', "url(", "\x1b") if mark in page]
 
 
 def test_a_case_that_now_passes_loses_its_saved_file(tmp_path):
