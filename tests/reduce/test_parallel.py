@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import failarium as fa
-from support.tools import refused
+from support.tools import cli_json, refused
 
 LOG = "".join(f"event {n} went (or did not go) well\n" for n in range(200))
 SMALLEST = "t 41t 177"
@@ -176,3 +176,16 @@ def test_a_worker_killed_midway_loses_nothing(client, tmp_path):
 
     assert (result.value, result.status) == (SMALLEST, "minimal")
     assert int(killed.read_text()) != os.getpid()
+
+
+def test_the_command_minimizes_a_case_on_a_cluster(client, project, tmp_path):
+    root = project({"log": LOG, "unread": "x"})
+    script = f"echo $PPID >>{tmp_path}/parents; grep -q 't 41' log && exit 7"
+    case = fa.Archive.write(fa.capture(["sh", "-c", script], root=root), tmp_path / "bug.failarium")
+    out, address = tmp_path / "small.failarium", client.scheduler.address
+
+    cli_json("minimize", case, "--out", out, "--effort", "quick", "--scheduler", address)
+
+    assert fa.Archive.read(out).files == {"log": b"event 41"}
+    _, *parents = map(int, (tmp_path / "parents").read_text().split())
+    assert set(parents) <= set(client.run(os.getpid).values())
