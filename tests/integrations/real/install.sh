@@ -1,0 +1,9 @@
+#!/bin/sh
+# Installs Codex CLI and Aider beside this file, for test_real_agents.py. It runs neither.
+# Aider needs Python 3.10 to 3.12: name one in PYTHON if `python3` is newer.
+set -eu
+cd "$(dirname "$0")"
+npm install --prefix . --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
+    @openai/codex@0.177.3
+"${PYTHON:-python3}" -m venv .venv
+.venv/bin/pip install -q aider-chat==0.86.2
