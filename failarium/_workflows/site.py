@@ -23,8 +23,8 @@ from failarium._report.failure import Failure, failure_of
 from failarium._report.pages import render
 from failarium._traffic.personal import DETECTORS
 from failarium._workflows.parts import Part
-from failarium._workflows.sift import KEY, Finding, Scanner
-from failarium._workflows.survey import Survey
+from failarium._workflows.sharing.sift import KEY, Finding, Scanner
+from failarium._workflows.sharing.survey import Survey
 
 _INDEX, _SPECIMENS, _NO_JEKYLL = _OWN = "index.html", "specimens", ".nojekyll"
 _SEARCHED_BYTES, _LEAST_BYTES = 8_000_000, 1000

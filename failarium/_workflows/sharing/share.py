@@ -16,12 +16,13 @@ from failarium._runner import sandbox
 from failarium._runner.run import Program
 from failarium._traffic.personal import DETECTORS, Detector
 from failarium._traffic.secrets import SHORTEST
-from failarium._workflows import leave_out as leaving
-from failarium._workflows import parts, sift
+from failarium._workflows import parts
 from failarium._workflows.parts import Part
 from failarium._workflows.replay import Replay, replay
-from failarium._workflows.sift import Finding, Scanner, Sifter
-from failarium._workflows.survey import SharedItem, Survey
+from failarium._workflows.sharing import leave_out as leaving
+from failarium._workflows.sharing import sift
+from failarium._workflows.sharing.sift import Finding, Scanner, Sifter
+from failarium._workflows.sharing.survey import SharedItem, Survey
 
 _ALL = "all"
 

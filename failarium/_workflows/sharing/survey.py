@@ -11,7 +11,7 @@ from failarium._model.case import Case
 from failarium._model.tape import Frame
 from failarium._workflows import parts
 from failarium._workflows.parts import Part
-from failarium._workflows.sift import Finding, Scanner
+from failarium._workflows.sharing.sift import Finding, Scanner
 
 
 @attrs.frozen(kw_only=True)

@@ -1,0 +1,1 @@
+"""Choosing what of a case leaves the machine, and in what form."""
