@@ -22,6 +22,8 @@ _BATCH = 200
 _WAIT_SECONDS = 2.0
 _UNUSED_SECONDS = 30 * 24 * 3600
 
+Term = tuple[Sequence[str], str]
+"""Some fields, and a text that must be in one of them."""
 Row = tuple[str, str, Mapping[str, str]]
 """An archive's kind, what a search gives back for it, and the text of each searched field."""
 
@@ -34,9 +36,7 @@ class Index:
     describe: Callable[[str, int], Row]
     """Reads one archive, with so many to come. A row of the kind "unread" is not kept."""
 
-    def search(
-        self, names: Sequence[str], terms: Sequence[tuple[str, str]]
-    ) -> list[tuple[str, str, str]]:
+    def search(self, names: Sequence[str], terms: Sequence[Term]) -> list[tuple[str, str, str]]:
         """The name, kind and summary of each archive that has all of `terms`, or is no "case"."""
         with suppress(OSError, RuntimeError, sqlite3.Error):  # RuntimeError: there is no home
             file = self._file()
@@ -50,13 +50,12 @@ class Index:
         return self._search(":memory:", names, terms)
 
     def _search(
-        self, file: Path | str, names: Sequence[str], terms: Sequence[tuple[str, str]]
+        self, file: Path | str, names: Sequence[str], terms: Sequence[Term]
     ) -> list[tuple[str, str, str]]:
         columns = ", ".join(["file PRIMARY KEY", "stamp", "kind", "summary", *self.fields])
-        places = [[field] if field else self.fields for field, _ in terms]
         tests = [
             f"({' OR '.join(f'instr({field}, ?{number})' for field in fields)})"
-            for number, fields in enumerate(places, 1)
+            for number, (fields, _) in enumerate(terms, 1)
         ]
         wanted = f"kind != 'case' OR ({' AND '.join(tests) or 1})"
         with closing(sqlite3.connect(file, timeout=_WAIT_SECONDS)) as database:

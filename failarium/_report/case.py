@@ -12,6 +12,7 @@ from failarium._model.minimization import Extent
 from failarium._model.outcome import STREAMS
 from failarium._model.wording import brief, size, some
 from failarium._report import excerpts
+from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt, Marker
 from failarium._report.failure import clues, failure_of
 from failarium._report.pages import render
@@ -105,7 +106,7 @@ def _removals(case: Case, original: Case | None) -> list[Removal]:
 
 def _gone(original: Case, case: Case) -> dict[str, list[str]]:
     def calls(of: Case) -> Counter[str]:
-        return Counter(call.tool for turn in turns(of.tape) for call in turn.calls)
+        return Counter(call.tool for turn in turns(abridged(of.tape)) for call in turn.calls)
 
     def listed(**groups: list[str]) -> list[str]:
         return [

@@ -30,10 +30,10 @@ def reading_line(path: Path, left: int, /) -> str:
 
 
 @contextmanager
-def showing(line: Callable[P, str]) -> Iterator[Callable[P, None]]:
-    """A callback that shows what `line` makes of each event."""
-    place = _notebook if _in_notebook() else _terminal if sys.stderr.isatty() else _log
-    with place() as show:
+def showing(line: Callable[P, str], *, eager: bool = True) -> Iterator[Callable[P, None]]:
+    """A callback that shows what `line` makes of each event. If `eager`, a log gets the first."""
+    place = _notebook() if _in_notebook() else _terminal() if sys.stderr.isatty() else _log(eager)
+    with place as show:
 
         def callback(*event: P.args, **more: P.kwargs) -> None:
             show(safe(line(*event, **more)))
@@ -76,8 +76,9 @@ def _paced(show: Show, *, first: float, then: float) -> Show:
 
 
 @contextmanager
-def _log() -> Iterator[Show]:
-    yield _paced(partial(print, file=sys.stderr, flush=True), first=0, then=_LOG_SECONDS)
+def _log(eager: bool) -> Iterator[Show]:
+    write = partial(print, file=sys.stderr, flush=True)
+    yield _paced(write, first=0 if eager else _LOG_SECONDS, then=_LOG_SECONDS)
 
 
 @contextmanager

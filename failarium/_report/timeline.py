@@ -10,8 +10,9 @@ from failarium._model.blob import Blob
 from failarium._model.case import Case
 from failarium._model.errors import FailariumError
 from failarium._model.tape import NO_STATUS, Exchange, Response, Tape
-from failarium._model.wording import count
+from failarium._model.wording import count, some
 from failarium._report import excerpts
+from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt
 from failarium._report.failure import clues
 from failarium._traffic.injector import Injection, Injector
@@ -81,12 +82,13 @@ class Timeline:
 
 def timeline(tape: Tape, room: Room, case: Case | None = None) -> Timeline:
     """The turns of `tape`, with the faults of `case` where they fall."""
-    problem, injections = "", {}
+    short, problem, injections = abridged(tape), "", {}
+    tape = attrs.evolve(tape, adapters=short.adapters)
     try:
-        injections = dict(_injections(case)) if case and case.faults else {}
+        injections = dict(_injections(case, short)) if case and case.faults else {}
     except FailariumError as error:  # A fault's plugin is missing, which spoils nothing else.
         problem = str(error)
-    told = [_Told(tape, turn, number, injections) for number, turn in enumerate(turns(tape), 1)]
+    told = [_Told(tape, turn, number, injections) for number, turn in enumerate(turns(short), 1)]
     ends = {*told[: room.first], *told[-room.last :]}
     telling = _telling(told[::-1], clues(case) if case else ())
     full = (
@@ -122,8 +124,10 @@ def _telling(told: Sequence["_Told"], clues: Sequence[str]) -> list["_Told"]:
     return [*(turn for turn in told if turn.faults), *rare, *(t for t in told if t.troubled)]
 
 
-def _injections(case: Case) -> Iterator[tuple[int, Injection]]:
+def _injections(case: Case, short: Tape) -> Iterator[tuple[int, Injection]]:
     """What the faults do to a program that sends the recorded requests in order."""
+    if not any(fault.select.identity for fault in case.faults):  # which hashes a whole request
+        case = attrs.evolve(case, tape=short)
     injector = Injector(case, Play())
     for at, exchange in enumerate(case.tape):
         if injection := injector.inject(at, at, exchange):
@@ -155,7 +159,12 @@ class _Told:
     def entry(self, most: int, *, raw: bool) -> Entry:
         meaning, request = self._turn.meaning, self._exchange.request
         usage = meaning and meaning.usage
-        bodies = _bodies(self._exchange) if raw and meaning else []
+        lines, bodies = self.lines, []
+        if raw and meaning:
+            bodies = _bodies(self._exchange)
+            whole = interpreter(self._tape).meaning(self._exchange)  # `meaning` is abridged.
+            if whole and whole.orphans:
+                lines = [("error", f"results sent with no call: {some(whole.orphans)}", ""), *lines]
         return Entry(
             number=self.number,
             title=(meaning and meaning.route) or request.method,
@@ -163,7 +172,7 @@ class _Told:
             trouble=self._trouble,
             tokens=usage.input_tokens + usage.output_tokens if usage else 0,
             faulted=bool(self.faults),
-            lines=[Line(role, _excerpt(said, most), name) for role, said, name in self.lines],
+            lines=[Line(role, _excerpt(said, most), name) for role, said, name in lines],
             raw=[Line(role, _excerpt(said, most)) for role, said, _ in bodies],
         )
 
@@ -172,8 +181,6 @@ class _Told:
         if meaning is None or not (turn.by_model or turn.calls):
             yield from _bodies(self._exchange)
         elif turn.by_model:
-            if meaning.orphans:
-                yield "error", f"sent without its call: the result of {meaning.orphans[0]}", ""
             said = [("user", meaning.prompt, ""), ("model", meaning.text, "")]
             yield from (line for line in said if line[1])
             if self._exchange.response.status >= 300:

@@ -80,8 +80,8 @@ def search_cases(
 
     Args:
         query: Words and "quoted phrases", matched anywhere and in any letter case. Put `failure:`,
-            `output:`, `tool:`, `model:`, `fault:` or `name:` before one to look only there. An
-            empty query finds every case.
+            `output:`, `tool:`, `model:`, `fault:`, `name:` or `id:` before one to look only
+            there. An empty query finds every case.
         recursive: Look in subfolders too.
         limit: List at most this many failures, and this many cases of each.
         on_case: Called with the path of each file that has to be read, and the number to come.
@@ -90,7 +90,7 @@ def search_cases(
         raise invalid(f"a query is text, not {query!r:.60}; the folder comes second")
     if not (limit is None or is_count(limit)):
         raise invalid(f"limit is a whole number, at least 1, not {limit!r}")
-    limits.check("the query", len(terms := specimen.terms(query)), _MOST_TERMS, "words")
+    limits.check("the query", len(terms := list(specimen.terms(query))), _MOST_TERMS, "words")
     home = Path(folder)
     names = list(_archive.names(home, recursive=recursive))
     with progress.or_shown(on_case, progress.reading_line) as tell:

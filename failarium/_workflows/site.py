@@ -163,7 +163,12 @@ class _Builder:
             groups=groups,
             sealed=list(self.sealed.values()),
             output_bytes=self._output_bytes,
-            search={"term": specimen.TERM, "fields": specimen.FIELDS, "cases": texts},
+            search={
+                "term": specimen.TERM,
+                "fields": specimen.FIELDS,
+                "shortestId": specimen.SHORTEST_ID,
+                "cases": texts,
+            },
         )
         (self._draft / _INDEX).write_bytes(index.encode())
         (self._draft / _NO_JEKYLL).touch()

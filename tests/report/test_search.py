@@ -67,6 +67,13 @@ def test_runs_with_no_error_are_duplicates_only_if_their_predicates_or_commands_
     assert sorted(map(sorted, found("", tmp_path))) == [["a", "b"], ["c"], ["x"], ["y"]]
 
 
+def test_a_case_is_found_by_its_id_but_not_by_a_few_digits_of_it(folder):
+    case_id = fa.Archive.read(folder / "total.failarium").id
+
+    assert found(case_id[:12], folder) == found(f"id:{case_id[:6]}", folder) == [["total"]]
+    assert found(case_id[:6], folder) == found("failarium", folder) == []
+
+
 def test_a_limit_shortens_the_lists_and_not_the_counts(folder):
     matches = fa.search_cases("", folder, limit=1)
 

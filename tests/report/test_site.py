@@ -7,10 +7,12 @@ import pytest
 
 import failarium as fa
 from support import archives
+from support.answers import CHAT
 from support.specimens import MARKUP, conversation, marked_up, specimen, stock
 from support.tools import cli, needs, refused
 
 KEY = "sk-ant-" + "dummy" * 6
+STREAMED = fa.Exchange(request=CHAT.request(), response=CHAT.answer(KEY, [], stream=True))
 PASSPHRASE = "a dummy passphrase"
 
 
@@ -49,6 +51,7 @@ def test_each_case_gets_one_page_and_one_download_named_by_its_id(folder, tmp_pa
         (specimen(files={"settings.py": f"key = {KEY!r}"}), "file:settings.py"),
         (specimen(printed=f"using {KEY}"), "stdout"),
         (specimen(tape=conversation(2, result=KEY)), "host:127.0.0.1:9"),
+        (specimen(tape=fa.Tape([STREAMED])), "host:127.0.0.1:9"),
         (specimen(faults=[fa.Fault(id="auth", headers={"X-Key": KEY})]), ""),
         (specimen(env={"DATABASE": "postgres://app:hunter2hunter2@db/shop"}), "env:DATABASE"),
     ],
@@ -146,7 +149,8 @@ def test_a_visitor_searches_as_the_command_does_and_follows_links(tab, address, 
     assert tab.inner_text("#tally") == "3 cases, 2 failures"
     assert tab.locator("img, #out").count() == 0
 
-    for query in ("tool:refund", "refund", '"rate LIMIT" keyerror', "</script>", "absent", MARKUP):
+    case_id = marked_up().id
+    for query in ("tool:refund", '"rate LIMIT" keyerror', MARKUP, case_id[:6], case_id[:12]):
         tab.fill("#query", query)
         groups = fa.search_cases(query, folder).groups
         names = tab.locator("#groups li:visible > a:first-child").all_text_contents()

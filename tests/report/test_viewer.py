@@ -8,7 +8,9 @@ import jsonschema
 import pytest
 
 import failarium as fa
+from failarium._model.tape import AdapterSetting
 from support import archives
+from support.answers import PROTOCOLS
 from support.specimens import (
     MARKUP,
     MODEL_URL,
@@ -87,11 +89,47 @@ def test_a_turn_that_holds_what_the_error_quotes_is_unfolded_and_marked(tmp_path
     assert "&#34;<mark>A-33</mark>&#34;" in page
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS, ids=repr)
+def test_two_long_conversations_at_once_are_told_in_full_in_any_protocol(words, protocol):
+    histories, exchanges, expected = {"é": [], "b": []}, [], []
+    for turn in range(25):
+        for agent, history in histories.items():
+            history.append(protocol.user(prompt := f"Ask {agent}{turn} {'.' * 600}"))
+            asked = [(f"tool_{agent}", {"n": n, "turn": turn}) for n in range(2)]
+            answer = protocol.answer("", asked, stream=False)
+            exchanges.append(fa.Exchange(request=protocol.request(history), response=answer))
+            calls = protocol.adapter.describe(exchanges[-1].request, answer).calls
+            done = [
+                (c.id, c.name, c.arguments, f"got {agent}{turn}.{n}") for n, c in enumerate(calls)
+            ]
+            history += protocol.turn(done)
+            lines = [
+                f"call {name} {json.dumps(args)} result [^ ]* ?.?{got}"
+                for _, name, args, got in done
+            ]
+            expected.append(f"user {prompt} {'.{0,2} '.join(lines)}")
+
+    text = words(specimen(tape=fa.Tape(exchanges)))
+
+    assert [told for told in expected[:-2] if not re.search(told, text)] == []
+    assert (text.count(" user Ask"), "no call" in text) == (50, False)
+
+
+def test_a_result_that_was_sent_without_its_call_is_pointed_out(words):
+    assert "results sent with no call: call_1" in words(specimen(tape=conversation(2, memory=1)))
+
+
 def test_a_fault_whose_plugin_is_missing_is_still_listed(words):
     text = words(specimen(tape=conversation(2), faults=[fa.Fault(id="odd", mutations=["absent"])]))
 
     assert "not placed in the conversation" in text
     assert '"operation": "absent"' in text
+
+
+def test_a_tape_whose_adapter_is_missing_is_still_told(words):
+    tape = attrs.evolve(conversation(2), adapters=(AdapterSetting(name="absent"),))
+
+    assert "call lookup" in words(specimen(tape=tape))
 
 
 def test_refusals_and_traffic_of_no_known_protocol_are_shown(words):

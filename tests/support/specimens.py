@@ -4,7 +4,6 @@ import json
 
 import failarium as fa
 from failarium import sdk
-from failarium._model.tape import Exchange
 
 MODEL_URL = "http://127.0.0.1:9/v1/chat/completions"
 TOOL_URL = "http://127.0.0.1:9/mcp"
@@ -20,7 +19,7 @@ def crash(error, *, printed=""):
 def exchange(url, asked, answered, status=200):
     headers = [("content-type", "application/json")]
     frames = (sdk.Frame(json.dumps(answered).encode()),)
-    return Exchange(
+    return fa.Exchange(
         request=sdk.Request(url=url, headers=headers, body=json.dumps(asked).encode()),
         response=sdk.Response(status=status, headers=headers, frames=frames),
     )

@@ -49,10 +49,10 @@ def list_(folder: Path, recursive: bool) -> Reply:
 def search(query: str, folder: Path, **settings: Any) -> Reply:
     """Find the cases that have every word of QUERY, and group them by failure.
 
-    Put failure:, output:, tool:, model:, fault: or name: before a word or a "quoted phrase" to
-    look only there. An empty QUERY finds every case. With no match, the exit status is 3.
+    Put failure:, output:, tool:, model:, fault:, name: or id: before a word or a "quoted phrase"
+    to look only there. An empty QUERY finds every case. With no match, the exit status is 3.
     """
-    with progress.showing(progress.reading_line) as on_case:
+    with progress.showing(progress.reading_line, eager=False) as on_case:
         found = fa.search_cases(query, folder, on_case=on_case, **settings)
     return Reply(found.to_dict(), _matches(found), Exit.SUCCESS if found.count else Exit.NO)
 
@@ -100,7 +100,7 @@ def site(folder: Path, out: Path, **settings: Any) -> Reply:
 
     A case with a likely secret or personal data is held back. A sealed case gets only a download.
     """
-    with progress.showing(progress.reading_line) as on_case:
+    with progress.showing(progress.reading_line, eager=False) as on_case:
         built = fa.build_site(folder, out, on_case=on_case, **settings)
     others = {"sealed": built.sealed, "held back": built.held}
     counts = "".join(f", {len(paths):,} {what}" for what, paths in others.items() if paths)

@@ -1,15 +1,19 @@
 "use strict";
 // The page is whole without this script. It only hides what does not match, and writes no markup.
-const { term, fields, cases } = JSON.parse(document.getElementById("data").textContent);
+const { term, fields, shortestId, cases } = JSON.parse(document.getElementById("data").textContent);
 const input = document.getElementById("query");
 const rows = [...document.querySelectorAll("#groups li")]; // in the order of `cases`
 const groups = [...document.querySelectorAll("#groups details")];
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+function has(texts, [, field, phrase, word]) {
+  const sought = phrase ?? word;
+  const looked = (name) => (field ? name === field : name !== "id" || sought.length >= shortestId);
+  return fields.some((name, at) => looked(name) && texts[at].includes(sought));
+}
+
 function search() {
   const terms = [...input.value.toLowerCase().matchAll(new RegExp(term, "g"))];
-  const has = (texts, [, field, phrase, word]) =>
-    (field ? [texts[fields.indexOf(field)]] : texts).some((text) => text.includes(phrase ?? word));
   const found = new Map();
   cases.forEach((texts, at) => {
     const match = terms.every((each) => has(texts, each));
