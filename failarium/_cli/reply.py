@@ -19,3 +19,5 @@ class Reply(NamedTuple):
     text: Iterable[str]
     """Lines of plain text. They are made safe for a terminal when printed."""
     status: Exit = Exit.SUCCESS
+    findings: Iterable[str] = ()
+    """What failed, if `text` omits it because progress showed it. A CI report has only the two."""
