@@ -10,6 +10,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, NoReturn
 
 import click
@@ -87,6 +88,7 @@ def main() -> NoReturn:
                 terminal.say(text)
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        text = chain(text, reply.findings)
     if status in _FAILURES:
         title = " ".join(["failarium", *arguments[options : options + 1], _FAILURES[status]])
         github.report(terminal.safe(title), map(terminal.safe, text), arguments[options + 1 :])

@@ -134,7 +134,9 @@ def capture(
     trial = attrs.evolve(bare, secrets=variables.secrets, play=play, redactor=redactor)
     began = int(time.time())
     outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, trial)
-    taped = _needs_a_door(outcome) or bool(traffic and ignoring(tape.ignore).masks_text)
+    # Even an empty tape holds the settings that a replay needs.
+    has_settings = chosen is not None or ignoring(tape.ignore).masks_text
+    taped = _needs_a_door(outcome) or bool(traffic and has_settings)
     case = case if taped else untaped
     for problem in outcome.problems:
         if problem.kind == "spawn":
