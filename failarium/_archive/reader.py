@@ -102,6 +102,7 @@ def _case(
             executable=(entry.path for entry in described.files if entry.mode & 0o111),
             folders=described.folders or (),
         ),
+        exclude=described.exclude or (),
         stdin=stdin,
         env=environment.selected or {},
         secrets=environment.secrets or (),

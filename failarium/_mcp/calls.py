@@ -91,9 +91,10 @@ class Judged(Tool):
     )
     timeout: float | None = optional("Seconds for each run.")
     isolate: bool = Field(default=False, description="Run in a sandbox with no network.")
+    clock: bool | None = optional("For a capture, store the time. For a later run, start at it.")
 
     def running(self, call: Call) -> dict[str, Any]:
-        options = {**self.given("timeout"), "isolate": self.isolate or call.isolate}
+        options = {**self.given("timeout", "clock"), "isolate": self.isolate or call.isolate}
         if self.predicate is not None:
             options["predicate"] = decode.decode(
                 self.predicate,

@@ -78,6 +78,12 @@ def _names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
+def patterns(exclude: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(exclude, str):
+        raise invalid(f"exclude takes a list of patterns, such as [{exclude!r}]")
+    return tuple(exclude)
+
+
 def _check_text(what: str, text: object) -> None:
     if not isinstance(text, str) or "\0" in text:
         raise invalid(f"{what} must be text with no NUL in it")
@@ -94,6 +100,8 @@ class Case(Viewable):
     command: tuple[str, ...] = attrs.field(converter=words)
     files: Files = attrs.field(factory=Files, converter=_files)
     """Each path's bytes, read when asked for."""
+    exclude: tuple[str, ...] = attrs.field(default=(), converter=patterns)
+    """The patterns that capture was given. What they match stays out when source is swapped."""
     env: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text)
     """The variables that were selected at capture."""
     secrets: tuple[str, ...] = attrs.field(default=(), converter=_names)
@@ -142,6 +150,8 @@ class Case(Viewable):
             _check_text("a variable's name", name)
             if not name or "=" in name:
                 raise invalid(f"{name!r} cannot be the name of a variable")
+        for pattern in self.exclude:
+            _check_text("each pattern of exclude", pattern)
         for text in (self.name, self.description, *self.runtimes.values()):
             _check_text("a case's name, description and runtime locations", text)
         for folder in {self.cwd} - {"."} | self.runtimes.keys():

@@ -87,6 +87,7 @@ class Manifest:
     expected: Expected
     argv: list[str] | None = None
     folders: list[str] | None = None
+    exclude: list[str] | None = None
     stdin: str | None = None
     runtimes: dict[str, str] | None = None
     predicate: dict[str, Any] | None = None
@@ -148,6 +149,7 @@ def describe(case: "Case") -> dict[str, Any]:
             for path, blob in payloads(case).items()
         ],
         folders=sorted(case.files.folders) or None,
+        exclude=list(case.exclude) or None,
         stdin=None if case.stdin is None else STDIN_PATH,
         runtimes=dict(case.runtimes) or None,
         expected=Expected(

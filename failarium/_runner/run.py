@@ -11,7 +11,7 @@ import attrs
 
 from failarium._model import limits, report
 from failarium._model.case import Case, Command, words
-from failarium._model.errors import invalid, os_errors
+from failarium._model.errors import FailariumError, invalid, os_errors
 from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import HOME, ROOT, TEMP
@@ -66,19 +66,31 @@ class Trial:
 
 def run(case: Case, trial: Trial) -> Outcome:
     """Run `case` in a fresh workspace. Whatever the program does is an outcome, not an error."""
-    given = environment.required(case, isolated=trial.isolate)
+    given = _prerequisites(case, trial)
     if callable(trial.program):
         from failarium._runner import inprocess
 
         return inprocess.call(trial.program, case, trial.play)
     if trial.program is not None:
         case = attrs.evolve(case, command=trial.program)
-    if case.command == (NO_COMMAND,):
+    with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
+        return _run_in(scratch, case, trial, given)
+
+
+def check_runnable(case: Case, trial: Trial) -> None:
+    """Raise what `run` would before it starts the program, for a caller about to save evidence."""
+    _prerequisites(case, trial)
+    if why := (trial.isolate and sandbox.obstacle()) or (trial.clock and clock.obstacle()):
+        raise FailariumError(why, code="unavailable")
+
+
+def _prerequisites(case: Case, trial: Trial) -> Mapping[str, str]:
+    """The variables that the case requires, once it is seen to have all else that it needs."""
+    if trial.program is None and case.command == (NO_COMMAND,):
         raise invalid("this case was recorded inside a running program; say what to run: program=")
     if trial.clock and case.captured_at is None:
         raise invalid("this case does not hold its time; capture it with --clock (clock=True)")
-    with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
-        return _run_in(scratch, case, trial, given)
+    return environment.required(case, isolated=trial.isolate)
 
 
 def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -> Outcome:

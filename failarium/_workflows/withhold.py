@@ -18,6 +18,7 @@ _PLACES = {
     "command": "the command",
     "file": "{}",
     "path": "a file's name",
+    "exclude": "a pattern of files to leave out",
     "stdin": "standard input",
     "env": "the variable {}",
     "stdout": "the output",

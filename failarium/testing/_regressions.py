@@ -1,5 +1,6 @@
 """A folder of cases as regression tests."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,15 +53,18 @@ class CaseFile(pytest.File):
 
 class CaseTest(pytest.Item):
     def runtest(self) -> None:
-        try:
-            case = fa.Archive.read(self.path)
-            if case.command == (NO_COMMAND,):
-                pytest.skip("it was recorded with no command; play it with the failarium mark")
-            complaint = self._fixed(case) if self.name == "fixed" else self._reproduced(case)
-        except fa.FailariumError as error:
-            complaint = str(error)
+        # Our warnings may explain a failure, but must not cause one where warnings are errors.
+        ours = fa.FailariumWarning
+        with warnings.catch_warnings(record=True, action="always", category=ours) as notes:
+            try:
+                case = fa.Archive.read(self.path)
+                if case.command == (NO_COMMAND,):
+                    pytest.skip("it was recorded with no command; play it with the failarium mark")
+                complaint = self._fixed(case) if self.name == "fixed" else self._reproduced(case)
+            except fa.FailariumError as error:
+                complaint = str(error)
         if complaint:
-            raise _CaseError(complaint)
+            raise _CaseError("\n".join([complaint, *(f"note: {n.message}" for n in notes)]))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         own = isinstance(excinfo.value, _CaseError)
@@ -76,7 +80,7 @@ class CaseTest(pytest.Item):
         check_failure(case, None)
         roles = Roles.of(setting("failarium_sources"), setting("failarium_inputs"))
         isolate = self.config.getoption("failarium_isolate")
-        experiment = Experiment(matching="loose", healthy_exits=[0], isolate=isolate, home=root)
+        experiment = Experiment(matching="loose", healthy_exits=[0], isolate=isolate, homes=[root])
         candidate = Candidate.of(case, root, (), roles, None).completed(experiment, trials)
         run = experiment.sample(candidate.case, lambda _: trials)._unless_interrupted()
         if run.seen:

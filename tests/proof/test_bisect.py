@@ -192,3 +192,16 @@ def test_bad_revisions_and_repositories_are_named(repo, tmp_path):
             fa.bisect(case, **{"repo": repo, "good": first, **options})
     with refused("validation_error", "holds no failure"):
         fa.bisect(attrs.evolve(case, expected=fa.Outcome(exit_code=0)), repo=repo, good=first)
+
+
+def test_no_commit_brings_in_a_file_that_was_excluded_in_any_way(repo):
+    private = dict.fromkeys(["at-capture.csv", "ignored-today.csv", "just-now.csv", ".env"], "x")
+    good = commit(repo, {"main.sh": FIXED, **private})
+    commit(repo, {"main.sh": BUGGY})
+    (repo / ".failariumignore").write_text("ignored-*")
+    case = comma_case(exclude=["at-*", "!.env"])
+
+    result = fa.bisect(case, repo=repo, good=good, trials=1, exclude=["just-*"])
+
+    held = {path for probe in result.probes for path in probe.run.case.files}
+    assert (result.status, held) == ("found", {"main.sh", "input.txt", ".failariumignore"})

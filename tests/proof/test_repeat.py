@@ -221,3 +221,29 @@ def test_a_sealed_case_leaves_no_plain_evidence_unless_asked(tmp_path, monkeypat
 
     assert (data["inconclusive"], data["path"]) == (1, None)
     assert [path.name for path in tmp_path.iterdir()] == ["case"]
+
+
+def test_a_crash_for_want_of_a_runtime_is_not_counted_as_not_seen():
+    case = shell("absent/bin/tool", runtimes={"absent": "/absent"})
+
+    with pytest.warns(fa.FailariumWarning, match="absent is not on this machine") as warned:
+        run = fa.repeat(case, trials=2)
+
+    assert (run.not_seen, run.inconclusive, len(warned)) == (0, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "code"),
+    [
+        ({"requires": ["NOT_SET_HERE"]}, {}, "unavailable"),
+        ({}, {"clock": True}, "validation_error"),
+        ({}, {"isolate": True}, "unavailable"),
+    ],
+)
+def test_a_case_that_cannot_run_here_leaves_no_run(tmp_path, monkeypatch, fields, options, code):
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    with refused(code):
+        fa.repeat(shell("", **fields), out=tmp_path / "run", **options)
+
+    assert not (tmp_path / "run").exists()

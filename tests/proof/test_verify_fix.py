@@ -265,3 +265,21 @@ def test_the_command_takes_changes_and_reasons_and_claims_no_more_than_a_bound(c
     assert (allowed.returncode, "allowed: see: the notes" in allowed.stdout) == (0, True)
     assert "up to 25.9%" in allowed.stdout
     assert "eliminated" not in allowed.stdout
+
+
+def test_a_file_that_capture_excluded_reaches_no_evidence(case, fix, tmp_path):
+    stored = fa.Archive.write(attrs.evolve(case, exclude=["private/"]), tmp_path / "a.failarium")
+    root = fix(FIXED, **{"private/people.py": "x"})
+
+    result = fa.verify_fix(fa.Archive.read(stored), root=root, **QUICK)
+
+    assert (result.passed, set(result.candidate.case.files)) == (True, {"main.sh", "input.txt"})
+
+
+def test_exclude_also_applies_to_the_capture_of_a_plain_command(fix, project):
+    before = project({"main.sh": BUGGY, "input.txt": ",", "people.csv": "x"}, "before")
+
+    options = {"root": fix(FIXED), "before": before, "exclude": ["*.csv"], **QUICK}
+    result = fa.verify_fix(["sh", "main.sh"], **options)
+
+    assert (result.passed, set(result.baseline.case.files)) == (True, {"main.sh", "input.txt"})

@@ -1,9 +1,11 @@
 """The sandbox, tried on files and loopback servers that each test sets up for itself."""
 
 import fcntl
+import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 import venv
@@ -13,6 +15,7 @@ import pytest
 
 import failarium as fa
 from failarium._model.files import Files
+from support.experiments import commit
 from support.origin import capture_script, origin, private_authority
 from support.tools import cli_json, needs, refused
 
@@ -195,7 +198,9 @@ def test_clean_up_follows_no_link_and_survives_locked_and_deep_folders(project, 
     mine, temp = project({"note": "kept"}), project({}, "temp")
     monkeypatch.setattr("tempfile.tempdir", str(temp))
     source = f"""
+import json
 import os
+import subprocess
 os.symlink({str(mine)!r}, "link")
 for _ in range(1500):
     os.mkdir("d"), os.chdir("d")
@@ -279,3 +284,41 @@ def test_the_command_line_isolates_and_says_so(project, tmp_path):
     assert cli_json("replay", out, *flags)["isolated"]
     doctor = cli_json("doctor")
     assert doctor["isolation"] == doctor["clock"] == {"available": True, "reason": None}
+
+
+@needs("git")
+@needs("faketime")
+def test_experiments_are_isolated_at_the_captured_time_with_the_projects_own_venv(tmp_path):
+    repo, fixed = tmp_path / "repo", tmp_path / "fixed"
+    script = ".venv/bin/python -c 'import time; exit(time.gmtime().tm_year == {})'"
+    good = commit(repo, {"main.sh": script.format(0)})
+    bad = commit(repo, {"main.sh": script.format(2001)})
+    commit(fixed, {"main.sh": script.format(0)})
+    venv.create(repo / ".venv", symlinks=True)
+    case = fa.capture(["sh", "main.sh"], root=repo)
+    case = attrs.evolve(case, captured_at=10**9, predicate=fa.exit_code(1))
+    options = {"isolate": True, "trials": 1}
+
+    found = fa.bisect(case, repo=repo, good=good, clock=True, **options)
+    (repo / "main.sh").write_text(script.format("time.gmtime().tm_year"))
+    options |= {"root": fixed, "before": repo, "baseline_trials": 1}
+    verified = fa.verify_fix(case.command, **options)
+
+    assert (found.first_bad, found.isolated) == (bad, True)
+    assert (verified.passed, verified.isolated) == (True, True)
+
+
+@needs("unshare")
+def test_an_ordinary_user_is_confined_and_leaves_nothing_behind(project, tmp_path):
+    script = "id -u; test -w /usr || mkdir -p a/b $TMPDIR/c/d; chmod 0 a/b a $TMPDIR/c"
+    path, temp = fa.Archive.write(shell(script), tmp_path / "a.failarium"), project({}, "temp")
+    # Root passes every check of permissions, so it becomes a user who has no such right.
+    as_user = ["unshare", "--map-user=1000", "--map-group=1000"] if os.getuid() == 0 else []
+    command = [*as_user, sys.executable, "-m", "failarium", "--json", "replay", "--isolate", path]
+
+    done = subprocess.run(command, env={**os.environ, "TMPDIR": temp}, capture_output=True)
+
+    data = json.loads(done.stdout)["data"]
+    assert (data["isolated"], data["comparisons"]["exit_code"]) == (True, True)
+    assert f"+{os.getuid() or 1000}" in data["diff"]
+    assert list(temp.iterdir()) == []

@@ -28,7 +28,7 @@ def serve(root: Path, isolate: bool) -> int:
     from failarium._model.errors import FailariumError
 
     if find_spec("mcp") is None:
-        message = "the server needs the MCP SDK; install Failarium with its [mcp] extra"
+        message = "the server needs the MCP SDK; run pip install '.[mcp]' in Failarium's clone"
         raise FailariumError(message, code="unavailable")
     from failarium._mcp import server
 

@@ -9,7 +9,7 @@ from typing import Literal, Unpack
 
 import attrs
 
-from failarium._model.case import Case, Command
+from failarium._model.case import Case, Command, patterns
 from failarium._model.errors import FailariumError, invalid
 from failarium._model.plain import Result
 from failarium._model.stats import Rate, at_most, runs_to_see
@@ -108,15 +108,16 @@ def bisect(
         threshold: How many of them must show the failure for a commit to be bad.
         sources: Globs, in gitignore syntax, of more files to take from each commit.
         inputs: Globs of files to keep as the case has them. They win over `sources`.
-        exclude: Globs of files in the commits to pass over.
+        exclude: Globs of files to pass over, besides those that capture was told to.
     """
     check_count("trials", trials)
     check_count("threshold", threshold, trials or _MOST_TRIALS)
-    experiment = Experiment(matching="loose", home=Path(repo), **options)
+    exclude = patterns(exclude)
+    experiment = Experiment(matching="loose", homes=[repo], **options)
     roles = Roles.of(sources if isinstance(case, Case) else ["*"], inputs)
     repository = Repository(Path(repo))
     commits = repository.history(good, bad)
-    case = experiment.case(case, repo, timeout)
+    case = experiment.case(case, repo, timeout, exclude)
     check_failure(case, experiment.predicate)
     healthy, unsure = experiment.healthy_exits or (0,), experiment.inconclusive_exits
     if unsure is None:
@@ -128,7 +129,7 @@ def bisect(
         commits=commits,
         tracked=repository.paths(commits[-1]),
         roles=roles,
-        exclude=exclude if isinstance(exclude, str) else list(exclude),
+        exclude=exclude,
         trials=trials or 0,
         threshold=threshold,
     )

@@ -13,7 +13,7 @@ from failarium._model.blob import CHUNK
 from failarium._model.errors import FailariumError, invalid, os_errors
 from failarium._model.files import Files, path_problem
 from failarium._runner.workspace import scratch
-from failarium._workflows.snapshot import snapshot
+from failarium._workflows.snapshot import IGNORE_FILE, snapshot
 
 _LINK, _EXECUTABLE = "120000", "100755"
 
@@ -80,6 +80,10 @@ class Repository:
         limits.check(what, sum(entry.size for entry in entries.values()), limits.TOTAL_BYTES)
         with scratch() as root:
             with os_errors(f"cannot check out {what}"):
+                # Today's rules hold for all commits, or old ones would bring in private files.
+                if (rules := self.folder / IGNORE_FILE).is_file():
+                    entries.pop(IGNORE_FILE, None)
+                    shutil.copyfile(rules, root / IGNORE_FILE)
                 self._check_out(entries, root)
             return snapshot(root, exclude).files
 

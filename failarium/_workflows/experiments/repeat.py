@@ -1,7 +1,6 @@
 """Repeat: how often does a case fail?"""
 
 import os
-from pathlib import Path
 from typing import Unpack
 
 from failarium._model.case import Case, Command
@@ -47,6 +46,6 @@ def repeat(
         on_trial: Called as each trial ends.
     """
     check_count("trials", trials)
-    home = None if isinstance(case, Case) else Path(root)
-    experiment = Experiment(matching=matching, home=home, **options)
+    homes = [] if isinstance(case, Case) else [root]
+    experiment = Experiment(matching=matching, homes=homes, **options)
     return experiment.sample(experiment.case(case, root, timeout), lambda _: trials)

@@ -1,6 +1,7 @@
 """Running one case many times, and judging each trial. Every experiment is made of this."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -13,8 +14,8 @@ import attrs
 from failarium._archive import Archive, atomic, runs
 from failarium._archive.runs import Conditions, Header, Store, TrialRecord
 from failarium._model import limits
-from failarium._model.case import Case, Command, words
-from failarium._model.errors import invalid
+from failarium._model.case import Case, Command, patterns, words
+from failarium._model.errors import FailariumWarning, invalid
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import Doubt, storable
@@ -24,7 +25,7 @@ from failarium._model.verdict import Verdict
 from failarium._model.wording import some
 from failarium._report import progress
 from failarium._runner.environment import find_runtimes
-from failarium._runner.run import Program, Trial, run
+from failarium._runner.run import Program, Trial, check_runnable, run
 from failarium._search.options import is_count
 from failarium._search.pool import Job, Pool
 from failarium._traffic.play import Matching, Play
@@ -118,8 +119,9 @@ class Experiment:
     out: Path | None = attrs.field(default=None, converter=_place)
     on_trial: Callable[[Progress], object] | None = None
     matching: Matching = "strict"
-    home: Path | None = None
-    """A folder that the user named, so that a sandbox may show the runtimes in it."""
+    homes: Sequence[str | os.PathLike[str]] = ()
+    """Folders that the user named, so that a sandbox may show the runtimes in them."""
+    _warned: set[str] = attrs.field(factory=set, init=False)
 
     def __attrs_post_init__(self) -> None:
         check_count("max_output", self.max_output, limits.FILE_BYTES)
@@ -133,12 +135,20 @@ class Experiment:
             atomic.check_folder(self.out)
 
     def case(
-        self, subject: Case | Command, root: str | os.PathLike[str], timeout: float | None = None
+        self,
+        subject: Case | Command,
+        root: str | os.PathLike[str],
+        timeout: float | None = None,
+        exclude: Iterable[str] = (),
     ) -> Case:
-        """The case to try, holding the predicate and checkpoint that it is to be judged by."""
+        """The case to try, holding the predicate and checkpoint that it is to be judged by.
+
+        One that cannot run here is refused now, before any folder is made for its evidence.
+        """
         changes: dict[str, Any] = {} if timeout is None else {"timeout": timeout}
-        sandbox = {"isolate": self.isolate, "clock": self.clock}
-        case = as_case(subject, root, {**sandbox, **(self.capture or {}), **changes})
+        options = {"isolate": self.isolate, "clock": self.clock, **(self.capture or {}), **changes}
+        options["exclude"] = [*patterns(options.get("exclude", ())), *exclude]
+        case = as_case(subject, root, options)
         if self.capture and case is subject:
             raise invalid(
                 f"only a plain command is captured, so a case takes no {some(self.capture)}"
@@ -149,7 +159,10 @@ class Experiment:
             changes["checkpoint"] = self.checkpoint
         if self.predicate is not None and storable(chosen := Predicate.of(self.predicate)):
             changes["predicate"] = chosen
-        return attrs.evolve(case, **changes) if changes else case
+        case = attrs.evolve(case, **changes) if changes else case
+        if self.executor is None:  # or else the workers' machines are the ones that count
+            check_runnable(case, self._trial())
+        return case
 
     def conditions(self, case: Case) -> Conditions:
         captured = max(case.expected.stream(stream).size for stream in STREAMS)
@@ -173,7 +186,9 @@ class Experiment:
         if (verdict := target(outcome)) is Verdict.SEEN:
             return verdict, None
         doubts = list(target._doubts(outcome))
-        unhealthy = self.healthy_exits is not None and code not in self.healthy_exits
+        # A run has notes if it lacked one of the case's runtimes, which is the likely cause then.
+        healthy = self.healthy_exits or ((0,) if outcome.notes else None)
+        unhealthy = healthy is not None and code not in healthy
         elsewhere = verdict is Verdict.NOT_SEEN or outcome.signature != case.expected.signature
         # A crash explains a missed checkpoint, but a report or a problem explains the crash.
         if unhealthy and elsewhere and all(doubt.kind == "checkpoint" for doubt in doubts):
@@ -212,7 +227,7 @@ class Experiment:
                     while len(running) < pool.jobs and (n := len(records) + len(running)) < wanted:
                         running[pool.submit(partial(run, case, attrs.evolve(trial, index=n)))] = n
                     for job in pool.wait(running):
-                        outcome = job.result()
+                        self._warn_of(outcome := job.result())
                         verdict, doubt = self.judge(case, outcome)
                         record = recorded(running.pop(job), outcome, verdict, doubt, store)
                         if folder is not None:
@@ -254,6 +269,12 @@ class Experiment:
             status: runs.Status = "interrupted" if result["status"] == "interrupted" else "complete"
             runs.write_header(self.out, attrs.evolve(header, status=status, result=result))
 
+    def _warn_of(self, outcome: Outcome) -> None:
+        for note in outcome.notes:
+            if note not in self._warned:
+                self._warned.add(note)
+                warnings.warn(note, FailariumWarning, stacklevel=4)
+
     def _trial(self) -> Trial:
         play = Play(matching=self.matching, adapters=tuple(self.adapters))
         function = self.program if callable(self.program) else None
@@ -262,7 +283,7 @@ class Experiment:
     def _trusted(self, case: Case) -> tuple[str, ...]:
         """A case names its runtimes, so each must be seen to be one, and not just any folder."""
         places = map(Path, find_runtimes(case).values())
-        own = (p for p in places if self.home and p.is_relative_to(self.home.resolve()))
+        own = (p for p in places if any(map(p.is_relative_to, map(os.path.realpath, self.homes))))
         return tuple(str(p) for p in own if p.name == "node_modules" or (p / "pyvenv.cfg").exists())
 
     def _pool(self) -> Pool:

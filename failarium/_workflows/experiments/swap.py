@@ -38,7 +38,13 @@ class Roles:
 
 
 def version(case: Case, files: Files) -> Case:
-    """`case` with all of `files` in place of its own, and their secrets out as capture has them."""
+    """`case` with `files` in place of its own, less the files and secrets that capture left out."""
+    barred = globs(case.exclude, "the case's exclude")
+    files = files.only(
+        path
+        for path in [*files, *files.folders]
+        if path in case.files or not barred.match_file(path)
+    )
     names = [name for name in (*case.secrets, *PROVIDER_KEYS) if os.environ.get(name)]
     other = withhold(
         attrs.evolve(case, files=files), {name: os.environ[name] for name in names}, {}

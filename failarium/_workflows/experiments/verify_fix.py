@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 
 import attrs
 
-from failarium._model.case import Case, Command
+from failarium._model.case import Case, Command, patterns
 from failarium._model.errors import invalid
 from failarium._model.plain import Result
 from failarium._model.stats import runs_to_see, upper_bound
@@ -92,7 +92,7 @@ def verify_fix(
         baseline_trials: By default 10, or 50 if those are not all alike.
         sources: Globs, in gitignore syntax, of more files that are source.
         inputs: Globs of files that are inputs. They win over `sources`.
-        exclude: Globs of files in `root` to pass over.
+        exclude: Globs of files to pass over, besides those that capture was told to.
         command: Another command for the candidate.
         env: Other values of variables for the candidate. None unsets one.
         timeout: Another timeout for the candidate. For a plain command, that of both sides.
@@ -105,13 +105,14 @@ def verify_fix(
         raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
     if isinstance(case, Case | Run) == (before is not None):
         raise invalid("a plain command needs `before`, the folder without the fix; a case does not")
-    experiment = Experiment(matching="loose", home=Path(root), **options)
+    exclude = patterns(exclude)
+    experiment = Experiment(matching="loose", homes=[root, before or root], **options)
     saved = case if isinstance(case, Run) else None
     if saved is not None:
         experiment = _inheriting(experiment, saved, baseline_trials)
     experiment = attrs.evolve(experiment, healthy_exits=experiment.healthy_exits or (0,))
     subject = case.case if isinstance(case, Run) else case
-    case = experiment.case(subject, before or root, None if before is None else timeout)
+    case = experiment.case(subject, before or root, None if before is None else timeout, exclude)
     check_failure(case, experiment.predicate)
 
     candidate = Candidate.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)

@@ -47,6 +47,7 @@ def without(case: Case, gone: Set[Part]) -> Case:
     return attrs.evolve(
         case,
         files=files.only(path for path in [*files, *files.folders] if has("file", path)),
+        exclude=case.exclude if has("exclude") else (),
         stdin=case.stdin if has("stdin") else None,
         tape=_tape(case.tape, gone),
         faults=[fault for fault in case.faults if has("fault", fault.id)],
