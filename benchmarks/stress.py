@@ -11,14 +11,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections import defaultdict
 from contextlib import chdir, contextmanager
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
-
-from measure import medians_ms
 
 import failarium as fa
 
@@ -29,6 +25,11 @@ from support.incidents import LOOP, write_incident
 ROUNDS, MOST_OVERHEAD_MS = 20, 25
 SAFE = [sys.executable, "-S", LOOP.name]
 UNSAFE = [*SAFE, "--unsafe"]
+FIGURES = (
+    ("elapsed, median", median, 0),
+    ("elapsed, best", min, 0),
+    ("own CPU, median", median, 1),
+)
 
 
 @contextmanager
@@ -47,29 +48,28 @@ def bare_server(answers):
         server.shutdown()
 
 
+@contextmanager
+def timed(costs, cases):
+    """Note the milliseconds for each case: elapsed, and of this process's CPU."""
+    clocks = time.perf_counter, time.process_time
+    started = [clock() for clock in clocks]
+    yield
+    costs.append([1000 * (clock() - at) / cases for clock, at in zip(clocks, started, strict=True)])
+
+
 def measure(incident):
-    unsafe, cpu = [], defaultdict(list)
-
-    def costed(work):
-        """Also notes this process's CPU time, which is all ours, and which load hardly changes."""
-        started = time.process_time()
-        work()
-        cpu[work].append(1000 * (time.process_time() - started))
-
+    unsafe, gated, alone = [], [], []
     (baseline,) = fa.stress(incident, program=UNSAFE, only=["baseline"]).cases
     answers = [exchange.response.body for exchange in baseline.case.tape[: len(baseline.ledger)]]
     cases = len(fa.stress_plan(incident).cases())
     with bare_server(answers) as proxy:
         bare = {"env": {"PATH": os.environ["PATH"], "HTTP_PROXY": proxy}, "capture_output": True}
-
-        def gate():
-            unsafe.append(fa.stress(incident, program=UNSAFE, report_dir="../out"))
-
-        def direct():
-            for _ in range(cases):
-                subprocess.run(UNSAFE, check=True, **bare)
-
-        gated, alone = medians_ms(partial(costed, gate), partial(costed, direct), repeats=ROUNDS)
+        for _ in range(ROUNDS):  # They take turns, so that a busy moment weighs on both.
+            with timed(gated, cases):
+                unsafe.append(fa.stress(incident, program=UNSAFE, report_dir="../out"))
+            with timed(alone, cases):
+                for _ in range(cases):
+                    subprocess.run(UNSAFE, check=True, **bare)
     safe = [fa.stress(incident, program=SAFE) for _ in range(ROUNDS)]
     counts = {
         "safe cases passed": [case.passed for run in safe for case in run.cases],
@@ -77,15 +77,17 @@ def measure(incident):
         "unsafe faults caught": [not case.passed for run in unsafe for case in run.cases[1:]],
     }
     hashes = {(run.plan_hash, *(case.id for case in run.cases)) for run in safe + unsafe}
-    overhead = (gated - alone) / cases
     for label, verdicts in counts.items():
         print(f"{label:28}{sum(verdicts)}/{len(verdicts)}")
     print(f"{'plan hashes and case ids':28}{'all equal' if len(hashes) == 1 else 'differ'}")
-    print(f"{'a case under the gate':28}{gated / cases:.1f} ms")
-    print(f"{'the program alone':28}{alone / cases:.1f} ms")
-    print(f"{'overhead for each case':28}{overhead:.1f} ms ({gated / alone:.2f} times)")
-    print(f"{'CPU time of the gate':28}{median(cpu[gate]) / cases:.1f} ms a case")
-    return all(map(all, counts.values())) and len(hashes) == 1 and overhead <= MOST_OVERHEAD_MS
+    print(f"\n{'ms for each case':28}{'gate':>8}{'alone':>8}{'overhead':>10}")
+    overheads = []
+    for label, pick, clock in FIGURES:
+        ours, theirs = (pick(each[clock] for each in costs) for costs in (gated, alone))
+        overheads.append(ours - theirs)
+        print(f"{label:28}{ours:8.1f}{theirs:8.1f}{ours - theirs:10.1f}")
+    right = all(map(all, counts.values())) and len(hashes) == 1
+    return right and max(overheads) <= MOST_OVERHEAD_MS
 
 
 if __name__ == "__main__":

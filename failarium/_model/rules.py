@@ -40,7 +40,7 @@ class Effect:
     identity: tuple[str, ...] = attrs.field(
         default=(), converter=fields.texts, validator=fields.jsonpath
     )
-    """Calls that agree on all these paths are the same effect. By default, on all arguments."""
+    """Calls that agree here are the same effect. By default: all arguments but the key below."""
     deduplicate_by: tuple[str, ...] = attrs.field(
         default=(), converter=fields.texts, validator=fields.jsonpath
     )

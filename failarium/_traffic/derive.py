@@ -98,7 +98,7 @@ def derive(tape: Tape, matching: Matching, adapters: Sequence[Adapter] = ()) -> 
                 faults[id] = attrs.evolve(fault, id=id)
         done.add(label)
     return Plan(
-        matching=matching,
+        matching=_any_key(matching, effects),
         limits=Limits(max_cases=max(Limits().max_cases, len(faults) + 1)),
         effects=effects,
         faults=faults.values(),
@@ -174,6 +174,16 @@ def _keys(facts: Facts) -> list[str]:
     names = [("arguments", name) for name in arguments]
     names += [("headers", name.lower()) for name, _ in facts.exchange.request.headers]
     return [_path((part, name)) for part, name in names if _IDEMPOTENCY.fullmatch(name)][:1]
+
+
+def _any_key(matching: Matching, effects: list[Effect]) -> Matching:
+    """An idempotency key is made up anew in each run, so it must not decide which answer fits."""
+    paths = dict.fromkeys(matching.ignored_json_paths)
+    for effect in effects:
+        root = "$.params.arguments" if effect.select.kind == "mcp_tool_result" else "$"
+        keys = (path for path in effect.deduplicate_by if path.startswith("$.arguments"))
+        paths |= dict.fromkeys(root + path.removeprefix("$.arguments") for path in keys)
+    return attrs.evolve(matching, ignored_json_paths=paths.keys())
 
 
 def _assertions(effects: list[Effect], seen: list[Facts]) -> list[Assertion]:

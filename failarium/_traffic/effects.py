@@ -13,6 +13,7 @@ from failarium._traffic import ledger
 from failarium._traffic.facts import Facts, digest, place
 from failarium._traffic.injector import Injection, Injector
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
+from failarium.sdk._faults import REMOVE, edit_json
 
 
 def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool]]) -> Traffic:
@@ -24,10 +25,12 @@ def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, 
     for number, (exchange, missed) in enumerate(log):
         position += not missed
         injection = injector.injections.get(number)
-        entry = books.enter(injector.facts(exchange), injection, missed=missed)
-        got = injection.response if injection else exchange.response
-        got = got if entry.delivered else Response(status=NO_STATUS)
-        heard = injector.facts(attrs.evolve(exchange, response=got))
+        entry = books.enter(heard := injector.facts(exchange), injection, missed=missed)
+        if injection or not entry.delivered:
+            got = (
+                injection.response if injection and entry.delivered else Response(status=NO_STATUS)
+            )
+            heard = injector.facts(attrs.evolve(exchange, response=got))
         reply = heard.reply if heard.tool or entry.effect else None
         meanings.append((None if missed else position, _as_heard(heard, entry, reply)))
         marks.append({"entry": entry, "reply": reply})
@@ -94,7 +97,10 @@ class _Books:
         if acted and key and all(value and value != [None] for value in key):
             repeated = digest(effect.name, key) in self._keys
             self._keys.add(digest(effect.name, key))
-        whole = facts.arguments if facts.tool else facts.identity
+        keyless: Any = call  # A retry under a new key is still the same effect, and commits again.
+        for path in effect.deduplicate_by:
+            keyless = edit_json(keyless, path, lambda _: REMOVE)
+        whole = [facts.tool or facts.exchange.request.url, (keyless or {}).get("arguments")]
         return attrs.evolve(
             entry,
             effect=effect.name,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 import attrs
 
@@ -153,12 +154,15 @@ class _Declared:
         settings = [AdapterSetting(name=name, options=[anywhere]) for name in own]
         settings.append(AdapterSetting(name="generic", options=[anywhere, ("kind", '"model"')]))
         self._adapters = [*installed.values(), *map(configured, settings)]
+        self._speakers: WeakKeyDictionary[Request, Adapter | None] = WeakKeyDictionary()
 
     def speaker(self, request: Request) -> Adapter | None:
-        for adapter in self._adapters:
-            if meaning := adapter.describe(request, None):
-                return adapter if meaning.kind == "model" else None  # MCP on the same host
-        return None
+        """The adapter that knows the request, unless it is no model's: MCP may share the host."""
+        if request not in self._speakers:
+            read = ((adapter, adapter.describe(request, None)) for adapter in self._adapters)
+            known = (adapter if m.kind == "model" else None for adapter, m in read if m)
+            self._speakers[request] = next(known, None)
+        return self._speakers[request]
 
     def describe(self, request: Request, response: Response | None, /) -> Meaning | None:
         here = at(request, self._provider.host_regex, self._provider.path_regex)

@@ -20,6 +20,7 @@ from failarium._model.predicates.consequences import Assertion, fault_fired, fir
 from failarium._model.predicates.process import exit_code, same_failure, timed_out
 from failarium._model.stress import Check, StressCase
 from failarium._model.verdict import Verdict
+from failarium._traffic.facts import Facts, reader_for
 
 _EXCEPTION = re.compile(r"[\w.]{0,60}(?:Error|Exception|Group)(?=:|$)")
 
@@ -59,7 +60,7 @@ class Gate:
         if failed:
             case = attrs.evolve(
                 case,
-                faults=[_pinned(fault, outcome) for fault in case.faults],
+                faults=[_pinned(fault, case, outcome) for fault in case.faults],
                 predicate=_failure(failed, outcome),
                 checkpoint=None,
             )
@@ -158,12 +159,16 @@ def _failure(failed: list[_Finding], outcome: Outcome) -> Predicate | None:
     return reduce(and_, parts)
 
 
-def _pinned(fault: Fault, outcome: Outcome) -> Fault:
+def _pinned(fault: Fault, case: Case, outcome: Outcome) -> Fault:
     """A fault at the nth match, aimed by identity instead, so that earlier turns can be removed."""
     ledger = outcome.traffic.ledger
     hit = [entry for entry in ledger if fault.id in entry.faults]
     if fault.select.occurrence < 2 or len({entry.identity for entry in hit}) != 1:
         return fault
+    providers = case.rules.providers if case.rules else ()
+    reader = reader_for(case.tape, providers)
+    if not any(Facts.of(each, reader, providers).identity == hit[0].identity for each in case.tape):
+        return fault  # Its arguments differ from run to run.
     alike = [e for e in ledger[: hit[0].number] if e.identity == hit[0].identity and not e.missed]
     select = attrs.evolve(fault.select, identity=hit[0].identity, occurrence=len(alike))
     return attrs.evolve(fault, select=select)

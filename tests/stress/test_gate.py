@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import subprocess
 import sys
+import uuid
 from concurrent.futures import ProcessPoolExecutor
 
 import attrs
@@ -22,6 +23,12 @@ STEPS = recording(
 )
 REFUND = fa.Effect(name="refund", select=fa.Select(tool="refund"))
 ONCE = fa.Assertion(id="once", type="exactly_once_effect", effect="refund")
+
+
+@pytest.fixture(autouse=True)
+def outside_the_checkout(tmp_path, monkeypatch):
+    """An incident's program runs on a copy of the current folder, if it lies in there."""
+    monkeypatch.chdir(tmp_path)
 
 
 def retrying(_):
@@ -142,6 +149,28 @@ def test_minimize_leaves_the_one_fault_and_the_turns_that_matter():
     assert [fault.id for fault in small.faults] == ["cut"]
     assert {json.loads(each.request.body)["params"]["name"] for each in small.tape} == {"refund"}
     assert fa.replay(small, program=agent).matched
+
+
+def test_a_retry_under_a_new_idempotency_key_is_caught_and_one_under_the_same_key_is_not():
+    def keyed():
+        return {"payment": "a", "idempotency_key": str(uuid.uuid4())}
+
+    case = recording(tool("step", {}, {"ok": True}), tool("refund", keyed(), {"done": True}))
+    second = fault(id="second", occurrence=2, reset=True)
+    plan = attrs.evolve(fa.stress_plan(case), faults=[second])
+
+    def same_key(_):
+        call("step", {})
+        call("refund", arguments := keyed()) or call("refund", arguments)
+
+    def new_key(_):
+        call("step", {})
+        call("refund", keyed()) or call("refund", keyed())
+
+    assert fa.stress(case, plan=plan, program=same_key).passed
+    caught = fa.stress(case, plan=plan, program=new_key)
+    assert failures(caught) == {"baseline": [], "second": ["refund-at-most-once"]}
+    assert fa.replay(caught.cases[1].case, program=new_key).matched
 
 
 def test_a_pair_finds_what_neither_fault_does_alone():
