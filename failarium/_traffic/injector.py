@@ -87,6 +87,8 @@ class Injector:
 
     def inject(self, number: int, position: int, played: Exchange) -> Injection | None:
         """What the faults that are due make of the run's nth exchange, if any fires."""
+        if not self._faults:
+            return None
         if (earlier := self._latest.pop(position, None)) and not earlier.delivered:
             earlier.sent = False  # Asked again while it was on its way, so given up on.
         facts, delivery, fired = self.facts(played), Delivery(played.response), []
@@ -125,8 +127,8 @@ def target(facts: Facts, fault: Fault) -> Target:
 
 def _aims_at(fault: Fault, facts: Facts) -> bool:
     # A model that names the tool commits nothing, so its answer is not the one to lose.
-    beside = facts.kind == "llm_response" and fault._loses_a_commit()
-    return not beside and facts.selected(fault.select)
+    selected = facts.selected(fault.select)
+    return selected and not (facts.kind == "llm_response" and fault._loses_a_commit())
 
 
 def _on_the_wire(delivery: Delivery, facts: Facts, label: str) -> Response:

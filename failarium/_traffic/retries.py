@@ -1,8 +1,10 @@
 """The player under stress: it answers retries, and keeps to a plan's matching rules."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
+from weakref import WeakKeyDictionary
 
 import attrs
 
@@ -34,7 +36,7 @@ class RetryPlayer(Player):
         self._nameless = any(exchange.request.url == ANY_SERVER for exchange in tape)
         self._given: dict[tuple[str, bytes], Match] = {}
         self._owed: Counter[int] = Counter()
-        self._forms: dict[tuple[MatchRule | None, int], Any] = {}
+        self._forms = _forms(interpreter, matching)
 
     def owe(self, position: int) -> None:
         """Note that an answer did not arrive, so its retry gets it before any later recording."""
@@ -79,14 +81,17 @@ class RetryPlayer(Player):
         if not places:
             return None
         self._read_all()
-        where, what = self._form(rule, request)
+
+        def form(of: Request) -> Any:
+            known = self._forms.setdefault(of, {})
+            return known.get(rule) or known.setdefault(rule, self._form(rule, of))
+
+        where, what = form(request)
         fitting = []
         for position in places:
             recorded = self.tape[position].request
             if recorded.method == request.method and (rule is None or _applies(rule, recorded)):
-                if (rule, position) not in self._forms:
-                    self._forms[rule, position] = self._form(rule, recorded)
-                its_where, its_what = self._forms[rule, position]
+                its_where, its_what = form(recorded)
                 unknown = rule is None and recorded.header(BODY_UNKNOWN)
                 if its_where == where and (unknown or (what is not None and its_what == what)):
                     fitting.append(position)
@@ -131,6 +136,12 @@ class RetryPlayer(Player):
             body=request.body if body is _NOT_JSON else dump_json(body),
         )
         return where, self._interpreter.question(plain).fingerprint
+
+
+@lru_cache(maxsize=16)
+def _forms(*_: Interpreter | Matching) -> WeakKeyDictionary[Request, dict[MatchRule | None, Any]]:
+    """What each rule compares of each request. The cases of one plan work that out once."""
+    return WeakKeyDictionary()
 
 
 def _applies(rule: MatchRule, request: Request) -> bool:

@@ -57,8 +57,11 @@ def command(
     if not (listing or write_plan or stdio):
         result = fa.stress(**subject, **pool, **settings, on_case=_progress)
         status = Exit.SUCCESS if result.passed else Exit.NO
-        stopped = result.status == "interrupted"
-        return Reply(result.to_dict(), _summary(result), Exit.INTERRUPTED if stopped else status)
+        status = Exit.INTERRUPTED if result.status == "interrupted" else status
+        failed = (
+            line for each in result.cases if not each.passed for line in stressing.lines(each)
+        )
+        return Reply(result.to_dict(), _summary(result), status, findings=failed)
     case = load(subject["source"], subject["passphrase"])
     plan = fa.stress_plan(case, plan=subject["plan"])
     if write_plan:
