@@ -10,14 +10,13 @@ import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import attrs
 
 from failarium._model import cancel
 
-_VERSION = 1
-"""Raise it whenever a case would get another row."""
 _BATCH = 200
 _WAIT_SECONDS = 2.0
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -95,7 +94,9 @@ class Index:
         )
         home.mkdir(0o700, parents=True, exist_ok=True)
         digest = hashlib.sha256(os.fsencode(self.folder.resolve())).hexdigest()
-        (file := home / f"{digest[:32]}.{self.recursive:d}.v{_VERSION}.sqlite").touch(0o600)
+        # Another release may describe a case differently.
+        name = f"{digest[:32]}-{self.recursive:d}-{version('failarium')}.sqlite"
+        (file := home / name).touch(0o600)
         for other in home.glob("*.sqlite"):
             with suppress(OSError):
                 if time.time() - other.stat().st_mtime > _UNUSED_SECONDS:

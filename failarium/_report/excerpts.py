@@ -24,12 +24,16 @@ class Excerpt(NamedTuple):
     tail: str = ""
 
 
+def as_text(value: Any) -> str:
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError):  # A reducer's value can be anything.
+        return repr(value)
+
+
 def of_value(value: Any, most: int) -> Excerpt:
     """Both ends of a text, or of any other value's text."""
-    try:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    except (TypeError, ValueError):  # A reducer's value can be anything.
-        text = repr(value)
+    text = as_text(value)
     if len(text) <= most:
         return Excerpt(text)
     end = most // 4

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import attrs
 
 from failarium._model.case import Case
+from failarium._model.predicates.base import All
+from failarium._model.predicates.consequences import Assertion
 from failarium._model.predicates.process import SameFailure
 
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{3,200})\1""")
@@ -25,15 +27,23 @@ class Failure(NamedTuple):
 
 
 def failure_of(case: Case) -> Failure:
-    """The error, if the run crashed with one. Else the predicate, and failing that the command."""
+    """The error, if the run crashed with one. Else what the predicate asks, or the command."""
     signature = case.expected.signature
     ending = str(attrs.evolve(signature, error="", where=""))
     if signature.exit_code and signature.error:
         return Failure(ending, signature.error, signature.where)
+    parts = case.predicate.parts if isinstance(case.predicate, All) else [case.predicate]
+    if broken := [_named(part) for part in parts if isinstance(part, Assertion)]:
+        return Failure(ending, f"broke {', '.join(broken)}")
     says_more = case.predicate is not None and not isinstance(case.predicate, SameFailure)
     if says_more and signature.exit_code == 0:
         return Failure(ending, repr(case.predicate))
     return Failure(ending, shlex.join(case.command))
+
+
+def _named(assertion: Assertion) -> str:
+    about = filter(None, [assertion.type.replace("_", " "), assertion.effect or assertion.tool])
+    return f"{assertion.id} ({': '.join(about)})"
 
 
 def clues(case: Case) -> list[str]:

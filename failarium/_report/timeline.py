@@ -19,10 +19,13 @@ from failarium._traffic.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.play import Play
 from failarium._traffic.turns import Turn, turns
+from failarium.sdk._adapter import Meaning
+from failarium.sdk._frames import load_json
 
 _ENDINGS = {"complete": "", "reset": "connection broken", "open": "unfinished"}
+_WRAPPING = {"_meta", "isError", "resultType", "structuredContent"}
 _FOLD = 100
-_LINES_A_TURN = 60
+_LINES_A_TURN, _RAW_A_TURN = 60, 5
 _RARE = 5
 """What is in more turns than this points to none of them."""
 
@@ -161,7 +164,8 @@ class _Told:
         usage = meaning and meaning.usage
         lines, bodies = self.lines, []
         if raw and meaning:
-            bodies = _bodies(self._exchange)
+            positions = sorted(self._turn.positions)[:_RAW_A_TURN]
+            bodies = [line for at in positions for line in _bodies(self._tape[at])]
             whole = interpreter(self._tape).meaning(self._exchange)  # `meaning` is abridged.
             if whole and whole.orphans:
                 lines = [("error", f"results sent with no call: {some(whole.orphans)}", ""), *lines]
@@ -178,13 +182,15 @@ class _Told:
 
     def _lines(self) -> Iterator[tuple[str, Any, str]]:
         turn, meaning = self._turn, self._turn.meaning
-        if meaning is None or not (turn.by_model or turn.calls):
+        if meaning is None or (self._trouble and not (turn.by_model or turn.calls)):
             yield from _bodies(self._exchange)
         elif turn.by_model:
             said = [("user", meaning.prompt, ""), ("model", meaning.text, "")]
             yield from (line for line in said if line[1])
             if self._exchange.response.status >= 300:
                 yield "error", self._exchange.response, ""
+            elif not (meaning.text or turn.calls or self._trouble):
+                yield "note", "The answer is empty.", ""
         for call in turn.calls:
             yield "call", "" if call.arguments is None else call.arguments, call.tool
             if call.delivered:
@@ -199,23 +205,29 @@ class _Told:
         """What the program gets in place of the recorded answer."""
         if injection := self._injections.get(at):
             response = injection.response
-            meaning = interpreter(self._tape).meaning(
-                attrs.evolve(self._tape[at], response=response)
-            )
-            got: Any = _trouble(response) or response
-            if got is response and meaning and meaning.kind == "tool" and meaning.results:
-                got = _unwrapped(meaning.results[-1].content)
+            got = _trouble(response) or self._gist(attrs.evolve(self._tape[at], response=response))
             late = ", late" * (injection.arrived is not None)
             yield "fault", got, f"{' + '.join(injection.faults)}{late}:"
+
+    def _gist(self, exchange: Exchange) -> Any:
+        match interpreter(self._tape).meaning(exchange):
+            case Meaning(kind="tool", results=[*_, result]):
+                return _unwrapped(result.content)
+            case Meaning(kind="model", text=text, calls=calls) if text or calls:
+                asked = (f"{call.name} {excerpts.as_text(call.arguments)}" for call in calls)
+                return "\n".join(filter(None, [text, *asked]))
+        return exchange.response
 
 
 def _unwrapped(result: Any) -> Any:
     """The text of a tool's result, where its wrapping says nothing more."""
     match result:
-        case {"content": content, **rest} if rest.keys() <= {"isError"}:
-            return text if isinstance(text := _unwrapped(content), str) else result
         case [{"type": "text", "text": str(text)}]:
             return text
+        case {"content": [{"type": "text", "text": str(text)}], **rest} if rest.keys() <= _WRAPPING:
+            copy = rest.get("structuredContent")
+            if copy is None or copy in (load_json(text), {"result": text}):
+                return text
     return result
 
 
@@ -226,8 +238,8 @@ def _trouble(response: Response) -> str:
 
 
 def _bodies(exchange: Exchange) -> list[tuple[str, Any, str]]:
-    sides = {"request": exchange.request, "response": exchange.response}
-    return [(role, side, "") for role, side in sides.items() if side.size]  # type: ignore[attr-defined]
+    sides: dict[str, Any] = {"request": exchange.request, "response": exchange.response}
+    return [(role, side, "") for role, side in sides.items() if side.size]
 
 
 def _excerpt(said: Any, most: int) -> Excerpt:

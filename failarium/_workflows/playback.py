@@ -26,6 +26,9 @@ class Playback:
             raise invalid("the traffic is ready once the block has ended")
         return self._traffic
 
+    def __repr__(self) -> str:
+        return f"<Playback: {self._traffic or 'not ended'}>"
+
 
 @contextmanager
 def playback(

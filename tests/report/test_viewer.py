@@ -66,6 +66,21 @@ def test_a_run_that_exits_0_is_headed_by_its_predicate(words):
     assert f"exit 0 {case.predicate!r} Command" in words(case)
 
 
+def test_a_broken_assertion_is_named_and_a_late_answer_is_shown(words):
+    once = fa.Assertion(id="once", type="at_most_once_effect", effect="lookup")
+    case = specimen(
+        expected=fa.Outcome(exit_code=0),
+        predicate=once & fa.exit_code(0),
+        tape=conversation(2),
+        faults=[fa.Fault(id="slow", select=fa.Select(tool="lookup"), delay=1)],
+    )
+
+    text = words(case)
+
+    assert "exit 0 broke once (at most once effect: lookup)" in text
+    assert 'fault slow, late: lookup {"order": "A-1"} raw' in text
+
+
 def test_a_fault_is_shown_in_its_turn_with_what_the_program_gets(words):
     select = fa.Select(kind="mcp_tool_result", occurrence=20)
     faults = [

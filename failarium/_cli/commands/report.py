@@ -6,6 +6,7 @@ import failarium as fa
 from failarium._archive import atomic, sealed
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
+from failarium._report.failure import failure_of
 
 
 @click.command("report", params=[*options.OUT_FILE])
@@ -25,7 +26,7 @@ def command(source: options.Source, out: Path, force: bool, original: Path | Non
     case = source.read()
     before = options.Source(original).read() if original else None
     fa.report(case, out, original=before, force=force)
-    text = [f"Wrote {out} ({terminal.size(size := out.stat().st_size)}): {case.expected.signature}"]
+    text = [f"Wrote {out} ({terminal.size(size := out.stat().st_size)}): {failure_of(case)}"]
     if any(map(sealed.is_sealed, sources)):
         text.append("Note: the case is sealed, but the page is not.")
     return Reply({**describe.identity(case), "output": out.absolute(), "bytes": size}, text)
