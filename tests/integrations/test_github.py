@@ -9,6 +9,7 @@ import attrs
 import pytest
 
 import failarium as fa
+from support.incidents import LOOP, write_incident
 from support.tools import cli
 
 ORDERS = (
@@ -120,6 +121,17 @@ def test_a_fix_that_fixes_nothing_is_annotated(job, project):
 
     assert annotation.startswith("::error title=failarium verify-fix failed,file=bug.failarium::")
     assert "Still fails" in job.summary.read_text()
+
+
+def test_a_failed_stress_gate_names_the_cases_that_failed(job):
+    (job.folder / "loop.py").write_text(LOOP.read_text())
+    write_incident(job.folder / "incident")
+    loop = ["python", "loop.py", "--unsafe"]
+
+    _, [annotation] = job.step("stress", "incident", "--case", "lost", "--", *loop, status=3)
+
+    assert annotation.startswith("::error title=failarium stress failed,file=loop.py::Failed: 0 of")
+    assert "\nFAIL  lost\n" in job.summary.read_text()
 
 
 def test_a_summary_that_is_full_or_unwritable_does_not_change_the_result(job):
