@@ -73,6 +73,10 @@ from ._workflows.record import Recording as Recording
 from ._workflows.record import record as record
 from ._workflows.record import transport as transport
 from ._workflows.reduce import reduce as reduce
+from ._workflows.reliability.source import import_incident as import_incident
+from ._workflows.reliability.source import stress_plan as stress_plan
+from ._workflows.reliability.stress import stress as stress
+from ._workflows.reliability.testgen import generate_tests as generate_tests
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
 from ._workflows.report import report as report
@@ -85,10 +89,6 @@ from ._workflows.sharing.sift import Finding as Finding
 from ._workflows.sharing.survey import SharedItem as SharedItem
 from ._workflows.site import Site as Site
 from ._workflows.site import build_site as build_site
-from ._workflows.stress import stress as stress
-from ._workflows.stress_source import import_incident as import_incident
-from ._workflows.stress_source import stress_plan as stress_plan
-from ._workflows.testgen import generate_tests as generate_tests
 from .sdk._adapter import Adapter as Adapter
 from .sdk._faults import FaultAction as FaultAction
 from .sdk._reducer import Reducer as Reducer

@@ -8,9 +8,9 @@ import failarium as fa
 from failarium._cli import options, stressing, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.errors import invalid
-from failarium._workflows.gate import Gate
-from failarium._workflows.stress import serve
-from failarium._workflows.stress_source import load
+from failarium._workflows.reliability.gate import Gate
+from failarium._workflows.reliability.source import load
+from failarium._workflows.reliability.stress import serve
 
 
 @click.command("stress")

@@ -24,9 +24,8 @@ from failarium._runner.traffic import problems
 from failarium._search.pool import Pool
 from failarium._traffic.play import Play
 from failarium._workflows import recording
-from failarium._workflows.gate import Gate
-from failarium._workflows.sessions import replay_session
-from failarium._workflows.stress_source import (
+from failarium._workflows.reliability.gate import Gate
+from failarium._workflows.reliability.source import (
     PlanLike,
     Source,
     load,
@@ -34,6 +33,7 @@ from failarium._workflows.stress_source import (
     stress_plan,
     with_program,
 )
+from failarium._workflows.sessions import replay_session
 
 
 def stress(

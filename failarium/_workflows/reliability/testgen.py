@@ -12,7 +12,7 @@ from failarium._model.errors import invalid
 from failarium._report import testgen
 from failarium._report.testgen import Wiring
 from failarium._runner.run import NO_COMMAND
-from failarium._workflows.stress_source import load, stress_plan
+from failarium._workflows.reliability.source import load, stress_plan
 
 Place = str | os.PathLike[str]
 
