@@ -7,7 +7,6 @@ import failarium as fa
 from failarium._cli import conversation, terminal
 from failarium._workflows.data import contents as contents
 from failarium._workflows.data import identity as identity
-from failarium._workflows.data import preview as preview
 
 
 def summary(case: fa.Case, **more: object) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Showing long work as it goes, and summing up a reduction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ import failarium as fa
 from failarium._cli import terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._report import progress
-from failarium._workflows.data import reduced
 
 _ENDINGS = {
     "minimal": ("nothing more could be removed", Exit.SUCCESS),
@@ -24,11 +23,10 @@ def showing() -> AbstractContextManager[Callable[[fa.Step], None]]:
     return progress.showing(progress.step_line)
 
 
-def reply(result: fa.Minimized, out: Path, **more: Any) -> Reply:
+def reply(result: fa.Minimized, out: Path, data: Mapping[str, Any]) -> Reply:
     """What was kept, for `minimize` and `reduce` alike."""
     case, original = result.case, result.original
     ending, code = _ENDINGS[result.status]
-    data = {**reduced(result, out), **more}
     reused = f" (and {result.reused:,} from the last attempt)" if result.reused else ""
     files = [f"{path} ({terminal.size(blob.size)})" for path, blob in case.files.blobs.items()]
     rate = result.rate

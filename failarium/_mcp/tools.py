@@ -55,7 +55,7 @@ class Replay(Judged):
 
     def run(self, call: Call) -> data.Replayed:
         case = call.case(self.case)
-        return data.replayed(case, fa.replay(case, **self.given("matching"), **self.running(call)))
+        return data.replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
 
 
 class Minimize(Judged):
@@ -82,7 +82,7 @@ class Minimize(Judged):
             **self.given("effort", "max_calls", "flaky", "shrink", "jobs"),
             **self.running(call),
         )
-        return data.small_case(result, out)
+        return data.small_case(result)
 
 
 class _Experiment(Judged):

@@ -60,6 +60,8 @@ class Minimization:
     after: Extent
     curve: tuple[tuple[int, ...], ...] = attrs.field(converter=_points, repr=False)
     """Pairs of the calls made so far and the best size in bytes, from the first to the last."""
+    answers_held_fixed: bool = False
+    """Whether it holds answers that no model gave to its requests as they now are."""
 
     def __attrs_post_init__(self) -> None:
         paired = all(len(point) == 2 and all(n in _COUNTS for n in point) for point in self.curve)
@@ -83,7 +85,9 @@ class Minimization:
         """One record for both, if this search began where `earlier` ended."""
         if earlier is None or (earlier.after, earlier.size) != (self.before, self.original_size):
             return self
-        if (self.status, self.after, self.size) == (earlier.status, earlier.after, earlier.size):
+        if attrs.evolve(self, before=earlier.before, curve=earlier.curve) == earlier and (
+            self.size == earlier.size
+        ):
             return earlier  # Nothing changed, so neither does the case's id.
         later = [(earlier.calls + calls, size) for calls, size in self.curve]
         return attrs.evolve(self, before=earlier.before, curve=thinned([*earlier.curve, *later]))

@@ -52,5 +52,9 @@ class Result(Viewable):
 
     def to_dict(self) -> dict[str, Any]:
         """This result as JSON values, as `failarium --json` prints it."""
-        data: dict[str, Any] = plain(self)
+        data: dict[str, Any] = plain(self._data())
         return data
+
+    def _data(self) -> object:
+        """What `to_dict` is made from, for a result whose own fields hold more than JSON should."""
+        return self

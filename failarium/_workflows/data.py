@@ -123,8 +123,8 @@ class Replayed(Identity):
     workspace: Path | None
 
 
-def replayed(case: Case, result: "Replay", workspace: Path | None = None) -> Replayed:
-    outcome = result.outcome
+def replayed(result: "Replay") -> Replayed:
+    case, outcome = result.case, result.outcome
     return {
         **identity(case),
         "actual": {
@@ -149,7 +149,7 @@ def replayed(case: Case, result: "Replay", workspace: Path | None = None) -> Rep
         "problems": [problem.message for problem in outcome.problems],
         "same_failure": result.same_failure,
         "verdict": result.verdict,
-        "workspace": workspace and workspace.absolute(),
+        "workspace": result.workspace,
     }
 
 
@@ -167,7 +167,7 @@ class Reduced(TypedDict):
     live_calls: int | None
     notes: Sequence[str]
     original_size: int
-    output: Path
+    output: Path | None
     rate: Recheck
     reused: int
     seconds: float
@@ -175,7 +175,7 @@ class Reduced(TypedDict):
     status: str
 
 
-def reduced(result: "Minimized", out: Path) -> Reduced:
+def reduced(result: "Minimized") -> Reduced:
     rate = result.rate
     return {
         "answers_held_fixed": result.answers_held_fixed,
@@ -185,7 +185,7 @@ def reduced(result: "Minimized", out: Path) -> Reduced:
         "live_calls": result.live_calls,
         "notes": result.notes,
         "original_size": result.original_size,
-        "output": out.absolute(),
+        "output": result.path,
         "rate": {"hits": rate.hits, "runs": rate.runs, "interval": rate.interval()},
         "reused": result.reused,
         "seconds": round(result.seconds, 3),
@@ -198,8 +198,8 @@ class SmallCase(Contents, Reduced):
     isolated: bool
 
 
-def small_case(result: "Minimized", out: Path) -> SmallCase:
-    return {**contents(result.case), **reduced(result, out), "isolated": result.isolated}
+def small_case(result: "Minimized") -> SmallCase:
+    return {**contents(result.case), **reduced(result), "isolated": result.isolated}
 
 
 class Bundled(TypedDict):

@@ -18,7 +18,7 @@ class Keeper(Generic[T]):
 
     def __init__(self, out: Path, input_id: str, write: Callable[[T], object]) -> None:
         self.journal = out.absolute().with_name(f".{out.absolute().name}.{input_id[:12]}.journal")
-        self._out, self._write = out, write
+        self.out, self._write = out, write
         self._next_write = 0.0
 
     @property
@@ -31,7 +31,7 @@ class Keeper(Generic[T]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._out.exists():  # the failure never showed, so there is nothing to resume
+        if not self.out.exists():  # the failure never showed, so there is nothing to resume
             self.journal.unlink(missing_ok=True)
 
     def offer(self, value: T) -> None:

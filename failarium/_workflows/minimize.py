@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from failarium._model.errors import invalid
 from failarium._model.limits import MIB
 from failarium._model.minimization import Extent, Minimization, thinned
 from failarium._model.outcome import STREAMS, Outcome
+from failarium._model.plain import Result
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import storable
 from failarium._model.predicates.process import SameFailure, same_failure
@@ -30,6 +31,7 @@ from failarium._search.options import Answer, Effort, Options, Reduction, Step
 from failarium._traffic.play import Play
 from failarium._traffic.shrink import TapeReducer
 from failarium._traffic.turns import orphans, turns
+from failarium._workflows import data
 from failarium._workflows.case_reducer import CaseReducer, Workspace
 from failarium._workflows.keeper import Keeper
 from failarium._workflows.live import Live
@@ -42,13 +44,13 @@ _HELD = "the model's answers were held fixed: only a live run shows that it stil
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Minimized(Reduction[Case]):
+class Minimized(Reduction[Case], Result):
     """The smallest case found that still fails, and how it was found."""
 
     original: Case
     seconds: float
-    answers_held_fixed: bool = False
-    """Whether the model's answers were replayed, whatever became of its requests."""
+    path: Path | None = None
+    """Where the case was written, if anywhere."""
     notes: tuple[str, ...] = ()
     """What a reader of the result should know of its conversation."""
     live_calls: int | None = None
@@ -59,6 +61,14 @@ class Minimized(Reduction[Case]):
     @property
     def case(self) -> Case:
         return self.value
+
+    @property
+    def answers_held_fixed(self) -> bool:
+        """Whether the model's answers were replayed, whatever became of its requests."""
+        return bool(self.case.minimization and self.case.minimization.answers_held_fixed)
+
+    def _data(self) -> data.SmallCase:
+        return data.small_case(self)
 
     def __repr__(self) -> str:
         sizes = f"{self.original_size:,} to {self.size:,} bytes"
@@ -160,37 +170,41 @@ def shrink_case(
     with progress.or_shown(options.on_step, progress.step_line) as on_step:
         options = attrs.evolve(options, on_step=on_step)
         if keeper is None:
-            found = _recorded(go(options), case, reducer)
+            found = _recorded(go(options), case, reducer, judge)
         else:
             with keeper:
                 kept = attrs.evolve(options, journal=keeper.journal, on_best=keeper.offer)
                 question = case.id, judge.target, judge.trial, judge.timeout, judge.live is None
-                keeper.finish(found := _recorded(go(kept, identity=question), case, reducer))
-    fields = attrs.asdict(found, recurse=False)
-    fields |= {"seconds": time.monotonic() - started, "isolated": judge.trial.isolate}
-    return Minimized(**fields, **_about_the_model(found.value, judge), original=case)
+                found = _recorded(go(kept, identity=question), case, reducer, judge)
+                keeper.finish(found)
+    return Minimized(
+        **attrs.asdict(found, recurse=False),
+        original=case,
+        seconds=time.monotonic() - started,
+        path=keeper.out.absolute() if keeper else None,
+        notes=tuple(_notes(found.value, judge)),
+        live_calls=None if judge.live is None else judge.live.calls,
+        isolated=judge.trial.isolate,
+    )
 
 
-def _about_the_model(case: Case, judge: "Judge") -> dict[str, Any]:
-    adapters = judge.trial.play.adapters
-    held = judge.live is None and any(turn.by_model for turn in turns(case.tape, adapters))
-    notes = [
-        f"exchange {at + 1} sends the result of {id} without its call"
-        for id, at in orphans(case.tape, adapters).items()
-    ]
-    return {
-        "answers_held_fixed": held,
-        "notes": (*notes, _HELD) if held else tuple(notes),
-        "live_calls": None if judge.live is None else judge.live.calls,
-    }
+def _notes(case: Case, judge: "Judge") -> Iterator[str]:
+    for id, at in orphans(case.tape, judge.trial.play.adapters).items():
+        yield f"exchange {at + 1} sends the result of {id} without its call"
+    if case.minimization and case.minimization.answers_held_fixed:
+        yield _HELD
 
 
-def _recorded(found: Reduction[Case], original: Case, reducer: CaseReducer) -> Reduction[Case]:
+def _recorded(
+    found: Reduction[Case], original: Case, reducer: CaseReducer, judge: "Judge"
+) -> Reduction[Case]:
     """`found` with its true size, and with a case that remembers how it was made."""
     # The result holds its requests as last sent, which the search never saw.
     size, (start, *gains) = reducer.measure(found.value)[0], found.curve
     curve = (start, *((calls, size if best == found.size else best) for calls, best in gains))
+    by_model = (turn.by_model for turn in turns(found.value.tape, judge.trial.play.adapters))
     record = Minimization(
+        answers_held_fixed=judge.live is None and any(by_model),
         status=found.status,
         before=Extent.of(original),
         after=Extent.of(found.value),

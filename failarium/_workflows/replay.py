@@ -13,15 +13,16 @@ from failarium._model.blob import Blob, Spool
 from failarium._model.case import Case
 from failarium._model.errors import FailariumError
 from failarium._model.outcome import STREAMS, Outcome, Stream
+from failarium._model.plain import Result
 from failarium._model.predicates import PredicateLike
 from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
-from failarium._model.viewable import Viewable
 from failarium._runner.probe import probe
 from failarium._runner.run import Program, Trial, run
 from failarium._traffic.ignore import ignoring
 from failarium._traffic.play import Matching, Play
 from failarium._traffic.secrets import Redactor
+from failarium._workflows import data
 from failarium._workflows.diff import diff
 
 if TYPE_CHECKING:
@@ -29,9 +30,10 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Replay(Viewable):
+class Replay(Result):
     """One run of a case, beside the run that was captured."""
 
+    case: Case
     verdict: Verdict
     doubts: tuple[str, ...]
     """Why the verdict is inconclusive, if it is."""
@@ -44,6 +46,8 @@ class Replay(Viewable):
     """How the output differs from the captured output, as a unified diff."""
     differences: tuple[str, ...]
     """After a mismatch, what is otherwise on this machine than on the capturing one."""
+    workspace: Path | None
+    """The folder in which it ran, if that was kept."""
 
     @property
     def matched(self) -> bool:
@@ -52,6 +56,9 @@ class Replay(Viewable):
     @property
     def isolated(self) -> bool:
         return self.outcome.isolated
+
+    def _data(self) -> data.Replayed:
+        return data.replayed(self)
 
     def __repr__(self) -> str:
         return f"<Replay {'matched' if self.matched else self.verdict.value}: {self.outcome!r}>"
@@ -87,15 +94,14 @@ def replay(
         isolate: Run in a sandbox with no home folder and no network, or else not at all.
         clock: Start the run's clock at `case.captured_at`.
     """
-    kept = None if workspace is None else Path(workspace)
+    kept = None if workspace is None else Path(workspace).absolute()
     if kept is not None:
         atomic.check_folder(kept)
-    if timeout is not None:
-        case = attrs.evolve(case, timeout=timeout)
+    timed = case if timeout is None else attrs.evolve(case, timeout=timeout)
     play = Play(matching=matching, realtime=realtime, adapters=tuple(adapters))
     target = case.target(predicate)
     trial = Trial(workspace=kept, play=play, program=program, isolate=isolate, clock=clock)
-    outcome = run(case, trial)
+    outcome = run(timed, trial)
     for problem in outcome.problems:
         if problem.kind == "spawn":
             raise FailariumError(problem.message, code="execution_error")
@@ -114,6 +120,8 @@ def replay(
     if verdict is not Verdict.SEEN and case.machine is not None and program is None:
         differences = tuple(case.machine.differences(probe(case, trial).machine))
     return Replay(
+        case=case,
+        workspace=kept,
         verdict=verdict,
         doubts=doubts,
         outcome=outcome,

@@ -150,3 +150,13 @@ def test_a_reader_that_leaves_early_is_no_error(captured):
         said = process.stderr.read()
 
     assert (process.returncode, said) == (0, b"")
+
+
+def test_a_result_in_python_gives_the_data_that_the_command_prints(captured, tmp_path):
+    case, out = fa.Archive.read(captured[0]), tmp_path / "small.failarium"
+
+    printed = cli_json("minimize", captured[0], "--out", out, "--max-calls", "3")
+    returned = fa.minimize(case, out=out, force=True, max_calls=3).to_dict()
+
+    assert {**returned, "seconds": 0} == {**printed, "seconds": 0}
+    assert fa.replay(case).to_dict() == cli_json("replay", captured[0])

@@ -2,7 +2,10 @@ import click
 
 from failarium._cli import conversation, describe, options
 from failarium._cli.reply import Reply
+from failarium._model.blob import Blob
 from failarium._model.outcome import STREAMS
+
+_TAIL_BYTES, _TAIL_LINES = 1000, 10
 
 
 @click.command("inspect")
@@ -23,7 +26,14 @@ def command(source: options.Source) -> Reply:
         "path": source.path.absolute(),
     }
     text = [f"{case.name} ({case.id[:12]})", *filter(None, [case.description])]
-    text += describe.summary(case, **{s: describe.preview(case.expected, s) for s in STREAMS})
+    text += describe.summary(case, **{s: _ending(case.expected.stream(s)) for s in STREAMS})
     text += [f"note: {note}" for note in case.tape.notes]
     text += conversation.lines(turns)
     return Reply(data, text)
+
+
+def _ending(output: Blob) -> str:
+    """The last lines of a stream, which is where a failure shows."""
+    lines = output.read(-_TAIL_BYTES).decode(errors="replace").splitlines()
+    cut = output.size > _TAIL_BYTES or len(lines) > _TAIL_LINES
+    return "\n".join(["..."] * cut + lines[-_TAIL_LINES:])

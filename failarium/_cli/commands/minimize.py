@@ -5,7 +5,6 @@ import click
 import failarium as fa
 from failarium._cli import options, progress, terminal
 from failarium._cli.reply import Reply
-from failarium._workflows.data import small_case
 
 
 @click.command("minimize")
@@ -40,5 +39,5 @@ def command(
     settings |= {"force": output["force"], "passphrase": options.sealing(out, output["seal"])}
     with progress.showing() as on_step:
         result = fa.minimize(case, out=out, on_step=on_step, **search, **pool, **settings)
-    reply = progress.reply(result, out, **small_case(result, out))
+    reply = progress.reply(result, out, result.to_dict())
     return reply._replace(text=[*reply.text, terminal.isolation(result.isolated)])

@@ -6,6 +6,7 @@ import click
 from failarium._cli import options, progress
 from failarium._cli.reply import Reply
 from failarium._search.options import Options
+from failarium._workflows.data import reduced
 from failarium._workflows.reduce_path import reduce_path
 
 
@@ -36,4 +37,4 @@ def command(
     with progress.showing() as on_step:
         how = Options(on_step=on_step, **search, **pool)
         result = reduce_path(source, argv, how, out=out, shrink=shrink, **settings)
-    return progress.reply(result, out)
+    return progress.reply(result, out, reduced(result))

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -7,7 +6,6 @@ import click
 import failarium as fa
 from failarium._cli import options, terminal
 from failarium._cli.reply import Exit, Reply
-from failarium._workflows.data import replayed
 
 _MOST_LISTED = 5
 _ENDINGS = {
@@ -27,19 +25,17 @@ _ENDINGS = {
 @options.isolation
 @options.timeout
 @options.predicate
-def command(source: options.Source, workspace: Path | None, **settings: Any) -> Reply:
+def command(source: options.Source, **settings: Any) -> Reply:
     """Run a case and compare it with the captured run.
 
     Exits 0 on a match, 3 on a mismatch, and 4 if the run was no fair test.
     """
-    case = source.read()
-    result = fa.replay(case, workspace=workspace, **settings)
-    data = replayed(case, result, workspace)
-    return Reply(data, _text(case, result), _ENDINGS[result.verdict][1])
+    result = fa.replay(source.read(), **settings)
+    return Reply(result.to_dict(), _text(result), _ENDINGS[result.verdict][1])
 
 
-def _text(case: fa.Case, result: fa.Replay) -> Iterator[str]:
-    outcome = result.outcome
+def _text(result: fa.Replay) -> Iterator[str]:
+    case, outcome = result.case, result.outcome
     ended = "; ".join(result.doubts or (p.message for p in outcome.problems)) or outcome.signature
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
     yield terminal.isolation(result.isolated)
