@@ -266,7 +266,7 @@ def _pool(jobs: int | None, scheduler: str | None) -> dict[str, Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        message = "--scheduler needs Dask; install Failarium with its [dask] extra"
+        message = "--scheduler needs Dask; run pip install '.[dask]' in Failarium's clone"
         raise fa.FailariumError(message, code="unavailable") from error
     try:
         client = Client(scheduler, set_as_default=False, timeout=10)  # type: ignore[no-untyped-call]

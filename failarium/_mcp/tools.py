@@ -27,7 +27,7 @@ class Capture(Judged):
     returns = data.Captured
 
     command: list[str] = Field(description="The program and its arguments. There is no shell.")
-    out: str = Field(description="The .failarium file to write. It must not exist.")
+    out: str = Field(description="A new .failarium file to write, or a .bundle to seal.")
     root: str = Field(default=".", description="The folder to capture.")
     cwd: str | None = optional("Where in that folder the command runs.")
     env: list[str] | None = optional("Names of the server's variables to pass on and store.")
@@ -39,10 +39,12 @@ class Capture(Judged):
 
     def run(self, call: Call) -> data.Captured:
         atomic.check_file(out := call.path(self.out), force=False)
+        passphrase = _sealing(out)
         given = self.given("cwd", "env", "secrets", "exclude", "stdin", "checkpoint", "description")
         options = {"root": call.path(self.root), "name": out.stem, **given, **self.running(call)}
         case = fa.capture(self.command, **options)
-        return data.captured(case, fa.Archive.write(case, out))
+        fa.Archive.write(case, out, passphrase=passphrase)
+        return data.captured(case, out, sealed=passphrase is not None)
 
 
 class Replay(Judged):
@@ -77,7 +79,7 @@ class Minimize(Judged):
         result = fa.minimize(
             call.case(self.case),
             out=out,
-            passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else None,
+            passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else _sealing(out),
             on_step=lambda step: call.step(f"{step['best']:,} bytes"),
             **self.given("effort", "max_calls", "flaky", "shrink", "jobs"),
             **self.running(call),
@@ -253,6 +255,14 @@ class Bundle(Tool):
         else:
             files = fa.bundle.unseal(source, out, _passphrase())
         return data.bundled(source, out, files)
+
+
+def _sealing(out: Path) -> str | None:
+    """The passphrase, if the name of `out` says that it is sealed."""
+    if out.suffix not in sealed.SUFFIXES:
+        return None
+    sealed.for_sealing(passphrase := _passphrase())
+    return passphrase
 
 
 def _passphrase() -> str:

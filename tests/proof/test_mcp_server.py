@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 
 import anyio
 import pytest
@@ -203,3 +204,13 @@ def test_an_error_has_a_code_and_names_its_cause(mcp):
     assert "trails" in mcp.error("repeat", **bug, trails=3)["message"]
     assert "unknown kind" in mcp.error("replay", **bug, predicate={"kind": "fails"})["message"]
     assert mcp.error("capture", command=["true"], out=bug["case"])["code"] == "conflict_error"
+
+
+def test_a_case_named_as_a_bundle_is_sealed_and_can_hold_its_time(mcp):
+    (mcp.root / "nothing").mkdir()
+
+    captured = mcp("capture", command=["false"], root="nothing", out="new.bundle", clock=True)
+
+    assert captured["sealed"]
+    assert not zipfile.is_zipfile(mcp.root / "new.bundle")
+    assert fa.Archive.read(mcp.root / "new.bundle", passphrase="twelve bytes or more").captured_at

@@ -283,3 +283,13 @@ def test_exclude_also_applies_to_the_capture_of_a_plain_command(fix, project):
     result = fa.verify_fix(["sh", "main.sh"], **options)
 
     assert (result.passed, set(result.baseline.case.files)) == (True, {"main.sh", "input.txt"})
+
+
+@pytest.mark.parametrize("value", ["new", None])
+def test_a_variable_that_a_shared_case_requires_can_be_changed(project, monkeypatch, value):
+    monkeypatch.setenv("MODE", "old")
+    case = shell(script := '[ "$MODE" != old ]', requires=["MODE"])
+    options = {"root": project({"main.sh": script}), "env": {"MODE": value}, **QUICK}
+
+    assert fa.verify_fix(case, **options).candidate is None
+    assert fa.verify_fix(case, allow_change={"environment": "the fix"}, **options).passed

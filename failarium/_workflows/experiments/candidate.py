@@ -90,6 +90,7 @@ class Candidate:
         case = attrs.evolve(
             case,
             env={name: relocate(v, self.root) for name, v in variables.items() if v is not None},
+            requires=set(case.requires).difference(env or ()),
             timeout=case.timeout if timeout is None else timeout,
         )
         return attrs.evolve(self, case=case)

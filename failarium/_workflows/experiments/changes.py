@@ -73,6 +73,7 @@ def condition_changes(before: Conditions, after: Conditions) -> Iterator[Change]
 
 def _settings(case: Case) -> dict[tuple[Field, str], str | None]:
     variables = {**case.fixed_env, **case.env, **dict.fromkeys(case.secrets, "a secret")}
+    variables |= dict.fromkeys(case.requires, "the receiver's value")
     return {
         ("command", "command"): shlex.join(case.command),
         ("command", "cwd"): case.cwd,
