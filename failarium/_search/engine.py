@@ -27,8 +27,14 @@ T = TypeVar("T")
 FIRST_HITS, FIRST_RUNS = 4, 60
 """A flaky original is run until it has failed this often, or for this many runs."""
 
-CHECKS, WARY_CHECKS, FLAKY_CHECKS = {"quick": 3, "full": 5}, 10, 20
-"""Fresh runs of the result: as a rule, after answers that disagreed, and to measure a rate."""
+CHECKS, WARY_CHECKS, FLAKY_CHECKS = 5, 10, 20
+"""Fresh runs of the result: at least, after answers that disagreed, and to measure a rate."""
+
+CALLS_PER_CHECK = {"quick": 10, "full": 20}
+"""A failure that hides makes items look needed, and so a search several times as long.
+
+A long search therefore earns more fresh runs, up to those that measure a rate.
+"""
 
 
 def search(
@@ -167,7 +173,8 @@ class _Search:
         return tally
 
     def _check_result(self) -> None:
-        limit = WARY_CHECKS if self.shrinker.tangled else CHECKS[self.options.effort]
+        earned = min(len(self.trials.needed) // CALLS_PER_CHECK[self.options.effort], FLAKY_CHECKS)
+        limit = max(earned, WARY_CHECKS if self.shrinker.tangled else CHECKS)
         if self.shrinker.noise:
             limit = max(FLAKY_CHECKS, self.shrinker.noise.patience)
         elif self.options.quorum:

@@ -64,6 +64,15 @@ def test_without_the_flag_a_flaky_failure_is_reported(seed):
     assert has_line_7(result.value)
 
 
+def test_a_quick_search_reports_a_failure_that_shows_in_half_the_runs():
+    def holds(text):
+        return {"line 7", "line 23"} <= set(text.splitlines())
+
+    results = (fa.reduce(LOG, sometimes(holds, 0.5, seed), effort="quick") for seed in range(30))
+
+    assert {result.status for result in results} == {"flaky"}
+
+
 def test_a_failure_that_never_shows_is_an_error_even_if_flaky():
     with refused("not_reproduced", match="0 of 60 runs"):
         fa.reduce(LOG, lambda _: False, flaky=True)
