@@ -46,6 +46,8 @@ class Delivery:
     """For a frame's position, what must happen before it is sent."""
     begun: Event | None = None
     """Set if the client is still there when the first wait is over."""
+    abort: bool = False
+    """Break the connection with a TCP reset, where it would otherwise just be closed."""
 
     @property
     def ending(self) -> Ending:

@@ -39,6 +39,7 @@ class Injection:
     """What the response means, even over stdio, which has no status."""
     committed: bool
     sent: bool
+    abort: bool
     arrived: Event | None
     """For a late answer: set if the client was still there to take it."""
 
@@ -113,6 +114,7 @@ class Injector:
             status=status if sent or delivery.ending == "timeout" else NO_STATUS,
             committed=delivery.committed,
             sent=sent and delivery.response.ending != "reset",
+            abort=delivery.ending == "reset",
             arrived=Event() if delivery.delay else None,
         )
         return self.injections[number]

@@ -161,12 +161,12 @@ class Junction:
         played = Exchange(request=request, response=response)
         self._log.append((recorded if played == recorded else played, match))
         response = response if self.play.realtime else instant(response)
-        arrived = None
+        arrived, abort = None, False
         if fault := self._inject(match, Exchange(request=request, response=response)):
-            response, arrived = fault.response, fault.arrived
+            response, arrived, abort = fault.response, fault.arrived, fault.abort
             played = attrs.evolve(played, response=response)
         response = self.censor.localise(response)
-        return Delivery(response, self._gates(played) if session else {}, arrived)
+        return Delivery(response, self._gates(played) if session else {}, arrived, abort)
 
     def _inject(self, match: Match, played: Exchange) -> Injection | None:
         if self._injector is None:

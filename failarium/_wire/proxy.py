@@ -4,6 +4,7 @@ import base64
 import hmac
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -30,6 +31,8 @@ _FOR_THE_PROXY = frozenset(("proxy-authorization", "proxy-connection", "expect")
 _STRAGGLER_SECONDS = 0.1
 """Clients leave once they have the status or the last event. The rest is awaited this long."""
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
+_NO_LINGER = struct.pack("ii", 1, 0)
+"""With this, closing a socket sends a reset."""
 _BROKEN = (OSError, h11.ProtocolError)
 
 
@@ -89,6 +92,9 @@ class Visit:
         method, target = head.method.decode(), head.target.decode("latin-1")
         headers = from_wire(head.headers.raw_items())
         url = (self._tunnel or self._address.origin) + target if target[0] == "/" else target
+        if admitted := self._address.admits(_password(headers)):
+            # It is no secret of the user's, and a redactor that learns one builds a new pattern.
+            headers = without(headers, frozenset(["proxy-authorization"]))
         if direct := url.startswith(self._address.origin + "/"):
             token, scheme, rest = [*url.split("/", 5)[3:], "", ""][:3]
             if not self._address.admits(token):
@@ -101,7 +107,7 @@ class Visit:
             if scheme.endswith(_ANONYMOUS):
                 headers = without(headers, _CREDENTIALS)
             url = f"{scheme.removesuffix(_ANONYMOUS)}://{rest}"
-        elif self._tunnel is None and not self._address.admits(_password(headers)):
+        elif self._tunnel is None and not admitted:
             response = error(407, "this proxy serves only the program that is being run")
             challenge = ("Proxy-Authenticate", 'Basic realm="failarium"')
             return self._reject(attrs.evolve(response, headers=(*response.headers, challenge)))
@@ -192,6 +198,8 @@ class Visit:
                 self._client.send(h11.Data(data=step))
         if delivery.ending == "complete":
             self._client.send(h11.EndOfMessage())
+        elif delivery.abort:
+            self._client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
 
     def _send_head(self, status: int, headers: Headers, via: str | None) -> None:
         if via is not None:

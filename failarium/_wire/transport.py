@@ -107,6 +107,8 @@ class _Call:
                 yield from self._naps(step)
             else:
                 yield step
+        if delivery.abort:
+            raise self._library.ReadError("Connection reset by peer")
         if delivery.ending == "reset":
             raise self._error(delivery.response.headers)
 

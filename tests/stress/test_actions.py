@@ -74,7 +74,8 @@ def test_each_ending_is_what_a_client_would_meet():
     case = recording(exchange("/order", ORDER))
 
     assert got(ORDER, timeout="1ms").status_code == 504
-    assert isinstance(got(ORDER, reset=True), httpx.RemoteProtocolError)
+    assert isinstance(got(ORDER, reset=True), httpx.ReadError)
+    assert isinstance(got(ORDER, committed_response_lost=True), httpx.RemoteProtocolError)
     for slow in (fault("hang"), fault(delay="1m")):
         error, traffic = played(case, lambda: post("/order", timeout=0.01), slow)
         assert isinstance(error, httpx.ReadTimeout)
