@@ -23,6 +23,7 @@ from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import storable
 from failarium._model.predicates.process import SameFailure, same_failure
 from failarium._model.sources import is_program, named_files
+from failarium._model.tape import Exchange
 from failarium._model.verdict import Verdict
 from failarium._report import progress
 from failarium._runner.run import NO_COMMAND, Program, Trial, run
@@ -302,8 +303,17 @@ class Judge:
         """A candidate as a case in its own right, which expects what its own run gave."""
         if outcome is not None:
             # The tape as played replays strictly, where the candidate's needed loose matching.
-            tape = attrs.evolve(case.tape, exchanges=outcome.traffic.tape)
+            tape = attrs.evolve(case.tape, exchanges=_once_each(outcome.traffic))
             case = attrs.evolve(case, tape=tape, expected=attrs.evolve(outcome, traffic=Traffic()))
         if not self.unchecked.issubset(case.files):
             case = attrs.evolve(case, command=[NO_COMMAND], cwd=".", runtimes={})
         return attrs.evolve(case, predicate=self.stored, minimization=None, notes=())
+
+
+def _once_each(traffic: Traffic) -> Iterator[Exchange]:
+    """What was played, less the retries: a second copy would answer a later request."""
+    seen = set()
+    for exchange, position in zip(traffic.tape, traffic.used, strict=True):
+        if position is None or position not in seen:
+            yield exchange
+        seen.add(position)
