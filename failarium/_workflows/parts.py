@@ -93,6 +93,8 @@ def edit_inputs(case: Case, editor: Editor) -> Case:
         ),
         exclude=[editor.text(pattern, Part("exclude")) for pattern in case.exclude],
         stdin=case.stdin and editor.blob(case.stdin, Part("stdin")),
+        faults=[_data(fault, Fault, Part("fault", fault.id), editor) for fault in case.faults],
+        rules=_data(case.rules, Rules, Part("rules"), editor),
         name=editor.text(case.name, Part("name")),
         description=case.description and editor.text(case.description, Part("description")),
     )
@@ -117,8 +119,6 @@ def edit(case: Case, editor: TrafficEditor) -> Case:
         tape=_tape(case.tape, editor),
         predicate=_data(case.predicate, Predicate, Part("predicate"), editor),
         checkpoint=_data(case.checkpoint, Predicate, Part("predicate"), editor),
-        faults=[_data(fault, Fault, Part("fault", fault.id), editor) for fault in case.faults],
-        rules=_data(case.rules, Rules, Part("rules"), editor),
         runtimes={
             editor.text(folder, part := Part("runtime", folder)): editor.text(origin, part)
             for folder, origin in case.runtimes.items()

@@ -1,5 +1,6 @@
 """Taking secrets out of a case, and saying where they were."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -10,7 +11,7 @@ from failarium._model.case import Case, Note
 from failarium._model.errors import invalid
 from failarium._model.outcome import STREAMS
 from failarium._model.predicates.base import to_data
-from failarium._traffic.secrets import Redactor
+from failarium._traffic.secrets import PROVIDER_KEYS, Redactor
 from failarium._workflows.parts import Part, edit_inputs
 
 _MOST_NAMED = 5
@@ -22,9 +23,17 @@ _PLACES = {
     "stdin": "standard input",
     "env": "the variable {}",
     "stdout": "the output",
+    "fault": "the fault {}",
+    "rules": "the rules of the plan",
     "name": "the case's name",
     "description": "the description",
 }
+
+
+def secrets_at_hand(case: Case) -> dict[str, str]:
+    """The values that this process has of the case's secrets, and of provider keys."""
+    names = (*case.secrets, *PROVIDER_KEYS)
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
 
 
 def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str]) -> Case:

@@ -274,3 +274,55 @@ def test_nothing_runs_without_a_command_from_the_user(tmp_path):
         fa.stress(incident, program=["no-such-program"], root=incident)
     with refused("validation_error", "no recorded traffic"):
         fa.stress(attrs.evolve(STEPS, tape=fa.Tape(), command=[sys.executable]))
+
+
+def test_a_command_can_tell_a_reset_from_a_lost_response():
+    program = "import urllib.request as r; r.urlopen('http://shop.test/pay', b'{}')"
+    pay = fa.Select(path_regex="/pay")
+    plan = fa.Plan(
+        effects=[fa.Effect(name="pay", select=pay)],
+        faults=[
+            fa.Fault(id="reset", select=pay, reset=True),
+            fa.Fault(id="lost", select=pay, committed_response_lost=True),
+        ],
+    )
+    case = attrs.evolve(recording(exchange("/pay", {})), command=["python", "-c", program])
+
+    reset, lost = fa.stress(case, plan=plan, only=["reset", "lost"]).cases
+
+    assert reset.case.expected.signature.error.startswith("ConnectionResetError")
+    assert lost.case.expected.signature.error.startswith("http.client.RemoteDisconnected")
+
+
+def test_a_secret_in_a_plan_reaches_no_saved_case_and_no_report(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", named := "correct-horse-battery")
+    shaped = "sk-ant-" + "a1" * 12
+    change = {"operation": "set", "path": "$.result.structuredContent.done", "value": shaped}
+    leak = fault(change, tool="refund", status=500, headers={"X-Key": named}, description=named)
+    plan = fa.Plan(effects=[REFUND], faults=[leak], assertions=[ONCE])
+    case = attrs.evolve(STEPS, secrets=["SHOP_TOKEN"])
+
+    with pytest.warns(fa.FailariumWarning, match="a secret in the plan"):
+        result = fa.stress(case, plan=plan, program=retrying, report_dir=tmp_path)
+
+    saved = fa.Archive.read(result.cases[1].file)
+    written = repr(saved.faults) + saved.description + (tmp_path / "stress.json").read_text()
+    assert named not in written
+    assert shaped not in written
+    assert fa.replay(saved, program=retrying).matched
+
+
+def test_a_minimized_case_holds_a_retried_answer_once_so_later_answers_keep_their_place():
+    polls = recording(*(tool("poll", {}, {"state": state}) for state in ("pending", "done")))
+
+    def polling(_):
+        if [call("poll", {}) for _ in range(3)] == [None, {"state": "pending"}, {"state": "done"}]:
+            raise RuntimeError("done too late")
+
+    plan = fa.Plan(faults=[fault(tool="poll", occurrence=1, reset=True)])
+    (failed,) = fa.stress(polls, plan=plan, program=polling, only=["fault"]).cases
+
+    small = fa.minimize(failed.case, program=polling, effort="quick").case
+
+    assert fa.replay(small, program=polling).matched
+    assert len(small.tape) == 2

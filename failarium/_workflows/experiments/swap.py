@@ -11,9 +11,9 @@ from failarium._model import limits
 from failarium._model.case import Case
 from failarium._model.files import Files
 from failarium._model.sources import is_program
-from failarium._traffic.secrets import PROVIDER_KEYS, SHORTEST, placeholder
+from failarium._traffic.secrets import SHORTEST, placeholder
 from failarium._workflows.snapshot import globs
-from failarium._workflows.withhold import withhold
+from failarium._workflows.withhold import secrets_at_hand, withhold
 
 _LINE = 200
 
@@ -45,10 +45,7 @@ def version(case: Case, files: Files) -> Case:
         for path in [*files, *files.folders]
         if path in case.files or not barred.match_file(path)
     )
-    names = [name for name in (*case.secrets, *PROVIDER_KEYS) if os.environ.get(name)]
-    other = withhold(
-        attrs.evolve(case, files=files), {name: os.environ[name] for name in names}, {}
-    )
+    other = withhold(attrs.evolve(case, files=files), secrets_at_hand(case), {})
     for name, value in set(_in_place_of_placeholders(case, other.files)):
         other = attrs.evolve(case, files=withhold(other, {name: value}, {}).files)
     return attrs.evolve(case, files=other.files)

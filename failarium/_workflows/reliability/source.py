@@ -23,7 +23,7 @@ from failarium._workflows import recording
 from failarium._workflows.experiments.swap import version
 from failarium._workflows.selection import relocate, select_runtimes, select_variables
 from failarium._workflows.snapshot import snapshot
-from failarium._workflows.withhold import withhold
+from failarium._workflows.withhold import secrets_at_hand, withhold
 from failarium.sdk._adapter import Adapter
 from failarium.sdk._plugins import ADAPTERS
 
@@ -80,8 +80,20 @@ def stress_plan(
         if fault.select.provider and fault.select.provider not in known:
             where = f"$.agent.faults[{at}].select.provider"
             raise invalid(f"no provider or adapter is named {fault.select.provider!r} @ {where}")
+    chosen = _without_secrets(chosen, case)
     _warn(_idle_effects(case, chosen, extra))
     return chosen
+
+
+def _without_secrets(plan: Plan, case: Case) -> Plan:
+    """A failing case stores its faults and rules. They are cleaned first, so it replays as run."""
+    held = Case(command=[NO_COMMAND], faults=plan.faults, rules=plan._rules())
+    clean = withhold(held, secrets_at_hand(case), {})
+    if (clean.faults, clean.rules) == (held.faults, held.rules):
+        return plan
+    _warn([Note("warning", "a secret in the plan's faults or rules was replaced by a placeholder")])
+    assert clean.rules is not None
+    return attrs.evolve(plan, faults=clean.faults, **attrs.asdict(clean.rules, recurse=False))
 
 
 def _idle_effects(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator[Note]:
