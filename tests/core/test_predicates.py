@@ -117,6 +117,8 @@ def same(first, second):
         (traceback("E: /tmp/tmpab12/x is gone"), traceback("E: /tmp/tmpzz99/x is gone")),
         ("2026-01-02T03:04:05Z ERROR lost, 12ms", "2027-11-12T13:14:15Z ERROR lost, 3ms"),
         ("error: no stock\ndone with 50", "error: no stock\ndone with 1"),
+        (traceback("E: no 'a'"), traceback("E: no 'a'. Did you mean: 'b'?")),
+        (traceback('  File "a.py", line 3, in <listcomp>\nE', "a.py"), traceback("E", "a.py")),
     ],
 )
 def test_what_varies_by_chance_does_not_make_another_failure(first, second):
@@ -132,6 +134,11 @@ def test_what_varies_by_chance_does_not_make_another_failure(first, second):
         (traceback("KeyError: 'a'"), traceback("KeyError: 'a'", function="load")),
         (traceback("E: bad\nprice\n  not a number"), traceback("E: bad\nprice\n  missing")),
         ("error: status 500", "error: status 404"),
+        (traceback("E: logged") + "error: no rows", traceback("E: logged") + "error: bad row"),
+        ("WARNING: failed to cache\nno rows", "WARNING: failed to cache\nbad row"),
+        ("2026-01-02T03:04:05Z [INFO] 0 errors\na", "2026-01-02T03:04:05Z [INFO] 0 errors\nb"),
+        ("Error: a\nsee help\n    at f (x.js:1:2)", "Error: b\nsee help\n    at f (x.js:1:2)"),
+        ("Error: a\n\n    at f (x.js:1:2)", "Error: a\n\n    at g (x.js:1:2)"),
     ],
 )
 def test_another_error_or_place_is_another_failure(first, second):
