@@ -11,6 +11,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import product
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -18,6 +19,7 @@ SHORTEST = 4
 """A shorter value occurs in ordinary text by chance, so it cannot be told from its surroundings."""
 SHORTEST_LEARNED = 12
 """For a value that nobody named: people fill credential headers with words such as "ollama"."""
+_SHORTEST_IN_BASE64 = 8
 _MOST_KNOWN = 4000
 PREFIX = "failarium-secret-"
 
@@ -74,12 +76,23 @@ def looks_secret(name: str) -> bool:
     return name in PROVIDER_KEYS or _SECRET_NAME.search(name) is not None
 
 
+def findable(name: str, value: str) -> bool:
+    """Whether a secret's value can be told from ordinary text.
+
+    SDKs insist on a key, so for a local server people set one to "ollama", "EMPTY" or "test".
+    """
+    value = value.strip()
+    is_word = len(value) < SHORTEST_LEARNED and re.fullmatch(r"[A-Za-z_-]+", value)
+    return len(value) >= SHORTEST and not (is_word and name in PROVIDER_KEYS)
+
+
 def _spellings(value: str, stand_in: str) -> dict[bytes, bytes]:
     """The ways in which programs write `value`, each with `stand_in` written the same way."""
     raw, plain = os.fsencode(value), os.fsencode(stand_in)
     escaped = json.dumps(value)[1:-1]
     quoted = (quote(raw), quote(raw, safe=""), quote_plus(raw), repr(value)[1:-1], escaped)
     nested = (json.dumps(escaped)[1:-1], escaped.replace("/", "\\/"))
+    by_javascript = (quote(raw, safe="!'()*"), json.dumps(value, ensure_ascii=False)[1:-1])
     return {
         **{
             value.encode(wide, "surrogatepass"): stand_in.encode(wide)
@@ -87,9 +100,25 @@ def _spellings(value: str, stand_in: str) -> dict[bytes, bytes]:
         },
         base64.b64encode(raw): base64.b64encode(plain),
         base64.urlsafe_b64encode(raw): base64.urlsafe_b64encode(plain),
-        **dict.fromkeys(map(os.fsencode, quoted + nested), plain),
+        **dict.fromkeys(map(os.fsencode, quoted + nested + by_javascript), plain),
         raw: plain,
     }
+
+
+def _inside_base64(value: str, stand_in: str) -> Iterator[tuple[bytes, bytes]]:
+    """The characters that `value` alone decides in a longer base64 text, wherever it begins.
+
+    Each comes with those of `stand_in`, padded so that the rest of the text still decodes.
+    """
+    raw, plain = os.fsencode(value), os.fsencode(stand_in)
+    plain += b"-" * ((len(raw) - len(plain)) % 3)
+
+    def inner(data: bytes, before: int, alphabet: bytes) -> bytes:
+        text = base64.b64encode(bytes(before) + data, alphabet)
+        return text[(before * 4 + 2) // 3 : (before + len(data)) * 4 // 3]
+
+    for place in product(range(3), (b"+/", b"-_")) if len(raw) >= _SHORTEST_IN_BASE64 else ():
+        yield inner(raw, *place), inner(plain, *place)
 
 
 @lru_cache(maxsize=8)
@@ -120,8 +149,9 @@ class Redactor:
         self.learned: dict[str, str] = {}
         """Each value that `learn` took up, and its name."""
         for name, value in (secrets or {}).items():
-            if len(value) >= SHORTEST:
-                self._add(name, value)
+            if findable(name, value):
+                bare = value.strip()  # A value read from a file often brings its line end along.
+                self._add(name, bare, _inside_base64(bare, placeholder(name)))
 
     def learn(self, name: str, value: str) -> None:
         """From now on, also replace a value that was seen in use as a credential."""
@@ -130,8 +160,8 @@ class Redactor:
             self.learned[value] = name
             self._add(name, value)
 
-    def _add(self, name: str, value: str) -> None:
-        forms = _spellings(value, placeholder(name))
+    def _add(self, name: str, value: str, more: Iterable[tuple[bytes, bytes]] = ()) -> None:
+        forms = dict(more) | _spellings(value, placeholder(name))
         with self._lock:
             self._known.update((form, (name, stand_in)) for form, stand_in in forms.items())
             self._reach = max(self._reach, *map(len, forms))

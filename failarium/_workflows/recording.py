@@ -39,7 +39,10 @@ def blank_tape(
 
 def host_base_urls() -> dict[str, str]:
     values = {name: os.environ.get(name, "") for name in providers.VARIABLES}
-    return {name: value for name, value in values.items() if providers.base_url(name, value)}
+    # One with a password is not redirected, but without it the SDK would call its default host.
+    return {
+        name: url for name, url in values.items() if providers.base_url(name, url) or "@" in url
+    }
 
 
 def instances(adapters: Iterable[AdapterLike]) -> tuple[Adapter, ...]:

@@ -14,7 +14,7 @@ from failarium._model.files import Files
 from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.signature import ROOT
 from failarium._runner.environment import HOST_VARIABLES
-from failarium._traffic.secrets import PROVIDER_KEYS, SHORTEST, looks_secret
+from failarium._traffic.secrets import PROVIDER_KEYS, findable, looks_secret
 
 _NOT_BY_GLOB = {*HOST_VARIABLES, *FIXED_ENV, ROOT_VARIABLE, "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"}
 """Recording these would tie a case to one machine or shell, so it takes their exact name."""
@@ -42,10 +42,10 @@ def select_variables(
     chosen, named = _matching(env, "env", notes), _matching(secrets, "secrets", notes)
     chosen |= _matching(if_set, "env", [])
     for name in named:
-        if 0 < len(os.environ[name]) < SHORTEST:
+        if os.environ[name] and not findable(name, os.environ[name]):
             raise invalid(
-                f"the secret {name} is under {SHORTEST} characters long, so it cannot be told from "
-                "ordinary text and removed; use a longer value"
+                f"the secret {name} is so short that it cannot be told from ordinary text and "
+                "removed; use a longer value"
             )
     hidden = named | set(filter(looks_secret, chosen)) | os.environ.keys() & PROVIDER_KEYS
     hidden = {name for name in hidden if os.environ[name]}

@@ -1,6 +1,7 @@
 """Taking secrets out of a case, and saying where they were."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -11,10 +12,13 @@ from failarium._model.case import Case, Note
 from failarium._model.errors import invalid
 from failarium._model.outcome import STREAMS
 from failarium._model.predicates.base import to_data
-from failarium._traffic.secrets import PROVIDER_KEYS, Redactor
+from failarium._traffic import credentials
+from failarium._traffic.secrets import PREFIX, PROVIDER_KEYS, Redactor, findable, placeholder
+from failarium._wire import providers
 from failarium._workflows.parts import Part, edit_inputs
 
 _MOST_NAMED = 5
+_URL_PASSWORD = re.compile(rf"://[^/@:\s]*:(?!{PREFIX})[^/@\s]+@")
 _PLACES = {
     "command": "the command",
     "file": "{}",
@@ -57,6 +61,11 @@ def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str])
         tape=attrs.evolve(case.tape, base_urls=bases),
     )
     notes = [Note(note.kind, search.text(note.message, None)) for note in case.notes]
+    notes += [
+        Note("warning", f"{name} is stored with a password in it; to withhold it, --secret {name}")
+        for name, value in clean.env.items()
+        if _URL_PASSWORD.search(value)
+    ]
     return attrs.evolve(clean, notes=(*notes, *search.notes()))
 
 
@@ -66,7 +75,7 @@ class _Search:
         for value, name in learned.items():
             self._redactor.learn(name, value)
         self._spool = Spool()
-        self._named = set(secrets)
+        self._named = {name: findable(name, value) for name, value in secrets.items()}
         self._places: dict[str, dict[str, None]] = defaultdict(dict, {name: {} for name in secrets})
 
     def holds(self, text: str) -> bool:
@@ -75,9 +84,15 @@ class _Search:
     def text(self, text: str, part: Part | None) -> str:
         self._redactor.found.clear()
         clean = self._redactor.scrub_text(text)
+        if part and part.kind == "env" and part.name in providers.VARIABLES:
+            clean = credentials.in_url(clean, self._hide)  # Nobody chose to store these.
         if part:
             self.found(self._redactor.found, _PLACES[part.kind].format(part.name))
         return clean
+
+    def _hide(self, name: str, value: str) -> str:
+        self._redactor.found.add(name)
+        return placeholder(name)
 
     def blob(self, blob: Blob, part: Part) -> Blob:
         self._redactor.found.clear()
@@ -99,6 +114,8 @@ class _Search:
             where = ", ".join(places) + (f" and {more:,} more" if more > 0 else "")
             if name not in self._named:
                 message = f"what looks like a secret ({name}) was removed from {where}"
+            elif not self._named[name]:
+                message = f"{name} is stored by name only; its value is too short to search for"
             else:
                 message = f"{name} is stored by name only"
                 message += f"; its value was removed from {where}" if places else ""

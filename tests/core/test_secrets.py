@@ -1,12 +1,14 @@
 import base64
 import json
+import re
 from urllib.parse import quote
 
 import pytest
 
 import failarium as fa
 from support import archives
-from support.tools import refused
+from support.origin import origin
+from support.tools import needs, refused
 
 TOKEN = 'p@ss/w0rd "long" + odd'
 KEY = "sk-proj-" + "a1B2" * 12
@@ -112,3 +114,50 @@ def test_a_secret_that_cannot_be_kept_out_is_an_error_that_does_not_show_it(
         fa.capture(["sh", "-c", "echo $PIN"], root=project({}), secrets=["PIN"], **options)
 
     assert value not in str(caught.value)
+
+
+@pytest.mark.parametrize("before", ["", "u", "u:"])
+def test_a_secret_inside_longer_base64_is_withheld_and_the_rest_decodes(
+    project, monkeypatch, before
+):
+    monkeypatch.setenv("DB_TOKEN", TOKEN + "\n")
+    root = project({"auth": base64.b64encode(f"{before}{TOKEN} and so on".encode()), "bare": TOKEN})
+
+    case = fa.capture(["true"], root=root, secrets=["DB_TOKEN"], traffic=False)
+
+    decoded = base64.b64decode(case.files["auth"], validate=True).decode()
+    assert re.fullmatch(f"{before}.ailarium-secret-DB_TOKE.{{1,3}} and so on", decoded)
+    assert case.files["bare"] == b"failarium-secret-DB_TOKEN"
+
+
+def test_a_word_that_stands_in_for_a_providers_key_is_not_cut_out_of_the_program(
+    project, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
+    root = project({"ollama.sh": "echo ollama"})
+
+    case = fa.capture(["sh", "ollama.sh"], root=root)
+
+    assert (dict(case.files), case.secrets) == ({"ollama.sh": b"echo ollama"}, ("OPENAI_API_KEY",))
+    assert "too short to search for" in said(case)
+    with refused("validation_error", "ordinary text"):
+        fa.capture(["true"], root=root, secrets=["OPENAI_API_KEY"])
+
+
+@needs("curl")
+def test_a_base_url_with_a_password_reaches_the_run_and_not_the_case(project, monkeypatch):
+    command = ["sh", "-c", "curl -s $OPENAI_BASE_URL/models"]
+    with origin(lambda visit: visit.reply("listed")) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", "//me:w0rd@"))
+        case = fa.capture(command, root=project({}))
+
+    assert case.expected.stdout == b"listed"
+    assert "w0rd" not in repr([case.tape.base_urls, case.tape.exchanges, case.env])
+    assert fa.replay(case).matched
+
+
+def test_a_password_in_a_selected_url_is_pointed_out(project, monkeypatch):
+    monkeypatch.setenv("DB_URL", "db://me:w0rd@host")
+
+    with pytest.warns(fa.FailariumWarning, match="--secret DB_URL"):
+        fa.capture(["true"], root=project({}), env=["DB_*"])
