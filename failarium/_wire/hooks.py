@@ -10,6 +10,7 @@ import subprocess
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -104,12 +105,17 @@ def _own() -> _Block | None:
         return next((block for block in blocks if block in _blocks), None)
 
 
+def _open(patched: bool) -> list[_Block]:
+    with _lock:
+        return [b for b in _blocks if b.patch or not patched if not b.junction.closed.is_set()]
+
+
 def _current(*, patched: bool = True) -> _Block | None:
     """The block that the caller is in. A thread from outside belongs to the only one there is."""
     with _lock:
         if block := _own():
             return block if block.patch or not patched else None
-        blocks = [b for b in _blocks if b.patch or not patched if not b.junction.closed.is_set()]
+        blocks = _open(patched)
     if len(blocks) > 1 and not all(block.junction.play.record for block in blocks):
         raise FailariumError(
             "several playbacks are running, and this thread was started in none of them; "
@@ -156,7 +162,14 @@ class Transport:
 
 
 def _send(request: Any, send: Any, handle: Callable[..., Any], *, patched: bool = True) -> Any:
-    block = None if transport.PASSING in request.extensions else _current(patched=patched)
+    if transport.PASSING in request.extensions:
+        return send(request)
+    block = _current(patched=patched)
+    if block is None and _own() is None:
+        what = "a request from a thread outside every recording"
+        note = Note(kind="unrecorded", what=what, url=f"//{request.url.netloc.decode()}")
+        for unsure in _open(patched):
+            unsure.junction.note(note)
     return _through(block, handle, send, request)
 
 
@@ -180,6 +193,7 @@ def _install() -> None:
             _wrap(library.HTTPTransport, "handle_request", sync)
             _wrap(library.AsyncHTTPTransport, "handle_async_request", asynchronous)
     _wrap(threading.Thread, "start", _start_thread)
+    _wrap(ThreadPoolExecutor, "submit", _submit)
     _wrap(subprocess.Popen, "__init__", _start_process)
     _wrap(http.client.HTTPConnection, "putrequest", _ask_otherwise)
 
@@ -195,6 +209,20 @@ def _start_thread(real: Any, thread: threading.Thread) -> None:
         if block := _here.get() or _started_in.get(threading.current_thread()):
             _started_in[thread] = block
     real(thread)
+
+
+def _submit(real: Any, pool: Any, work: Any, /, *args: Any, **options: Any) -> Any:
+    """A pool's threads serve every block, whichever one happened to start them."""
+    block = _own()
+
+    def within() -> Any:
+        token = _here.set(block)
+        try:
+            return work(*args, **options)
+        finally:
+            _here.reset(token)
+
+    return real(pool, within) if block else real(pool, work, *args, **options)
 
 
 def _start_process(real: Any, process: Any, args: Any, *rest: Any, **options: Any) -> None:

@@ -91,6 +91,35 @@ def test_two_recordings_at_once_each_get_their_own_threads_traffic():
         assert list(pool.map(record, "ab")) == [[b"/a\n"], [b"/b\n"]]
 
 
+def test_work_in_a_shared_pool_belongs_to_the_block_that_submitted_it():
+    together = threading.Barrier(2)
+
+    def record(name):
+        with fa.record() as run:
+            together.wait(30)
+            shared.submit(get, url=f"{server.url}/{name}").result()
+            together.wait(30)
+        return [exchange.response.body for exchange in run.case.tape]
+
+    with origin(streamed) as server, ThreadPoolExecutor(1) as shared, ThreadPoolExecutor() as pool:
+        assert list(pool.map(record, "ab")) == [[b"/a\n"], [b"/b\n"]]
+
+
+@pytest.mark.filterwarnings("ignore:not recorded. a request from a thread outside")
+def test_a_request_that_may_belong_to_either_of_two_recordings_is_reported():
+    def ask():
+        opened.wait(30)
+        get(server.url)
+
+    opened = threading.Event()
+    (outsider := threading.Thread(target=ask)).start()
+    with origin(streamed) as server, fa.record(), fa.record() as run:
+        opened.set()
+        outsider.join()
+
+    assert (len(run.case.tape), [note.kind for note in run.case.notes]) == (0, ["warning"])
+
+
 def test_a_block_that_raises_gives_a_case_that_a_callable_replays(project, monkeypatch, tmp_path):
     import openai
 
