@@ -4,7 +4,8 @@ import json
 import os.path
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 from failarium._model.calls import Difference
@@ -62,6 +63,12 @@ def is_volatile(change: Change, *, model: bool) -> bool:
     pattern = _FOR_MODELS if model else _FOR_TOOLS
     same_type = isinstance(recorded, str) == isinstance(sent, str)
     return same_type and pattern.sub("\0", str(recorded)) == pattern.sub("\0", str(sent))
+
+
+def drift(found: Iterable[Change]) -> int:
+    """How many times, ids and places differ in these volatile changes."""
+    values = ([_FOR_MODELS.findall(str(value)) for value in change[1:]] for change in found)
+    return sum(was != now for pair in values for was, now in zip_longest(*pair))
 
 
 def distance(recorded: Any, sent: Any) -> int:

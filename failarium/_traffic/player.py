@@ -1,8 +1,8 @@
 """The one player: which recorded exchange answers a request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, partial
 from itertools import islice
 from urllib.parse import urlsplit
 
@@ -17,6 +17,8 @@ from failarium._traffic.play import Matching
 
 _MOST_COMPARED = 200
 """How many recorded requests are compared with one request in full, which bounds a miss's cost."""
+_MOST_RIVALS = 64
+"""How far past a request that is alike to look for one that is more so."""
 _MOST_REPORTED = 3
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -135,7 +137,7 @@ class Player:
         return {known.origin for known in self._questions}
 
     def _alike(self, request: Request, asked: Question, *, used: bool = False) -> Match | None:
-        """The first unused (or used) exchange whose request differs in volatile values alone."""
+        """The unused (or used) exchange that differs in volatile values alone, and the fewest."""
         candidates = (
             position
             for position in self._at(asked)
@@ -143,16 +145,27 @@ class Player:
             and self._questions[position].route == asked.route
             and self._questions[position].parts == asked.parts
         )
-        content = None
-        for position in islice(candidates, _MOST_COMPARED):
-            content = content or self._interpreter.content(request)
-            recorded = self._interpreter.content(self.tape[position].request)
-            found = list(differences.changes(recorded, content))
-            if all(differences.is_volatile(c, model=asked.kind == "model") for c in found):
-                if (origin := self._questions[position].origin) != asked.origin:
-                    found.append(("origin", origin, asked.origin))
-                return Match(position, tuple(map(differences.report, found)))
-        return None
+        content = cache(partial(self._interpreter.content, request))
+
+        def alike(positions: Iterable[int]) -> Iterator[tuple[int, list[differences.Change]]]:
+            for position in positions:
+                recorded = self._interpreter.content(self.tape[position].request)
+                found = list(differences.changes(recorded, content()))
+                if all(differences.is_volatile(c, model=asked.kind == "model") for c in found):
+                    yield position, found
+
+        def apart(position: int) -> int:
+            return len(asked.outline ^ self._questions[position].outline)
+
+        if (first := next(alike(islice(candidates, _MOST_COMPARED)), None)) is None:
+            return None
+        # Concurrent requests may share a clock in their prompts, and differ only in a date or id.
+        most = apart(first[0])
+        rivals = alike(p for p in islice(candidates, _MOST_RIVALS) if apart(p) <= most)
+        position, found = min([first, *rivals], key=lambda pair: differences.drift(pair[1]))
+        if (origin := self._questions[position].origin) != asked.origin:
+            found.append(("origin", origin, asked.origin))
+        return Match(position, tuple(map(differences.report, found)))
 
     def _loosely(self, request: Request, asked: Question) -> Match | None:
         if asked.kind == "tool_list":  # Clients list tools again whenever they see fit.

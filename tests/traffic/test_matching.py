@@ -278,3 +278,17 @@ def test_live_mode_gives_no_key_to_a_host_that_only_the_case_names(project, monk
 
     sent = provider.requests[1]["headers"]["Authorization"]
     assert sent == "Bearer failarium-secret-OPENAI_API_KEY"
+
+
+def test_requests_that_share_a_clock_are_told_apart_by_the_id_that_they_ask_about():
+    def ask(order, now):
+        messages = [{"role": "user", "content": f"It is {now}. Where is order {order}?"}]
+        body = {"model": "m", "messages": messages}
+        return CLIENT.post(server.url + "/v1/chat/completions", json=body).text
+
+    orders = [uuid.uuid4() for _ in range(3)]
+    with origin(counter()) as server, fa.record() as recording:
+        assert [ask(order, "10:00:00") for order in orders] == ["1", "2", "3"]
+
+    with fa.playback(recording.case):
+        assert [ask(order, "11:30:00") for order in reversed(orders)] == ["3", "2", "1"]
