@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,7 +10,9 @@ import attrs
 
 from failarium._model.case import Case, Note
 from failarium._model.errors import invalid
+from failarium._model.sources import is_source
 from failarium._model.tape import AdapterSetting, Mode, Tape
+from failarium._model.wording import some
 from failarium._traffic.ignore import entries
 from failarium._traffic.interpret import configured
 from failarium._wire import providers
@@ -20,6 +23,8 @@ AdapterLike = Adapter | str | Mapping[str, Any]
 """An adapter, an installed one's name, or `{"name": NAME, ...}` with options for its class."""
 
 _MOST_NOTES = 10
+_SOURCE_BYTES = 256 << 10
+_STDIO_CLIENT = re.compile(rb"Stdio(?:ServerParameters|ClientTransport)\(|MCPServerStdio\(")
 
 
 def blank_tape(
@@ -58,7 +63,25 @@ def with_tape(case: Case, tape: Tape) -> Case:
     notes.sort(key=lambda note: note.kind != "warning")
     if (more := len(notes) - _MOST_NOTES) > 0:
         notes[_MOST_NOTES:] = [Note("secret", f"case.tape.notes lists {more:,} more of these")]
-    return attrs.evolve(case, tape=tape, notes=(*case.notes, *notes))
+    return attrs.evolve(case, tape=tape, notes=(*case.notes, *notes, *_unwrapped(case, tape)))
+
+
+def _unwrapped(case: Case, tape: Tape) -> list[Note]:
+    """No door sees a stdio server that is not wrapped, so only the source can tell of one."""
+    if not all(exchange.request.url.startswith("http") for exchange in tape):
+        return []
+    clients = [
+        path
+        for path, blob in case.files.blobs.items()
+        if is_source(path) and _STDIO_CLIENT.search(blob.read(0, _SOURCE_BYTES))
+    ]
+    if not clients:
+        return []
+    message = (
+        f"a stdio MCP server that {some(clients)} starts is not recorded, and runs again on every "
+        "replay; put `failarium mcp wrap --` before its command"
+    )
+    return [Note("skipped", message)]
 
 
 def _settings(adapters: Iterable[AdapterLike]) -> list[AdapterSetting | Adapter]:

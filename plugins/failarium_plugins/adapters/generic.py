@@ -13,6 +13,7 @@ from failarium_plugins.adapters._json import child, objects, string
 from failarium_plugins.adapters._model import host_and_path
 
 _ARGUMENTS = ("arguments", "args", "input")
+_TEXT = attrs.validators.optional(attrs.validators.instance_of(str))
 
 
 def _names(names: str | Iterable[str]) -> frozenset[str]:
@@ -23,14 +24,14 @@ def _names(names: str | Iterable[str]) -> frozenset[str]:
 class Generic:
     """Treats the endpoints that match as a tool, or as a model. Unconfigured, it matches none."""
 
-    host: str | None = None
+    host: str | None = attrs.field(default=None, validator=_TEXT)
     """A glob for the host, with or without its port."""
-    path: str | None = None
+    path: str | None = attrs.field(default=None, validator=_TEXT)
     """A glob for the path."""
     kind: Literal["model", "tool"] = attrs.field(
         default="tool", validator=attrs.validators.in_(("model", "tool"))
     )
-    route: str | None = None
+    route: str | None = attrs.field(default=None, validator=_TEXT)
     """What to call the tool or the model. By default, the method and the path."""
     volatile: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
     """Query parameters, and fields at any depth of a JSON body, that differ from run to run."""
