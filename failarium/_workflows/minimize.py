@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from failarium import sdk
 from failarium._archive import Archive, atomic
 from failarium._model.calls import Traffic
 from failarium._model.case import Case, seconds
-from failarium._model.errors import invalid
+from failarium._model.errors import FailariumError, invalid
 from failarium._model.limits import MIB
 from failarium._model.minimization import Extent, Minimization, thinned
 from failarium._model.outcome import STREAMS, Outcome
@@ -29,6 +30,7 @@ from failarium._report import progress
 from failarium._runner.run import NO_COMMAND, Program, Trial, run
 from failarium._search.engine import search
 from failarium._search.options import Answer, Effort, Options, Reduction, Step
+from failarium._search.trials import OutOfCalls
 from failarium._traffic.play import Play
 from failarium._traffic.shrink import TapeReducer
 from failarium._traffic.turns import orphans, turns
@@ -167,7 +169,25 @@ def shrink_case(
     keeper: Keeper[Case] | None = None,
 ) -> Minimized:
     started = time.monotonic()
-    go = partial(search, case, reducer, judge, hint=judge.hint, finish=judge.finish)
+
+    def finish(best: Case, outcome: Outcome | None) -> Case:
+        # A journal knows that a candidate fails, but not the requests that its tape must store.
+        if outcome is None and best is not case and best.tape:
+            with suppress(OutOfCalls):
+                outcome = judge(best, 0).witness
+        return judge.finish(best, outcome)
+
+    def go(options: Options, identity: object = None) -> Reduction[Case]:
+        try:
+            return search(
+                case, reducer, judge, options, hint=judge.hint, finish=finish, identity=identity
+            )
+        except FailariumError as error:
+            if error.code != "not_reproduced" or not judge.otherwise:
+                raise
+            message = f"{error}. The last run ended with {judge.otherwise}"
+            raise FailariumError(message, code=error.code) from None
+
     with progress.or_shown(options.on_step, progress.step_line) as on_step:
         options = attrs.evolve(options, on_step=on_step)
         if keeper is None:
@@ -232,6 +252,8 @@ class Judge:
     unchecked: frozenset[str]
     """The files that the command may need, where a function runs in its place."""
     live: Live | None = None
+    otherwise: str = ""
+    """How the latest run that did not show the failure ended."""
 
     @classmethod
     def of(
@@ -274,6 +296,8 @@ class Judge:
         if verdict is Verdict.SEEN and made > self.orphans:
             verdict = Verdict.NOT_SEEN
         if verdict is not Verdict.SEEN:
+            problems = (problem.message for problem in outcome.problems)
+            self.otherwise = "; ".join([str(outcome.signature), *problems, *outcome.notes])
             return Answer(verdict)
         # Positions, not names: the journal is in the clear even when the case is sealed.
         touched = case.files if outcome.touched is None else outcome.touched

@@ -284,3 +284,10 @@ def test_reduce_refuses_what_cannot_work(project, arguments, code):
 
     assert cli_json("reduce", *arguments, cwd=root, status=2)["code"] == code
     assert os.listdir(root) == ["a.txt"]
+
+
+def test_an_original_that_does_not_fail_is_reported_with_how_it_ended():
+    case = fa.Case(command=sh("echo gone >&2; exit 9"), expected=fa.Outcome(exit_code=1))
+
+    with refused("not_reproduced", "ended with exit 9: gone"):
+        fa.minimize(case)
