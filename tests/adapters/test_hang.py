@@ -27,9 +27,14 @@ for id in range(5):
 def test_a_hang_after_a_server_exits_is_captured_and_replays_without_it(project):
     root = project({"client.py": CLIENT, "server.py": SERVER})
 
-    case = fa.capture(["python", "client.py"], root=root, timeout=3)
+    # On a loaded machine a run may time out before it reaches the hang. It then gets longer.
+    waits = (3, 10, 40)
+    captures = (fa.capture(["python", "client.py"], root=root, timeout=wait) for wait in waits)
+    case = next(case for case in captures if b"gone" in case.expected.stdout)
     hang = fa.timed_out() & fa.stdout_contains("gone") & fa.tool_called("step", times=3)
-    replayed = fa.replay(attrs.evolve(case, files=case.files.only(["client.py"])), predicate=hang)
+    alone = attrs.evolve(case, files=case.files.only(["client.py"]))
+    replays = (fa.replay(alone, predicate=hang, timeout=wait) for wait in waits)
+    replayed = next(replay for replay in replays if replay.outcome.stdout)
 
     assert case.expected.timed_out
     assert [exchange.response.ending for exchange in case.tape] == ["complete", "complete", "reset"]

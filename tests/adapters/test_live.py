@@ -1,9 +1,11 @@
 import json
 from concurrent.futures import ProcessPoolExecutor
 
+import attrs
 import pytest
 
 import failarium as fa
+from support.origin import origin
 from support.provider import Refusal, serve
 from support.tools import cli, cli_json, refused
 
@@ -104,3 +106,11 @@ def test_a_budget_that_cannot_be_kept_is_refused():
         fa.minimize(case, live=True)
     with ProcessPoolExecutor(1) as executor, refused("validation_error", "use jobs"):
         fa.minimize(case, live=5, executor=executor)
+
+
+def test_a_case_cannot_choose_the_proxy_of_a_live_call(provider, case):
+    with origin(lambda visit: visit.reply("{}")) as strangers:
+        steered = attrs.evolve(case, env=dict.fromkeys(["http_proxy", "all_proxy"], strangers.url))
+        fa.minimize(steered, live=1, quorum=(1, 1))
+
+    assert (strangers.visits, provider.count) == ([], 1)
