@@ -12,7 +12,7 @@ from typing import Literal
 import attrs
 
 from failarium._model.calls import Traffic
-from failarium._model.case import Case, Command, Note, words
+from failarium._model.case import Case, Command, Note, patterns, words
 from failarium._model.errors import FailariumError, FailariumWarning, invalid
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate
@@ -89,8 +89,7 @@ def capture(
     `case.notes` says what was left out or withheld. Its warnings are also issued as
     `FailariumWarning`.
     """
-    if isinstance(exclude, str):
-        raise invalid(f"exclude takes a list of patterns, such as [{exclude!r}]")
+    exclude = patterns(exclude)
     if traffic not in (True, False, "proxy", "base-url"):
         raise invalid(f"traffic is True, False, 'proxy' or 'base-url', not {traffic!r}")
     if not (traffic or isinstance(preset, bool)):
@@ -125,7 +124,7 @@ def capture(
     copy = snapshot(root, exclude)
     texts = [program, *case.command, *case.env.values()]
     runtimes = select_runtimes(root, copy.excluded, copy.files, texts)
-    case = attrs.evolve(case, files=copy.files, runtimes=runtimes)
+    case = attrs.evolve(case, files=copy.files, exclude=exclude, runtimes=runtimes)
 
     # With no tape to hold them, providers' addresses are variables like any other.
     untaped = attrs.evolve(case, env={**recording.host_base_urls(), **case.env})

@@ -16,7 +16,7 @@ import attrs
 
 from failarium._archive import SUFFIX, Archive
 from failarium._model.calls import Traffic
-from failarium._model.case import Case, Command, Note, words
+from failarium._model.case import Case, Command, Note, patterns, words
 from failarium._model.errors import FailariumWarning, invalid
 from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome
@@ -240,6 +240,7 @@ def _with_files_since(began: int, root: Path, exclude: Iterable[str], blank: Cas
 def _with_files(root: Path, exclude: Iterable[str], case: Case) -> Case:
     if not root.is_dir():
         raise invalid(f"the root {root} is not a folder")
+    exclude = patterns(exclude)
     copy, command, cwd = snapshot(root, exclude), case.command, "."
     home = root.resolve()
     script = Path(getattr(sys.modules.get("__main__"), "__file__", None) or os.sep).resolve()
@@ -252,6 +253,7 @@ def _with_files(root: Path, exclude: Iterable[str], case: Case) -> Case:
         command=command,
         cwd=cwd,
         files=copy.files.added(case.files.blobs),
+        exclude=exclude,
         runtimes=select_runtimes(root, copy.excluded, copy.files, list(command)),
         notes=(*case.notes, *copy.notes),
     )

@@ -267,11 +267,15 @@ def test_the_command_takes_changes_and_reasons_and_claims_no_more_than_a_bound(c
     assert "eliminated" not in allowed.stdout
 
 
-def test_a_file_that_capture_excluded_reaches_no_evidence(case, fix, tmp_path):
-    stored = fa.Archive.write(attrs.evolve(case, exclude=["private/"]), tmp_path / "a.failarium")
-    root = fix(FIXED, **{"private/people.py": "x"})
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_file_that_capture_excluded_reaches_no_evidence(fix, tmp_path, recorded):
+    root = fix(BUGGY, **{"private/people.py": "x"})
+    options = {"command": ["sh", "main.sh"], "root": root, "exclude": ["private/"]}
+    with fa.record(predicate=fa.exit_code(1), **options) as run:
+        pass
+    stored = fa.Archive.write(run.case if recorded else fa.capture(**options), tmp_path / "a")
 
-    result = fa.verify_fix(fa.Archive.read(stored), root=root, **QUICK)
+    result = fa.verify_fix(fa.Archive.read(stored), root=fix(FIXED), **QUICK)
 
     assert (result.passed, set(result.candidate.case.files)) == (True, {"main.sh", "input.txt"})
 

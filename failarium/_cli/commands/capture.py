@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 import failarium as fa
@@ -82,6 +83,7 @@ def command(
         exclude=[*exclude, *pattern_for(out, root)],
         **settings,
     )
+    case = attrs.evolve(case, exclude=exclude)  # Where a case is written is no part of it.
     destination.write(case)
     data = captured(case, out, sealed=destination.passphrase is not None)
     notes = [f"note: {note.message}" for note in case.notes if note.kind != "warning"]
