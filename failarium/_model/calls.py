@@ -15,7 +15,8 @@ class LedgerEntry:
     """One request of a run under stress. It holds names and hashes, and no content."""
 
     number: int
-    """From 1, in the order in which requests arrived."""
+    """From 1, in the order in which requests arrived. One that is several effects has an entry for
+    each, under one number."""
     kind: str
     """As a fault's selector has it."""
     method: str

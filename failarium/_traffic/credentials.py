@@ -11,7 +11,7 @@ Replace = Callable[[str, str], str]
 """Given the name and the value of a credential, what to write instead of the value."""
 
 _ALSO_SECRET = re.compile(r"(?:^|_)(?:auth|signature|sig|subscription_key|jwt)$|.(?:token|secret)$")
-_NOT_SECRET = re.compile(r"page|next|continuation|cursor|sync|max|progress")
+_NOT_SECRET = re.compile(r"page|next|continuation|cursor|sync|max|progress|idempoten")
 _URL_HEADERS = ("location", "content-location", "referer", "link")
 _PARAMETER = re.compile(r"(?:^|(?<=[?&]))([^=&?#/]+)=([^&#>]+)")
 _COOKIE = re.compile(r'([^=;\s]+)=("?)([^;"]+)')

@@ -12,6 +12,7 @@ from failarium._model.tape import NO_STATUS, Exchange, Response
 from failarium._traffic import ledger
 from failarium._traffic.facts import Facts, digest, place
 from failarium._traffic.injector import Injection, Injector
+from failarium._traffic.secrets import PREFIX
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
 from failarium.sdk._faults import REMOVE, edit_json
 
@@ -25,7 +26,7 @@ def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, 
     for number, (exchange, missed) in enumerate(log):
         position += not missed
         injection = injector.injections.get(number)
-        entry = books.enter(heard := injector.facts(exchange), injection, missed=missed)
+        entry = books.enter(number + 1, heard := injector.facts(exchange), injection, missed)
         if injection or not entry.delivered:
             got = (
                 injection.response if injection and entry.delivered else Response(status=NO_STATUS)
@@ -61,12 +62,15 @@ class _Books:
         self._effects = injector.rules.effects
         self._keys: set[str] = set()
 
-    def enter(self, facts: Facts, injection: Injection | None, *, missed: bool) -> LedgerEntry:
+    def enter(
+        self, number: int, facts: Facts, injection: Injection | None, missed: bool
+    ) -> LedgerEntry:
+        """Make a request's entry, or one for each effect that it is, and give the first."""
         request, response = facts.exchange.request, facts.exchange.response
         status = injection.status if injection else response.status
         whole = response.status != NO_STATUS and response.ending != "reset"
         entry = LedgerEntry(
-            number=len(self.entries) + 1,
+            number=number,
             kind=facts.kind,
             method=request.method,
             host=place(request)[0],
@@ -77,11 +81,12 @@ class _Books:
             delivered=not missed and (injection.delivered if injection else whole),
             missed=missed,
         )
-        if effect := next(filter(facts.commits, self._effects), None):
-            # A call that the tape cannot answer counts too: a real server would have acted on it.
-            entry = self._commit(entry, effect, facts, acted=not injection or injection.committed)
-        self.entries.append(entry)
-        return entry
+        # A call that the tape cannot answer counts too: a real server would have acted on it.
+        acted = not injection or injection.committed
+        effects = filter(facts.commits, self._effects)
+        entries = [self._commit(entry, effect, facts, acted=acted) for effect in effects] or [entry]
+        self.entries += entries
+        return entries[0]
 
     def _commit(
         self, entry: LedgerEntry, effect: Effect, facts: Facts, *, acted: bool
@@ -94,7 +99,9 @@ class _Books:
 
         key = values(effect.deduplicate_by)
         repeated = False
-        if acted and key and all(value and value != [None] for value in key):
+        # Keys that were taken for secrets all read the same, whether or not they were.
+        legible = any(not str(value).startswith(PREFIX) for found in key for value in found)
+        if acted and legible and all(value and value != [None] for value in key):
             repeated = digest(effect.name, key) in self._keys
             self._keys.add(digest(effect.name, key))
         keyless: Any = call  # A retry under a new key is still the same effect, and commits again.

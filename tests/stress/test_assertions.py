@@ -132,6 +132,28 @@ def test_a_plain_request_is_an_effect_that_a_header_can_deduplicate():
     assert [(c.tool, c.committed) for c in traffic.calls] == [("charge", n != 1) for n in range(3)]
 
 
+@pytest.mark.parametrize(("header", "commits"), [("idempotency-token", 2), ("client-token", 3)])
+def test_keys_that_are_named_like_credentials_are_never_taken_for_one_key(header, commits):
+    select, path = fa.Select(path_regex="/charges"), f"$.headers['{header}']"
+    effect = fa.Effect(name="charge", select=select, deduplicate_by=[path])
+    case = recording(exchange("/charges", {}), rules=fa.Rules(effects=[effect]))
+
+    _, traffic = played(case, lambda: [post("/charges", headers={header: k * 16}) for k in "aab"])
+
+    assert sum(entry.committed for entry in traffic.ledger) == commits
+
+
+def test_a_call_that_two_effects_select_commits_both():
+    write = fa.Effect(name="write", select=fa.Select(path_regex="/mcp"))
+    rules = [fa.Assertion(id=e, type="forbidden_effect", effect=e) for e in ("write", "refund")]
+    plan = fa.Plan(effects=[write, REFUND], assertions=rules)
+
+    result = fa.stress(CASE, plan=plan, program=lambda _: call("refund", A))
+
+    assert failures(result) == {"baseline": ["write", "refund"]}
+    assert [(e.number, e.effect) for e in result.cases[0].ledger] == [(1, "write"), (1, "refund")]
+
+
 def test_a_run_past_the_plans_limits_fails():
     def run(**limits):
         plan = fa.Plan(limits=fa.Limits(**limits))

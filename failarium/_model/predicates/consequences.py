@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import attrs
 
 from failarium._model import fields, jsonpath, limits
-from failarium._model.calls import Call
+from failarium._model.calls import Call, LedgerEntry
 from failarium._model.errors import invalid
 from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Excused, Predicate
@@ -133,21 +133,19 @@ class Assertion(Predicate):
             return f"the run took {outcome.seconds:.1f} s; at most {self.duration:g} s are allowed"
         return None
 
-    def _attempts(self, outcome: Outcome) -> Iterator[tuple[Call, str]]:
-        """Each call of the effect, with its identity."""
-        declared = self.effect in outcome.traffic.effects
-        for call in outcome.calls:
-            if declared and call.entry and call.entry.effect == self.effect:
-                yield call, call.entry.effect_identity or ""
-            elif not declared and call.sent and call.tool == self.effect:
-                yield call, call.identity
+    def _attempts(self, outcome: Outcome) -> list[tuple[LedgerEntry | None, str]]:
+        """The ledger's entry for each call of the effect, with its identity."""
+        if self.effect in outcome.traffic.effects:
+            entries = outcome.traffic.ledger
+            return [(e, e.effect_identity or "") for e in entries if e.effect == self.effect]
+        return [(c.entry, c.identity) for c in outcome.calls if c.sent and c.tool == self.effect]
 
     def _miscounted(self, outcome: Outcome) -> str | None:
         declared = self.effect in outcome.traffic.effects
         commits = Counter(
             identity if self.per_identity else ""
-            for call, identity in self._attempts(outcome)
-            if call.committed or not declared
+            for entry, identity in self._attempts(outcome)
+            if not declared or (entry and entry.committed)
         )
         count = max(commits.values(), default=0)
         if count in _COMMITS[self.type]:
@@ -160,7 +158,7 @@ class Assertion(Predicate):
 
     def _blind_retries(self, outcome: Outcome) -> Iterator[str]:
         checks = [c.entry.number for c in outcome.calls if c.entry and self._verifies(c)]
-        attempts = [(c.entry, identity) for c, identity in self._attempts(outcome) if c.entry]
+        attempts = [(entry, identity) for entry, identity in self._attempts(outcome) if entry]
         lost: dict[str, int] = {}
         for entry, identity in sorted(attempts, key=lambda pair: pair[0].number):
             if identity in lost and not any(lost[identity] < at < entry.number for at in checks):

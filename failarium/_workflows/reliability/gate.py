@@ -169,6 +169,7 @@ def _pinned(fault: Fault, case: Case, outcome: Outcome) -> Fault:
     reader = reader_for(case.tape, providers)
     if not any(Facts.of(each, reader, providers).identity == hit[0].identity for each in case.tape):
         return fault  # Its arguments differ from run to run.
-    alike = [e for e in ledger[: hit[0].number] if e.identity == hit[0].identity and not e.missed]
-    select = attrs.evolve(fault.select, identity=hit[0].identity, occurrence=len(alike))
+    alike = {e.number for e in ledger if e.identity == hit[0].identity and not e.missed}
+    nth = sum(number <= hit[0].number for number in alike)
+    select = attrs.evolve(fault.select, identity=hit[0].identity, occurrence=nth)
     return attrs.evolve(fault, select=select)
