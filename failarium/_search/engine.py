@@ -112,6 +112,8 @@ class _Search:
             self._report()
             if self._is_flaky():
                 status = "flaky"
+            elif self.rate.runs < CHECKS:  # Too few to vouch for what the search took for granted.
+                status = "budget"
         except (KeyboardInterrupt, BrokenExecutor) as error:
             if isinstance(error, BrokenExecutor):
                 message = f"the executor broke, so this is the best so far: {error}"

@@ -73,6 +73,14 @@ def test_a_quick_search_reports_a_failure_that_shows_in_half_the_runs():
     assert {result.status for result in results} == {"flaky"}
 
 
+def test_a_result_that_the_budget_left_unchecked_is_not_called_minimal():
+    whole = fa.reduce(LOG, has_line_7)
+
+    short = fa.reduce(LOG, has_line_7, max_calls=whole.calls - 3)
+
+    assert (short.value, short.status, short.rate.runs) == (whole.value, "budget", 2)
+
+
 def test_a_failure_that_never_shows_is_an_error_even_if_flaky():
     with refused("not_reproduced", match="0 of 60 runs"):
         fa.reduce(LOG, lambda _: False, flaky=True)
