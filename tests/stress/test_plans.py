@@ -162,3 +162,10 @@ def test_a_jsonpath_cannot_run_away():
         sdk.edit_json(nested, "$" + "[0,0,0,0,0,0,0,0,0,0]" * 9 + ".x", str)
     assert sdk.edit_json(["a" * 99 + "b"], "$[?match(@, '(a+)+')]", len) == ["a" * 99 + "b"]
     assert sdk.edit_json(["aa"], "$[?match(@, '(a+)+')]", len) == [2]
+
+
+def test_a_call_budget_for_a_tool_that_was_never_called_gets_a_warning():
+    plan = fa.Plan(assertions=[fa.Assertion(id="few", type="max_calls", tool="refnud", max=1)])
+
+    with pytest.warns(fa.FailariumWarning, match="'few' counts no recorded call"):
+        fa.stress_plan(recording(tool("refund", {}, {})), plan=plan)

@@ -3,6 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import attrs
@@ -81,13 +83,19 @@ def stress_plan(
             where = f"$.agent.faults[{at}].select.provider"
             raise invalid(f"no provider or adapter is named {fault.select.provider!r} @ {where}")
     chosen = _without_secrets(chosen, case)
-    _warn(_idle_effects(case, chosen, extra))
+    _warn(_idle_parts(case, chosen, extra))
     return chosen
 
 
 def _without_secrets(plan: Plan, case: Case) -> Plan:
     """A failing case stores its faults and rules. They are cleaned first, so it replays as run."""
-    held = Case(command=[NO_COMMAND], faults=plan.faults, rules=plan._rules())
+    quoting = [each for each in plan.assertions if each.verification_value is not None]
+    held = Case(
+        command=[NO_COMMAND],
+        faults=plan.faults,
+        rules=plan._rules(),
+        predicate=reduce(or_, quoting) if quoting else None,
+    )
     clean = withhold(held, secrets_at_hand(case), {})
     if (clean.faults, clean.rules) == (held.faults, held.rules):
         return plan
@@ -96,14 +104,18 @@ def _without_secrets(plan: Plan, case: Case) -> Plan:
     return attrs.evolve(plan, faults=clean.faults, **attrs.asdict(clean.rules, recurse=False))
 
 
-def _idle_effects(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator[Note]:
-    """A slip in a tool's name would make the assertions about its effect hold for ever."""
+def _idle_parts(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator[Note]:
+    """A slip in a tool's name would make the assertions about it hold for ever."""
     reader = facts.reader_for(case.tape, plan.providers, adapters)
     seen = [facts.Facts.of(exchange, reader, plan.providers) for exchange in case.tape]
     banned = {a.effect for a in plan.assertions if a.type == "forbidden_effect" and not a.faults}
     for effect in plan.effects:
         if effect.name not in banned and not any(each.commits(effect) for each in seen):
             yield Note("warning", f"the effect {effect.name!r} selects no recorded call")
+    names = {each.tool for each in seen} | {effect.name for effect in plan.effects}
+    for budget in plan.assertions:
+        if budget.max and budget.tool and budget.tool not in names:
+            yield Note("warning", f"the assertion {budget.id!r} counts no recorded call")
 
 
 def plan_file(source: Source, plan: PlanLike | None) -> Path | None:
