@@ -106,7 +106,8 @@ class Node:
         """
         nodes = [self]
         for node in nodes:
-            section = node.parent in (None, self) and not node._file
+            # A reducer may wrap the whole value in several parts, as JSON does.
+            section = (node.parent is self or node.size == self.size) and not node._file
             if everything:
                 node._done, node.resume = {}, {}
             elif node.first_drop and (section or node._done[node.first_drop] > 1):

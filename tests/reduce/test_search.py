@@ -260,3 +260,11 @@ def test_a_reducer_that_raises_is_named():
 
     with refused("plugin_error", match="Careless.*IndexError"):
         fa.reduce([1, 2, 3], lambda _: True, reducer=Careless())
+
+
+def test_the_last_item_of_a_whole_json_list_is_tried_alone():
+    result = fa.reduce(
+        [1, 2, -1], lambda value: value in ([], [-1], [1, -1], [1, 2, -1]), reducer="json"
+    )
+
+    assert result.value == []
