@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -29,6 +30,8 @@ def pytest_configure():
         OPENAI_AGENTS_DISABLE_TRACING="1",
         PYDANTIC_AI_NO_VERSION_CHECK="1",
     )
+    # A shell's background job ignores Ctrl-C, and so would every process that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child compiles the library anew
     # `python` and `failarium` in a command mean the ones under test.
     os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]

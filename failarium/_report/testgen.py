@@ -14,9 +14,7 @@ MANIFEST = "stress-cases.json"
 _REPORTS = ".failarium/stress"
 _PYTHON = "3.12"
 _HEADING = "# Written by `failarium testgen`, for you to edit.\n"
-_INSTALL = (
-    "pip install failarium\nif [ -f requirements.txt ]; then pip install -r requirements.txt; fi\n"
-)
+_INSTALL = "# List Failarium in this file, by its git URL.\npip install -r requirements.txt\n"
 
 
 def files(manifest: dict[str, Any], wirings: list[Wiring]) -> dict[str, str]:
