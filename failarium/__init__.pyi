@@ -14,7 +14,6 @@ from ._model.errors import FailariumError as FailariumError
 from ._model.errors import FailariumWarning as FailariumWarning
 from ._model.faults import Fault as Fault
 from ._model.faults import Select as Select
-from ._model.minimization import Minimization as Minimization
 from ._model.outcome import Outcome as Outcome
 from ._model.plan import Plan as Plan
 from ._model.plan import PlannedCase as PlannedCase
@@ -34,10 +33,10 @@ from ._model.predicates.process import stdout_matches as stdout_matches
 from ._model.predicates.process import timed_out as timed_out
 from ._model.predicates.tests import failed_test as failed_test
 from ._model.rules import Effect as Effect
-from ._model.rules import Limits as Limits
-from ._model.rules import Matching as Matching
 from ._model.rules import MatchRule as MatchRule
-from ._model.rules import Provider as Provider
+from ._model.rules import PlanLimits as PlanLimits
+from ._model.rules import PlanMatching as PlanMatching
+from ._model.rules import PlanProvider as PlanProvider
 from ._model.rules import Rules as Rules
 from ._model.stats import Rate as Rate
 from ._model.stress import Stress as Stress
@@ -59,7 +58,7 @@ from ._workflows.experiments.evidence import Run as Run
 from ._workflows.experiments.inventory import Inventory as Inventory
 from ._workflows.experiments.inventory import inventory as inventory
 from ._workflows.experiments.repeat import repeat as repeat
-from ._workflows.experiments.sampling import Progress as Progress
+from ._workflows.experiments.sampling import TrialProgress as TrialProgress
 from ._workflows.experiments.verify_fix import Verification as Verification
 from ._workflows.experiments.verify_fix import verify_fix as verify_fix
 from ._workflows.extract import extract as extract
@@ -80,7 +79,7 @@ from ._workflows.reliability.testgen import generate_tests as generate_tests
 from ._workflows.replay import Replay as Replay
 from ._workflows.replay import replay as replay
 from ._workflows.report import report as report
-from ._workflows.search_cases import Matches as Matches
+from ._workflows.search_cases import SearchResult as SearchResult
 from ._workflows.search_cases import search_cases as search_cases
 from ._workflows.sharing.export import export as export
 from ._workflows.sharing.share import Shared as Shared

@@ -19,7 +19,7 @@ from failarium._model.frozen import FrozenMap
 from failarium._model.manifest import canonical
 from failarium._model.plan import Plan
 from failarium._model.predicates.consequences import Assertion
-from failarium._model.rules import Effect, Limits, Matching, Provider
+from failarium._model.rules import Effect, PlanLimits, PlanMatching, PlanProvider
 
 MOST_BYTES = 8 * limits.MIB
 _MOST_VALUES = 500_000
@@ -50,7 +50,7 @@ _SCALARS = {
 @attrs.frozen(kw_only=True)
 class _Adapters:
     mcp: bool = True
-    providers: tuple[Provider, ...] = ()
+    providers: tuple[PlanProvider, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
@@ -61,7 +61,7 @@ class _Agent:
         default=FrozenMap(), converter=fields.text_map, metadata=fields.RAW
     )
     adapters: _Adapters = _Adapters()
-    limits: Limits = Limits()  # noqa: RUF009
+    limits: PlanLimits = PlanLimits()  # noqa: RUF009
     exit_codes: tuple[int, ...] = (0,)
     effects: tuple[Effect, ...] = ()
     faults: tuple[Fault, ...] = ()
@@ -70,7 +70,7 @@ class _Agent:
 
 @attrs.frozen(kw_only=True)
 class _Document:
-    matching: Matching = Matching()  # noqa: RUF009
+    matching: PlanMatching = PlanMatching()  # noqa: RUF009
     agent: _Agent | None = None
 
 
@@ -107,7 +107,7 @@ class _Dumper(yaml.SafeDumper):
     }
 
 
-def parse(data: bytes, label: str) -> Plan | Matching:
+def parse(data: bytes, label: str) -> Plan | PlanMatching:
     """The plan in a file, or only its matching rules if it has no `agent` section."""
     what = f"the plan {label}"
     limits.check(what, len(data), MOST_BYTES)
@@ -127,7 +127,7 @@ def parse(data: bytes, label: str) -> Plan | Matching:
         raise FailariumError(f"{what} is not valid: {error}", code=error.code) from error
 
 
-def read(path: Path) -> Plan | Matching:
+def read(path: Path) -> Plan | PlanMatching:
     with os_errors(f"cannot read {path}"), path.open("rb") as file:
         return parse(file.read(MOST_BYTES + 1), str(path))
 

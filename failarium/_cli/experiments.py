@@ -131,7 +131,7 @@ def trials(callback: options.Callback) -> options.Callback:
     return callback
 
 
-def showing() -> AbstractContextManager[Callable[[fa.Progress], None]]:
+def showing() -> AbstractContextManager[Callable[[fa.TrialProgress], None]]:
     return progress.showing(trial_line)
 
 

@@ -107,7 +107,7 @@ class _Experiment(Judged):
     def trying(self, call: Call, kind: runs.Kind) -> dict[str, Any]:
         out = call.storage(kind, self.case, self.out)
 
-        def on_trial(at: fa.Progress) -> None:
+        def on_trial(at: fa.TrialProgress) -> None:
             saved = f", saved in {out}" if out else ""
             call.step(f"{at.stage}: {at.done:,} of {at.planned:,}{saved}")
 

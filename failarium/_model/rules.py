@@ -58,7 +58,7 @@ class Effect:
 
 
 @attrs.frozen(kw_only=True)
-class Provider:
+class PlanProvider:
     """A place at which a model answers, for one that no adapter recognises by itself."""
 
     name: str = attrs.field(validator=_named)
@@ -109,14 +109,16 @@ def _rules(given: Iterable[MatchRule]) -> tuple[MatchRule, ...]:
 
 
 @attrs.frozen(kw_only=True)
-class Matching(_Ignoring):
+class PlanMatching(_Ignoring):
     """What never counts in a request, and the rules, of which the first that fits applies."""
 
     rules: tuple[MatchRule, ...] = attrs.field(default=(), converter=_rules)
 
 
 @attrs.frozen(kw_only=True)
-class Limits:
+class PlanLimits:
+    """How large a plan, and each of its runs, may be."""
+
     max_cases: int = attrs.field(default=100, validator=fields.between(1, limits.CASES))
     max_calls: int | None = attrs.field(default=None, validator=fields.between(1, limits.CALLS))
     """Requests in one run. By default 64, or four times those recorded if that is more."""
@@ -127,7 +129,7 @@ def _effects(given: Iterable[Effect]) -> tuple[Effect, ...]:
     return fields.items(given)
 
 
-def _providers(given: Iterable[Provider]) -> tuple[Provider, ...]:
+def _providers(given: Iterable[PlanProvider]) -> tuple[PlanProvider, ...]:
     return fields.items(given)
 
 
@@ -136,6 +138,6 @@ class Rules:
     """The part of a plan that every one of its cases carries."""
 
     effects: tuple[Effect, ...] = attrs.field(default=(), converter=_effects)
-    providers: tuple[Provider, ...] = attrs.field(default=(), converter=_providers)
-    matching: Matching = Matching()
-    limits: Limits = Limits()
+    providers: tuple[PlanProvider, ...] = attrs.field(default=(), converter=_providers)
+    matching: PlanMatching = PlanMatching()
+    limits: PlanLimits = PlanLimits()

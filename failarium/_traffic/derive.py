@@ -12,7 +12,7 @@ from failarium._model import limits
 from failarium._model.faults import Fault, Select
 from failarium._model.plan import Plan
 from failarium._model.predicates.consequences import Assertion
-from failarium._model.rules import Effect, Limits, Matching
+from failarium._model.rules import Effect, PlanLimits, PlanMatching
 from failarium._model.tape import Tape
 from failarium._traffic import actions
 from failarium._traffic.facts import STDIO, Facts, place, reader_for
@@ -70,7 +70,7 @@ _WRITES = frozenset(
 _IDEMPOTENCY = re.compile(r"(?i)(?:x-)?idempoten[a-z]*[_-]?(?:key|id|token)")
 
 
-def derive(tape: Tape, matching: Matching, adapters: Sequence[Adapter] = ()) -> Plan:
+def derive(tape: Tape, matching: PlanMatching, adapters: Sequence[Adapter] = ()) -> Plan:
     """Faults for each tool, each field and each model call. All of them fire on this tape."""
     reader = reader_for(tape, (), adapters)
     answered = (exchange for exchange in tape if 200 <= exchange.response.status < 300)
@@ -99,7 +99,7 @@ def derive(tape: Tape, matching: Matching, adapters: Sequence[Adapter] = ()) -> 
         done.add(label)
     return Plan(
         matching=_any_key(matching, effects),
-        limits=Limits(max_cases=max(Limits().max_cases, len(faults) + 1)),
+        limits=PlanLimits(max_cases=max(PlanLimits().max_cases, len(faults) + 1)),
         effects=effects,
         faults=faults.values(),
         assertions=_assertions(effects, seen),
@@ -176,7 +176,7 @@ def _keys(facts: Facts) -> list[str]:
     return [_path((part, name)) for part, name in names if _IDEMPOTENCY.fullmatch(name)][:1]
 
 
-def _any_key(matching: Matching, effects: list[Effect]) -> Matching:
+def _any_key(matching: PlanMatching, effects: list[Effect]) -> PlanMatching:
     """An idempotency key is made up anew in each run, so it must not decide which answer fits."""
     paths = dict.fromkeys(matching.ignored_json_paths)
     for effect in effects:

@@ -13,7 +13,7 @@ import attrs
 from failarium._model.calls import Call
 from failarium._model.faults import Kind, Select
 from failarium._model.regex import compile_regex
-from failarium._model.rules import Effect, Provider
+from failarium._model.rules import Effect, PlanProvider
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._traffic.interpret import Interpreter, configured, interpreter
 from failarium.sdk._adapter import Adapter, Meaning
@@ -60,10 +60,12 @@ class Facts:
     exchange: Exchange
     meaning: Meaning
     adapter: Adapter | None
-    providers: Sequence[Provider]
+    providers: Sequence[PlanProvider]
 
     @classmethod
-    def of(cls, exchange: Exchange, reader: Interpreter, providers: Sequence[Provider]) -> "Facts":
+    def of(
+        cls, exchange: Exchange, reader: Interpreter, providers: Sequence[PlanProvider]
+    ) -> "Facts":
         meaning = reader.meaning(exchange) or Meaning(kind="other", route="", key=None)
         adapter = reader.adapter(exchange.request)
         if isinstance(adapter, _Declared):
@@ -146,7 +148,7 @@ class Facts:
 class _Declared:
     """Takes whatever is said at a provider's place for a model's talk, in its protocol or any."""
 
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: PlanProvider) -> None:
         self._provider = provider
         anywhere = ("path", '"*"')
         installed = {n: a for n, a in ADAPTERS.working().items() if n != "generic"}
@@ -171,7 +173,7 @@ class _Declared:
 
 
 def reader_for(
-    tape: Tape, providers: tuple[Provider, ...], adapters: Sequence[Adapter] = ()
+    tape: Tape, providers: tuple[PlanProvider, ...], adapters: Sequence[Adapter] = ()
 ) -> Interpreter:
     """The tape's interpreter, told of a plan's providers. The cases of one plan share it."""
     if adapters or not providers:
@@ -180,5 +182,5 @@ def reader_for(
 
 
 @lru_cache(maxsize=16)
-def _shared(settings: Tape, providers: tuple[Provider, ...]) -> Interpreter:
+def _shared(settings: Tape, providers: tuple[PlanProvider, ...]) -> Interpreter:
     return interpreter(settings, [*map(_Declared, providers)])

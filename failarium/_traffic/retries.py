@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import attrs
 
 from failarium._model import jsonpath
-from failarium._model.rules import Matching, MatchRule
+from failarium._model.rules import MatchRule, PlanMatching
 from failarium._model.tape import Request, Tape
 from failarium._traffic import facts
 from failarium._traffic.interpret import Interpreter, Question
@@ -29,7 +29,7 @@ class RetryPlayer(Player):
     """Gives out an exchange again when a request is repeated and no other recording is left."""
 
     def __init__(
-        self, tape: Tape, interpreter: Interpreter, matching: Matching, *, loose: bool
+        self, tape: Tape, interpreter: Interpreter, matching: PlanMatching, *, loose: bool
     ) -> None:
         super().__init__(tape, interpreter, "loose" if loose else "strict")
         self._matching = matching
@@ -139,7 +139,9 @@ class RetryPlayer(Player):
 
 
 @lru_cache(maxsize=16)
-def _forms(*_: Interpreter | Matching) -> WeakKeyDictionary[Request, dict[MatchRule | None, Any]]:
+def _forms(
+    *_: Interpreter | PlanMatching,
+) -> WeakKeyDictionary[Request, dict[MatchRule | None, Any]]:
     """What each rule compares of each request. The cases of one plan work that out once."""
     return WeakKeyDictionary()
 

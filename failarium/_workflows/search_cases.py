@@ -45,7 +45,7 @@ class Duplicates:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Matches(Result):
+class SearchResult(Result):
     """What a search found. Its counts are of all matches, whatever `limit` left out."""
 
     query: str
@@ -61,9 +61,7 @@ class Matches(Result):
 
     def __repr__(self) -> str:
         found = f"{self.count:,} of {count(self.searched, 'case')}"
-        return (
-            f"<Matches for {brief(self.query, 60)!r}: {found}, {count(self.failures, 'failure')}>"
-        )
+        return f"<SearchResult for {brief(self.query, 60)!r}: {found}, {count(self.failures, 'failure')}>"
 
 
 def search_cases(
@@ -73,7 +71,7 @@ def search_cases(
     recursive: bool = False,
     limit: int | None = None,
     on_case: Callable[[Path, int], object] | None = None,
-) -> Matches:
+) -> SearchResult:
     """Find the cases in `folder` that have every word of `query`. Nothing is run.
 
     Only files that are new or changed since the last search are read.
@@ -104,7 +102,7 @@ def search_cases(
         rows = index.search(names, terms)
     found = [(name, *json.loads(summary)) for name, kind, summary in rows if kind == "case"]
     groups = specimen.grouped(found, lambda case: case[1], lambda case: (case[2], case[0]))
-    return Matches(
+    return SearchResult(
         query=query,
         groups=tuple(_duplicates(home, *group, limit) for group in groups[:limit]),
         count=len(found),

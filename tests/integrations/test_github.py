@@ -128,7 +128,7 @@ def test_a_failed_stress_gate_names_the_cases_that_failed(job):
     write_incident(job.folder / "incident")
     loop = ["python", "loop.py", "--unsafe"]
 
-    _, [annotation] = job.step("stress", "incident", "--case", "lost", "--", *loop, status=3)
+    _, [annotation] = job.step("stress", "incident", "--only", "lost", "--", *loop, status=3)
 
     assert annotation.startswith("::error title=failarium stress failed,file=loop.py::Failed: 0 of")
     assert "\nFAIL  lost\n" in job.summary.read_text()

@@ -3,6 +3,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from support.experiments import git
 from support.tools import REPOSITORY, cli_json, needs
 
@@ -10,6 +12,7 @@ EXAMPLE = REPOSITORY / "examples" / "regression"
 
 
 @needs("git")
+@pytest.mark.slow
 def test_the_example_goes_from_a_regression_to_a_verified_fix_with_no_provider(tmp_path):
     subprocess.run([sys.executable, EXAMPLE / "prepare.py", tmp_path], check=True)
     steps = re.findall(

@@ -156,7 +156,7 @@ def test_a_call_that_two_effects_select_commits_both():
 
 def test_a_run_past_the_plans_limits_fails():
     def run(**limits):
-        plan = fa.Plan(limits=fa.Limits(**limits))
+        plan = fa.Plan(limits=fa.PlanLimits(**limits))
         return failures(
             fa.stress(CASE, plan=plan, program=lambda _: [call("status", A) for _ in "abc"])
         )

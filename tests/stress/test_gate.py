@@ -62,7 +62,7 @@ def test_the_stdio_incident_stays_for_a_retry_and_is_judged_at_the_end_of_input(
     lines = "".join(json.dumps(message) + "\n" for message in asked[:tries])
     source = INCIDENTS / "mcp-stdio-reliability"
 
-    served = cli("stress", source, "--stdio", "--case", "refund-response-lost", input=lines)
+    served = cli("stress", source, "--stdio", "--only", "refund-response-lost", input=lines)
 
     assert served.returncode == status, served.stderr
     assert [json.loads(line)["id"] for line in served.stdout.splitlines()] == [9] * (tries - 1)

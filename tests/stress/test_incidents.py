@@ -107,7 +107,7 @@ def answered(matching, *requests):
 
 
 def test_what_is_always_ignored_leaves_the_rest_to_be_compared():
-    matching = fa.Matching(ignored_query_parameters=["at"], ignored_json_paths=["$.trace"])
+    matching = fa.PlanMatching(ignored_query_parameters=["at"], ignored_json_paths=["$.trace"])
     requests = [("/a?page=1", {"n": 2}), ("/a?page=2", {"n": 1}), ("/a?page=1", {"n": 3})]
 
     assert answered(matching, *((url, body, {}) for url, body in requests)) == [2, None, None]
@@ -115,7 +115,7 @@ def test_what_is_always_ignored_leaves_the_rest_to_be_compared():
 
 def test_a_rule_compares_only_what_it_says():
     def under(*requests, **rule):
-        return answered(fa.Matching(rules=[fa.MatchRule(**rule)]), *requests)
+        return answered(fa.PlanMatching(rules=[fa.MatchRule(**rule)]), *requests)
 
     url, second = "/a?at=5&page=1", {"n": 2, "trace": "y"}
     assert under(*[("/b?at=5&page=1", {}, {})] * 3, path_regex="^/[ab]$") == [1, 2, 2]

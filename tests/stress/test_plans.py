@@ -148,7 +148,7 @@ def test_a_case_is_named_by_its_id_or_its_fault():
 
 
 def test_more_cases_than_the_limit_need_a_budget():
-    plan = fa.Plan(faults=MANY.faults, limits=fa.Limits(max_cases=30))
+    plan = fa.Plan(faults=MANY.faults, limits=fa.PlanLimits(max_cases=30))
 
     with refused("validation_error", "max_cases"):
         plan.cases()

@@ -57,7 +57,7 @@ def search(query: str, folder: Path, **settings: Any) -> Reply:
     return Reply(found.to_dict(), _matches(found), Exit.SUCCESS if found.count else Exit.NO)
 
 
-def _matches(found: "fa.Matches") -> Iterator[str]:
+def _matches(found: "fa.SearchResult") -> Iterator[str]:
     for group in found.groups:
         yield f"{terminal.count(group.count, 'case')}: {brief(group.failure, 300)}"
         rows = (

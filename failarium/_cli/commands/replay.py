@@ -38,6 +38,8 @@ def _text(result: fa.Replay) -> Iterator[str]:
     case, outcome = result.case, result.outcome
     ended = "; ".join(result.doubts or (p.message for p in outcome.problems)) or outcome.signature
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
+    if case.predicate is not None and case.predicate != fa.same_failure():
+        yield f"the case's predicate: {case.predicate!r}"
     yield terminal.isolation(result.isolated)
     yield from (f"note: {note}" for note in outcome.notes)
     yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])

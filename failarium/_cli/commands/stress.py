@@ -16,7 +16,7 @@ from failarium._workflows.reliability.stress import serve
 @click.command("stress")
 @stressing.subject
 @click.option(
-    "--case", "only", multiple=True, metavar="ID", help="Run just this case, fault or 'baseline'."
+    "--only", multiple=True, metavar="ID", help="Run just this case, fault or 'baseline'."
 )
 @click.option("--list", "listing", is_flag=True, help="List the planned cases, and run nothing.")
 @click.option(
@@ -81,7 +81,7 @@ def command(
         ]
         return Reply({"cases": cases, "plan_hash": plan.hash}, terminal.table(rows))
     if len(planned) != 1 or subject["program"]:
-        raise invalid("--stdio serves one --case, and takes no command")
+        raise invalid("--stdio serves the one case that --only names, and takes no command")
     judged = serve(Gate(case, plan), planned[0])
     terminal.say(stressing.lines(judged), err=True)
     return Exit.SUCCESS if judged.passed else Exit.NO

@@ -42,7 +42,7 @@ _PILOT, _FLAKY_PILOT = 10, 50
 
 
 @attrs.frozen(kw_only=True)
-class Progress:
+class TrialProgress:
     """A trial that has just ended."""
 
     stage: str
@@ -53,7 +53,7 @@ class Progress:
     trial: TrialRecord
 
 
-def trial_line(at: Progress, /) -> str:
+def trial_line(at: TrialProgress, /) -> str:
     return f"{at.stage[:12]}: {at.done:,} of {at.planned:,}"
 
 
@@ -74,7 +74,7 @@ class TrialOptions(TypedDict, total=False):
     max_total_output: int | None
     capture: Mapping[str, Any] | None
     out: str | os.PathLike[str] | None
-    on_trial: Callable[[Progress], object] | None
+    on_trial: Callable[[TrialProgress], object] | None
 
 
 def _exits(codes: Iterable[int] | None) -> tuple[int, ...] | None:
@@ -117,7 +117,7 @@ class Experiment:
     max_total_output: int | None = None
     capture: Mapping[str, Any] | None = None
     out: Path | None = attrs.field(default=None, converter=_place)
-    on_trial: Callable[[Progress], object] | None = None
+    on_trial: Callable[[TrialProgress], object] | None = None
     matching: Matching = "strict"
     homes: Sequence[str | os.PathLike[str]] = ()
     """Folders that the user named, so that a sandbox may show the runtimes in them."""
@@ -237,7 +237,7 @@ class Experiment:
                         wanted = plan(tally)
                         if on_trial is not None:
                             counts = {"done": len(records), "planned": max(wanted, len(records))}
-                            on_trial(Progress(stage=stage or "trials", trial=record, **counts))
+                            on_trial(TrialProgress(stage=stage or "trials", trial=record, **counts))
             if len(records) >= wanted:
                 status = "complete" if len(records) >= planned else "stopped"
         except KeyboardInterrupt:

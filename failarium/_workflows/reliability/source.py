@@ -15,7 +15,7 @@ from failarium._model.errors import FailariumError, FailariumWarning, invalid
 from failarium._model.files import Files
 from failarium._model.plan import Plan
 from failarium._model.predicates.process import exit_code
-from failarium._model.rules import Matching, Rules
+from failarium._model.rules import PlanMatching, Rules
 from failarium._runner.environment import is_python
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic import actions, facts
@@ -47,7 +47,7 @@ def import_incident(path: str | os.PathLike[str], *, passphrase: str | bytes | N
     case = _incident(Path(path), passphrase)
     if case is None:
         raise _not_an_incident(Path(path))
-    held = plans.parse(case.files[_PLAN], f"in {path}") if _PLAN in case.files else Matching()
+    held = plans.parse(case.files[_PLAN], f"in {path}") if _PLAN in case.files else PlanMatching()
     rules = held._rules() if isinstance(held, Plan) else Rules(matching=held)
     return attrs.evolve(case, rules=rules)
 
@@ -68,12 +68,12 @@ def stress_plan(
         chosen = plans.read(Path(plan))
     elif plan is None:
         own = _PLAN in case.files
-        chosen = plans.parse(case.files[_PLAN], f"of {case.name}") if own else Matching()
+        chosen = plans.parse(case.files[_PLAN], f"of {case.name}") if own else PlanMatching()
     elif isinstance(plan, Plan):
         chosen = plan
     else:
         raise invalid(f"plan is a Plan or the path of a file, not {plan!r:.60}")
-    if isinstance(chosen, Matching):
+    if isinstance(chosen, PlanMatching):
         chosen = derive(case.tape, chosen, extra)
     actions.check(chosen.faults)
     known = {provider.name for provider in chosen.providers}
