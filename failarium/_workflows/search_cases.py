@@ -61,7 +61,8 @@ class SearchResult(Result):
 
     def __repr__(self) -> str:
         found = f"{self.count:,} of {count(self.searched, 'case')}"
-        return f"<SearchResult for {brief(self.query, 60)!r}: {found}, {count(self.failures, 'failure')}>"
+        found += f", {count(self.failures, 'failure')}"
+        return f"<SearchResult for {brief(self.query, 60)!r}: {found}>"
 
 
 def search_cases(
