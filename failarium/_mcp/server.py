@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from importlib.metadata import version
 from pathlib import Path
@@ -23,7 +24,6 @@ from failarium._model import cancel
 from failarium._model.errors import FailariumError, invalid
 from failarium._model.plain import plain
 
-_WORKER = "failarium-tool"
 _INSTRUCTIONS = """\
 Failarium turns a failing run into a case that replays offline, and runs experiments on it. A usual
 order: capture, repeat if it may be flaky, bisect, minimize, edit the source, verify_fix. Paths
@@ -41,14 +41,27 @@ def serve(root: Path, *, isolate: bool) -> None:
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
-    try:
-        anyio.run(main)
-    except KeyboardInterrupt:
-        # The SDK's reader would hold up the exit until the client wrote again.
-        for thread in threading.enumerate():
-            if thread.name == _WORKER:
-                thread.join()
-        os._exit(128 + signal.SIGINT)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _leave)
+    anyio.run(main)
+
+
+class _Worker(threading.Thread):
+    """No daemon, so that even a server that is leaving lets it save its evidence and clean up."""
+
+    def __init__(self, work: Callable[[], None], stop: threading.Event) -> None:
+        super().__init__(target=work, name="failarium-tool")
+        self.stop = stop
+
+
+def _leave(*_: object) -> None:
+    """Stop every call and exit. Unwinding would wait for the SDK's reader to get input."""
+    workers = [thread for thread in threading.enumerate() if isinstance(thread, _Worker)]
+    for worker in workers:
+        worker.stop.set()
+    for worker in filter(_Worker.is_alive, workers):
+        worker.join()
+    os._exit(128 + signal.SIGINT)
 
 
 def build(root: Path, *, isolate: bool) -> Server[Any]:
@@ -111,8 +124,7 @@ async def _watch(tool: Tool, call: Call, context: ServerRequestContext[Any]) -> 
         except BaseException as error:
             result.set_exception(error)
 
-    # No daemon, so that even a server that is leaving lets it save its evidence and clean up.
-    threading.Thread(target=work, name=_WORKER).start()
+    _Worker(work, stop).start()
     reported, finished = 0, False
     try:
         while not finished:

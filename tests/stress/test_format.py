@@ -34,6 +34,8 @@ def test_the_vector_opens_replays_and_is_written_again_as_it_is(tmp_path):
     "cls", [fa.Fault, fa.Select, fa.Rules, fa.Effect, fa.PlanProvider, fa.Assertion]
 )
 def test_the_schema_has_every_field(cls):
-    described = SCHEMA["$defs"][cls.__name__.lower()]["properties"].keys() - {"kind"}
+    described = SCHEMA["$defs"][cls.__name__.removeprefix("Plan").lower()]["properties"].keys() - {
+        "kind"
+    }
 
     assert described == attrs.fields_dict(cls).keys() - {"kind"}
