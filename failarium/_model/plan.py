@@ -90,6 +90,8 @@ class Plan(Rules):
         _check_unique("agent.adapters.providers[{}].name", [p.name for p in self.providers])
         _check_unique("matching.rules[{}].name", [rule.name for rule in self.matching.rules])
         for at, fault in enumerate(self.faults):
+            if fault.id == BASELINE:
+                _refuse(f"{BASELINE!r} names the case that has no fault", f"faults[{at}].id")
             covering = (_covers(effect.select, fault.select) for effect in self.effects)
             if fault._loses_a_commit() and not any(covering):
                 why = "a lost response needs an effect that selects the same tool or path_regex"

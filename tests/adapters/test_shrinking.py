@@ -38,6 +38,7 @@ def test_sixty_turns_shrink_to_two_with_a_tool_in_the_program(stream):
     assert "held fixed" in small.notes[0]
 
 
+@pytest.mark.slow
 def test_sixty_turns_shrink_to_two_with_a_tool_on_an_mcp_server(stream):
     def program(_):
         with mcp_tool(url, "lookup_order") as lookup:

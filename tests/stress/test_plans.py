@@ -29,6 +29,7 @@ def read(tmp_path):
         ("{id: a, reset: true, sevrity: low}", "sevrity", "[0]"),
         ("{id: a, reset: true}, {id: a, status: 500}", "used twice", "[1].id"),
         ("{id: a b, reset: true}", "cannot be an id", "[0].id"),
+        ("{id: baseline, reset: true}", "has no fault", "[0].id"),
         ("{id: a}", "does nothing", "[0]"),
         ("{id: a, reset: yes}", "true or false", "[0].reset"),
         ("{id: a, status: 600}", "100 to 599", "[0].status"),

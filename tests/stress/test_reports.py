@@ -1,9 +1,6 @@
 """The evidence: each format is valid, tells the same story, and quotes no content."""
 
 import json
-import os
-import subprocess
-import tarfile
 from xml.etree import ElementTree
 
 import jsonschema
@@ -11,9 +8,9 @@ import pytest
 
 import failarium as fa
 from support.faulting import call, exchange, fault, post, recording, tool
-from support.tools import needs, refused
+from support.tools import NODE_MODULES, needs_node_modules, refused
 
-SCHEMA_PACKAGE = "@microsoft/jest-sarif@1.0.0-beta.0"
+SARIF_SCHEMA = NODE_MODULES / "@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json"
 MARKUP = '<img src=x onerror="alert(1)"> ]]> {0} \x1b'
 CONTENT = ("pay_secret", "result_secret", "path_secret", "stray_secret")
 
@@ -82,14 +79,9 @@ def test_sarif_points_at_the_faults_line_in_the_plan(result):
     assert "id: lost" in result.plan_file.read_text().splitlines()[place["region"]["startLine"] - 1]
 
 
-@needs("npm")
-def test_sarif_passes_its_schema(result, tmp_path):
-    command = ["npm", "pack", "--silent", "--prefer-offline", "--fetch-retries=0", SCHEMA_PACKAGE]
-    fetched = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    if fetched.returncode and not os.environ.get("CI"):
-        pytest.skip("the package that has the SARIF schema could not be fetched")
-    with tarfile.open(tmp_path / fetched.stdout.strip()) as package:
-        schema = json.load(package.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json"))
+@needs_node_modules
+def test_sarif_passes_its_schema(result):
+    schema = json.loads(SARIF_SCHEMA.read_bytes())
 
     jsonschema.Draft7Validator(schema).validate(json.loads(result.reports[2].read_text()))
 

@@ -14,6 +14,7 @@ import pytest
 import failarium as fa
 
 REPOSITORY = Path(__file__).parents[2]
+NODE_MODULES = REPOSITORY / "tests" / "node" / "node_modules"
 REFERENCE_VECTORS = REPOSITORY.parent / "shared" / "vectors"
 
 
@@ -45,6 +46,9 @@ def needs(program):
     return pytest.mark.skipif(missing, reason=f"{program} is not installed")
 
 
+needs_node_modules = pytest.mark.skipif(
+    not NODE_MODULES.is_dir() and not os.environ.get("CI"), reason="run `npm install` in tests/node"
+)
 needs_reference_vectors = pytest.mark.skipif(
     not REFERENCE_VECTORS.is_dir(),
     reason="the reference tools' vectors are not beside the checkout",

@@ -4,7 +4,6 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import attrs
 import pytest
@@ -12,9 +11,8 @@ import pytest
 import failarium as fa
 from support.origin import private_authority
 from support.provider import AGENTS, serve
-from support.tools import cli, cli_json, needs, wait_until
+from support.tools import NODE_MODULES, cli, cli_json, needs, needs_node_modules, wait_until
 
-NODE_MODULES = Path(__file__).parent / "node" / "node_modules"
 BUG = b"ValueError: could not convert string to float: '1,299.00'"
 
 # Importing an SDK takes longer than a whole test, so its agents are forked after one import.
@@ -73,10 +71,7 @@ def test_every_agent_replays_without_its_provider(root, library, agents):
     assert calls == [("lookup_order", {"order_id": "A-1001"}, True)] * len(agents)
 
 
-@pytest.mark.skipif(
-    not NODE_MODULES.is_dir() and not os.environ.get("CI"),
-    reason="run `npm install --no-package-lock` in tests/traffic/node",
-)
+@needs_node_modules
 def test_a_node_agent_replays_although_it_ignores_proxies(root):
     (root / "node_modules").symlink_to(NODE_MODULES)
     case = capture(["sh", "-c", "node node_openai.mjs; node node_openai.mjs --stream"], root)
