@@ -8,7 +8,7 @@ import pytest
 import failarium as fa
 from support import archives
 from support.origin import origin
-from support.tools import needs, refused
+from support.tools import cli_json, needs, refused
 
 TOKEN = 'p@ss/w0rd "long" + odd'
 KEY = "sk-proj-" + "a1B2" * 12
@@ -161,3 +161,13 @@ def test_a_password_in_a_selected_url_is_pointed_out(project, monkeypatch):
 
     with pytest.warns(fa.FailariumWarning, match="--secret DB_URL"):
         fa.capture(["true"], root=project({}), env=["DB_*"])
+
+
+def test_a_secret_in_an_exclusion_is_withheld_by_the_command_too(project, monkeypatch):
+    monkeypatch.setenv("ID", "s3cr3t-id")
+    root = project({})
+    options = ["--out", "bug.zip", "--secret", "ID", "--exclude", "cache/s3cr3t-id"]
+
+    cli_json("capture", *options, "--", "true", cwd=root)
+
+    assert fa.Archive.read(root / "bug.zip").exclude == ("cache/failarium-secret-ID",)

@@ -83,7 +83,8 @@ def command(
         exclude=[*exclude, *pattern_for(out, root)],
         **settings,
     )
-    case = attrs.evolve(case, exclude=exclude)  # Where a case is written is no part of it.
+    # Where a case is written is no part of it. The other patterns stay as they were redacted.
+    case = attrs.evolve(case, exclude=case.exclude[: len(exclude)])
     destination.write(case)
     data = captured(case, out, sealed=destination.passphrase is not None)
     notes = [f"note: {note.message}" for note in case.notes if note.kind != "warning"]
