@@ -292,8 +292,8 @@ class Judge:
         verdict = self.target(outcome)
         if verdict is Verdict.SEEN and self.statement not in ("", outcome.signature.statement):
             verdict = Verdict.NOT_SEEN
-        made = len(orphans(outcome.traffic.tape, self.trial.play.adapters))
-        if verdict is Verdict.SEEN and made > self.orphans:
+        tape, adapters = outcome.traffic.tape, self.trial.play.adapters
+        if verdict is Verdict.SEEN and len(orphans(tape, adapters)) > self.orphans:
             verdict = Verdict.NOT_SEEN
         if verdict is not Verdict.SEEN:
             problems = (problem.message for problem in outcome.problems)

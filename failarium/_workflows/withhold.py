@@ -12,6 +12,7 @@ from failarium._model.case import Case, Note
 from failarium._model.errors import invalid
 from failarium._model.outcome import STREAMS
 from failarium._model.predicates.base import to_data
+from failarium._model.wording import some
 from failarium._traffic import credentials
 from failarium._traffic.secrets import PREFIX, PROVIDER_KEYS, Redactor, findable, placeholder
 from failarium._wire import providers
@@ -109,9 +110,8 @@ class _Search:
 
     def notes(self) -> list[Note]:
         notes = []
-        for name, found in self._places.items():
-            places, more = list(found)[:_MOST_NAMED], len(found) - _MOST_NAMED
-            where = ", ".join(places) + (f" and {more:,} more" if more > 0 else "")
+        for name, places in self._places.items():
+            where = some(places, _MOST_NAMED)
             if name not in self._named:
                 message = f"what looks like a secret ({name}) was removed from {where}"
             elif not self._named[name]:
