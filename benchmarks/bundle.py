@@ -15,7 +15,7 @@ from pathlib import Path
 from measure import failarium, medians_ms
 
 import failarium as fa
-from failarium._runner import sandbox
+from failarium._runner.sandbox import bubblewrap
 
 MOST_MIB = 150
 FILES = 5
@@ -46,7 +46,7 @@ def streaming(folder: Path, megabytes: int) -> bool:
 
 
 def isolation() -> None:
-    if why := sandbox.obstacle():
+    if why := bubblewrap.obstacle():
         print(why)
         return
     case = fa.Case(command=[sys.executable, "-c", "pass"])

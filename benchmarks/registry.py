@@ -15,7 +15,7 @@ from pathlib import Path
 from measure import MIB, failarium, medians_ms
 
 import failarium as fa
-from failarium._model.blob import Spool
+from failarium._util.blob import Spool
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.specimens import conversation, crash, specimen

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from failarium._archive import atomic, sealed, tar
-from failarium._model import limits
-from failarium._model.errors import invalid, os_errors
+from failarium._archive.bundle import sealed, tar
 from failarium._model.files import parents
+from failarium._util import atomic, limits
+from failarium._util.errors import invalid, os_errors
 
 __all__ = ["seal", "unseal"]
 

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from failarium._archive import atomic, reader, sealed, writer
+from failarium._archive import reader, writer
+from failarium._archive.bundle import sealed
 from failarium._model.case import Case
-from failarium._model.errors import invalid
+from failarium._util import atomic
+from failarium._util.errors import invalid
 
 SUFFIX = sealed.CASE_SUFFIX
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from failarium._model import limits
 from failarium._model.outcome import Stream
+from failarium._util import limits
 
 MANIFEST = "case.json"
 OUTPUT: dict[Stream, str] = {"stdout": "expected/stdout.bin", "stderr": "expected/stderr.bin"}

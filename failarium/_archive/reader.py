@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from failarium._archive import members, tape
-from failarium._model import decode, limits, manifest
-from failarium._model.blob import CHUNK, Blob, Spool
+from failarium._model import decode, manifest
 from failarium._model.case import Case
-from failarium._model.errors import FailariumError, invalid, os_errors
 from failarium._model.faults import Fault
 from failarium._model.files import Files, path_problem
 from failarium._model.manifest import Manifest
@@ -22,6 +20,9 @@ from failarium._model.predicates import Predicate
 from failarium._model.rules import Rules
 from failarium._model.signature import ROOT
 from failarium._model.tape import MAX_EXCHANGES, Tape
+from failarium._util import limits
+from failarium._util.blob import CHUNK, Blob, Spool
+from failarium._util.errors import FailariumError, invalid, os_errors
 
 VERSIONS = (1, 2)
 

@@ -9,9 +9,7 @@ from typing import Any
 
 import attrs
 
-from failarium._model import decode, limits
-from failarium._model.errors import FailariumError
-from failarium._model.rope import Rope
+from failarium._model import decode
 from failarium._model.tape import (
     MAX_EXCHANGES,
     NO_STATUS,
@@ -25,6 +23,9 @@ from failarium._model.tape import (
     Response,
     Tape,
 )
+from failarium._util import limits
+from failarium._util.errors import FailariumError
+from failarium._util.rope import Rope
 
 _LEVEL, _WINDOW_LOG = 9, 27
 _DEEPEST = 8

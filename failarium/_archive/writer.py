@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 from failarium._archive import members, tape
 from failarium._model import decode, manifest
-from failarium._model.blob import Blob
 from failarium._model.case import Case
+from failarium._util.blob import Blob
 
 _UNIX = 3
 

@@ -17,7 +17,7 @@ import click
 
 from failarium._cli import github, terminal
 from failarium._cli.reply import Exit, Reply
-from failarium._model.errors import FailariumError, FailariumWarning
+from failarium._util.errors import FailariumError, FailariumWarning
 
 _FAILURES = {Exit.ERROR: "could not run", Exit.NO: "failed", Exit.INCONCLUSIVE: "was inconclusive"}
 _SECTIONS = {
@@ -122,6 +122,6 @@ def _fail(error: BaseException, *, as_json: bool) -> tuple[Exit, Iterable[str]]:
 
 
 def _print_envelope(**envelope: Any) -> None:
-    from failarium._model.plain import plain
+    from failarium._util.to_json import plain
 
     click.echo(github.inert(json.dumps(envelope, indent=2, sort_keys=True, default=plain)))

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 import failarium as fa
+from failarium._cases.summaries import contents as contents
+from failarium._cases.summaries import identity as identity
 from failarium._cli import conversation, terminal
-from failarium._workflows.data import contents as contents
-from failarium._workflows.data import identity as identity
 
 
 def summary(case: fa.Case, **more: object) -> Iterator[str]:

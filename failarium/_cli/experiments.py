@@ -10,10 +10,11 @@ import attrs
 import click
 
 import failarium as fa
-from failarium._archive import runs, sealed
+from failarium._archive import saved_runs
+from failarium._archive.bundle import sealed
 from failarium._cli import options, passphrase, terminal
 from failarium._report import progress
-from failarium._workflows.experiments.sampling import trial_line
+from failarium._workflows.experiments.experiment import trial_line
 
 _ARGV = "failarium.argv"
 
@@ -59,7 +60,7 @@ class Subject:
             "program": argv() or None,
         }
 
-    def place(self, kind: runs.Kind | None, out: Path | None, no_save: bool) -> Path | None:
+    def place(self, kind: saved_runs.Kind | None, out: Path | None, no_save: bool) -> Path | None:
         """Where to save the evidence. What was sealed is not written out plain unless asked."""
         if out and no_save:
             raise click.UsageError("--out and --no-save contradict each other")
@@ -68,7 +69,7 @@ class Subject:
                 message = f"the case is sealed, but its copy in {out} is not"
                 warnings.warn(message, fa.FailariumWarning, stacklevel=1)
             return out
-        return out or (None if no_save or kind is None else runs.new_place(kind))
+        return out or (None if no_save or kind is None else saved_runs.new_place(kind))
 
 
 subject = options.group(

@@ -11,9 +11,10 @@ import attrs
 import click
 
 import failarium as fa
-from failarium._archive import atomic, sealed
+from failarium._archive.bundle import sealed
 from failarium._cli import passphrase
 from failarium._model import decode
+from failarium._util import atomic
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]

@@ -7,8 +7,8 @@ from pathlib import Path
 import attrs
 import click
 
-from failarium._archive import sealed
-from failarium._model.errors import invalid
+from failarium._archive.bundle import sealed
+from failarium._util.errors import invalid
 
 
 @attrs.define

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 import click
 
 from failarium._cli import github
-from failarium._model.wording import count as count
-from failarium._model.wording import safe as safe
-from failarium._model.wording import size as size
-from failarium._model.wording import some as some
+from failarium._util.wording import count as count
+from failarium._util.wording import safe as safe
+from failarium._util.wording import size as size
+from failarium._util.wording import some as some
 
 
 def say(lines: Iterable[str], *, err: bool = False) -> None:

@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 import attrs
 from pydantic import BaseModel, ConfigDict, Field
 
-from failarium._archive import Archive, runs, sealed
+from failarium._archive import Archive, saved_runs
+from failarium._archive.bundle import sealed
 from failarium._model import decode
 from failarium._model.case import Case
-from failarium._model.errors import invalid
 from failarium._model.predicates import Predicate
-from failarium._workflows.experiments.evidence import Run
+from failarium._util.errors import invalid
+from failarium._workflows.experiments.run_result import Run
 
 
 @attrs.define(kw_only=True)
@@ -39,7 +40,7 @@ class Call:
     def read(self, given: str) -> Case | Run:
         if not (place := self.path(given)).is_dir():
             return Archive.read(place)
-        for part in (runs.CASE, runs.CONTENT, runs.TRIALS):
+        for part in (saved_runs.CASE, saved_runs.CONTENT, saved_runs.TRIALS):
             self.path(place / part)
         return Run.read(place)
 
@@ -49,9 +50,9 @@ class Call:
             return self.path(out)
         if source is not None and sealed.is_sealed(self.path(source)):
             return None
-        self.path(runs.STORAGE / "runs")
-        self.path(runs.STORAGE)
-        return runs.new_place(kind, self.root)
+        self.path(saved_runs.STORAGE / "runs")
+        self.path(saved_runs.STORAGE)
+        return saved_runs.new_place(kind, self.root)
 
     def step(self, message: str) -> None:
         self.progress = self.progress[0] + 1, message

@@ -9,16 +9,16 @@ import attrs
 from pydantic import Field
 
 import failarium as fa
-from failarium._archive import runs
-from failarium._archive.runs import Header, TrialRecord
+from failarium._archive import saved_runs
+from failarium._archive.saved_runs import Header, TrialRecord
+from failarium._cases import summaries
 from failarium._mcp.calls import Call, Tool, optional
 from failarium._mcp.shapes import MOST_ITEMS
-from failarium._model.blob import Blob
-from failarium._model.errors import invalid
 from failarium._model.outcome import Stream
-from failarium._workflows import data
-from failarium._workflows.experiments.evidence import Run
+from failarium._util.blob import Blob
+from failarium._util.errors import invalid
 from failarium._workflows.experiments.inventory import Item
+from failarium._workflows.experiments.run_result import Run
 
 _ITEMS, _BYTES, _MOST_BYTES = 20, 4000, 16_000
 _WIDEST_CHARACTER = 4
@@ -37,7 +37,7 @@ class Page:
 
     total: int
     next_cursor: int | None
-    case: data.Contents | None = None
+    case: summaries.Contents | None = None
     files: Sequence[File] = ()
     run: Run | None = None
     trials: Sequence[TrialRecord] = ()
@@ -56,7 +56,9 @@ class Inspect(Tool):
     returns = Page
     read_only = True
 
-    path: str = Field(default=str(runs.STORAGE), description="A case, a saved run or a folder.")
+    path: str = Field(
+        default=str(saved_runs.STORAGE), description="A case, a saved run or a folder."
+    )
     verdict: Literal["seen", "not_seen", "inconclusive"] | None = optional("Only these trials.")
     trial: int | None = optional("The trial whose `stream` to read, counted from 0.")
     stream: Stream | None = optional("The output to read: of a trial, or as a case captured it.")
@@ -70,11 +72,11 @@ class Inspect(Tool):
         place = call.path(self.path)
         if place.is_file() or self.stream or self.file or self.trial is not None:
             return self._of(call.read(self.path))
-        if not (place / runs.HEADER).exists():
+        if not (place / saved_runs.HEADER).exists():
             found = fa.inventory(place)
             return self._page("stored", found.items, problems=found.problems)
-        if (header := runs.read_header(place)).kind != "repeat":
-            return self._page("runs", runs.inner_runs(place), investigation=header)
+        if (header := saved_runs.read_header(place)).kind != "repeat":
+            return self._page("runs", saved_runs.inner_runs(place), investigation=header)
         return self._of(call.read(self.path))
 
     def _of(self, found: fa.Case | Run) -> Page:
@@ -94,7 +96,7 @@ class Inspect(Tool):
         if self.stream:
             return self._text(case.expected.stream(self.stream))
         files = [File(path=p, size=b.size, sha256=b.sha256) for p, b in case.files.blobs.items()]
-        return self._page("files", files, case=data.contents(case))
+        return self._page("files", files, case=summaries.contents(case))
 
     def _page(self, name: str, items: Sequence[object], **more: Any) -> Page:
         end = self.cursor + min(self.limit or _ITEMS, MOST_ITEMS)

@@ -20,9 +20,9 @@ from pydantic import ValidationError
 from failarium._mcp import shapes
 from failarium._mcp.calls import Call, Tool
 from failarium._mcp.tools import TOOLS
-from failarium._model import cancel
-from failarium._model.errors import FailariumError, invalid
-from failarium._model.plain import plain
+from failarium._util import cancel
+from failarium._util.errors import FailariumError, invalid
+from failarium._util.to_json import plain
 
 _INSTRUCTIONS = """\
 Failarium turns a failing run into a case that replays offline, and runs experiments on it. A usual

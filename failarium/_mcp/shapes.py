@@ -11,8 +11,8 @@ import attrs
 from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from failarium._model.plain import members
-from failarium._model.stats import Rate
+from failarium._util.stats import Rate
+from failarium._util.to_json import members
 
 MOST_ITEMS = 100
 _MOST_CHARACTERS = 20_000

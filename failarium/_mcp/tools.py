@@ -8,11 +8,13 @@ from typing import Any, Literal
 from pydantic import Field
 
 import failarium as fa
-from failarium._archive import atomic, runs, sealed
+from failarium._archive import saved_runs
+from failarium._archive.bundle import sealed
+from failarium._cases import summaries
 from failarium._mcp.calls import Call, Judged, Tool, optional
 from failarium._mcp.pages import Inspect
-from failarium._model.errors import invalid
-from failarium._workflows import data
+from failarium._util import atomic
+from failarium._util.errors import invalid
 
 _CASE = "The path of a .failarium file."
 _CHECKPOINT = "Text that the program prints to stdout once its real check has run, pass or fail."
@@ -24,7 +26,7 @@ class Capture(Judged):
     """Run a command on a copy of a folder, record its model and tool traffic, and save it all as
     a case. This is the one tool whose run of a case may reach real providers."""
 
-    returns = data.Captured
+    returns = summaries.Captured
 
     command: list[str] = Field(description="The program and its arguments. There is no shell.")
     out: str = Field(description="A new .failarium file to write, or a .bundle to seal.")
@@ -37,34 +39,34 @@ class Capture(Judged):
     checkpoint: str | None = optional(_CHECKPOINT)
     description: str | None = optional("What goes wrong.")
 
-    def run(self, call: Call) -> data.Captured:
+    def run(self, call: Call) -> summaries.Captured:
         atomic.check_file(out := call.path(self.out), force=False)
         passphrase = _sealing(out)
         given = self.given("cwd", "env", "secrets", "exclude", "stdin", "checkpoint", "description")
         options = {"root": call.path(self.root), "name": out.stem, **given, **self.running(call)}
         case = fa.capture(self.command, **options)
         fa.Archive.write(case, out, passphrase=passphrase)
-        return data.captured(case, out, sealed=passphrase is not None)
+        return summaries.captured(case, out, sealed=passphrase is not None)
 
 
 class Replay(Judged):
     """Run a case once, offline, and say whether it fails as it did."""
 
-    returns = data.Replayed
+    returns = summaries.Replayed
 
     case: str = Field(description=_CASE)
     matching: Literal["strict", "loose"] | None = optional(_LOOSE)
 
-    def run(self, call: Call) -> data.Replayed:
+    def run(self, call: Call) -> summaries.Replayed:
         case = call.case(self.case)
-        return data.replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
+        return summaries.replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
 
 
 class Minimize(Judged):
     """Shrink a case to the files, inputs and turns that its failure needs. `out` always holds the
     best case so far, and after a cancellation the same call goes on from there."""
 
-    returns = data.SmallCase
+    returns = summaries.SmallCase
 
     case: str = Field(description=_CASE)
     out: str = Field(description="The .failarium file to write.")
@@ -74,7 +76,7 @@ class Minimize(Judged):
     shrink: list[str] | None = optional("Globs of source files that may be edited too.")
     jobs: int | None = optional(_JOBS)
 
-    def run(self, call: Call) -> data.SmallCase:
+    def run(self, call: Call) -> summaries.SmallCase:
         out = call.path(self.out)
         result = fa.minimize(
             call.case(self.case),
@@ -84,7 +86,7 @@ class Minimize(Judged):
             **self.given("effort", "max_calls", "flaky", "shrink", "jobs"),
             **self.running(call),
         )
-        return data.small_case(result)
+        return summaries.small_case(result)
 
 
 class _Experiment(Judged):
@@ -104,7 +106,7 @@ class _Experiment(Judged):
             raise invalid("give a case or a command")
         return {"case": self.command}
 
-    def trying(self, call: Call, kind: runs.Kind) -> dict[str, Any]:
+    def trying(self, call: Call, kind: saved_runs.Kind) -> dict[str, Any]:
         out = call.storage(kind, self.case, self.out)
 
         def on_trial(at: fa.TrialProgress) -> None:
@@ -136,7 +138,7 @@ class _Swapping(_Experiment):
     inputs: list[str] | None = optional("Globs of files that are inputs, which the case keeps.")
     exclude: list[str] | None = optional("Globs of files to pass over.")
 
-    def trying(self, call: Call, kind: runs.Kind) -> dict[str, Any]:
+    def trying(self, call: Call, kind: saved_runs.Kind) -> dict[str, Any]:
         return {
             **self.given("trials", "sources", "inputs", "exclude"),
             **super().trying(call, kind),
@@ -241,20 +243,20 @@ class Bundle(Tool):
     """Encrypt a case or a folder into one file, or open such a bundle into a folder. The
     passphrase is the server's FAILARIUM_PASSPHRASE, and never an argument."""
 
-    returns = data.Bundled
+    returns = summaries.Bundled
 
     source: str = Field(description="What to seal, or the bundle to open.")
     out: str = Field(description="The file or folder to write. It must not exist.")
     action: Literal["seal", "open"] = "seal"
 
-    def run(self, call: Call) -> data.Bundled:
+    def run(self, call: Call) -> summaries.Bundled:
         source, out = call.path(self.source), call.path(self.out)
         files: Sequence[Path] = ()
         if self.action == "seal":
             fa.bundle.seal(source, out, _passphrase())
         else:
             files = fa.bundle.unseal(source, out, _passphrase())
-        return data.bundled(source, out, files)
+        return summaries.bundled(source, out, files)
 
 
 def _sealing(out: Path) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from failarium._model.tape import Tape
-from failarium._model.wording import count
+from failarium._util.wording import count
 
 
 @attrs.frozen(kw_only=True)

@@ -7,12 +7,9 @@ from typing import Any, Literal
 
 import attrs
 
-from failarium._model import limits, manifest
-from failarium._model.blob import Blob
-from failarium._model.errors import invalid
+from failarium._model import manifest
 from failarium._model.faults import Fault, faults
 from failarium._model.files import Files, path_problem
-from failarium._model.frozen import frozen_text
 from failarium._model.machine import Machine
 from failarium._model.minimization import Minimization
 from failarium._model.outcome import Outcome
@@ -21,8 +18,12 @@ from failarium._model.predicates.base import Checked, storable
 from failarium._model.predicates.process import same_failure, stdout_contains
 from failarium._model.rules import Rules
 from failarium._model.tape import Tape
-from failarium._model.viewable import Viewable
-from failarium._model.wording import brief, count
+from failarium._util import limits
+from failarium._util.blob import Blob
+from failarium._util.errors import invalid
+from failarium._util.frozen import frozen_text
+from failarium._util.viewable import Viewable
+from failarium._util.wording import brief, count
 
 FIXED_ENV = {
     "FAILARIUM_SEED": "0",

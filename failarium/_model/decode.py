@@ -11,9 +11,9 @@ import cattrs
 from cattrs import cols, gen
 from cattrs.v import format_exception
 
-from failarium._model import limits
-from failarium._model.errors import ErrorCode, FailariumError
 from failarium._model.predicates import KINDS, Predicate
+from failarium._util import limits
+from failarium._util.errors import ErrorCode, FailariumError
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args
 
 import attrs
 
-from failarium._model import fields, limits
-from failarium._model.errors import invalid
-from failarium._model.frozen import FrozenMap
+from failarium._util import limits, validators
+from failarium._util.errors import invalid
+from failarium._util.frozen import FrozenMap
 
 Kind = Literal["any", "mcp_tool_result", "mcp_tools_list", "llm_response", "http_response"]
 Category = Literal[
@@ -47,23 +47,23 @@ class Select:
     kind: Kind = attrs.field(
         default="any",
         converter=_kind,
-        validator=fields.one_of(*get_args(Kind)),
-        metadata=fields.RAW,
+        validator=validators.one_of(*get_args(Kind)),
+        metadata=validators.RAW,
     )
     provider: str | None = None
     """One that the plan declares, or an adapter, such as "openai"."""
     tool: str | None = None
     """The tool that is called, or that a model's answer asks for."""
-    call: int | None = attrs.field(default=None, validator=fields.between(1, limits.CALLS))
+    call: int | None = attrs.field(default=None, validator=validators.between(1, limits.CALLS))
     """Which of an answer's parallel calls, from 1. With `tool`, only that tool's calls count."""
     method: str | None = None
-    host_regex: str | None = attrs.field(default=None, validator=fields.regex)
-    path_regex: str | None = attrs.field(default=None, validator=fields.regex)
-    identity: str | None = attrs.field(default=None, validator=fields.each(_hash_prefix))
+    host_regex: str | None = attrs.field(default=None, validator=validators.regex)
+    path_regex: str | None = attrs.field(default=None, validator=validators.regex)
+    identity: str | None = attrs.field(default=None, validator=validators.each(_hash_prefix))
     """How an exchange's hash in the ledger begins. It holds when other turns are removed."""
-    occurrence: int = attrs.field(default=0, validator=fields.between(0, limits.CALLS))
+    occurrence: int = attrs.field(default=0, validator=validators.between(0, limits.CALLS))
     """The nth match, from 1, retries included. 0 is every match."""
-    repeat: int | None = attrs.field(default=None, validator=fields.between(1, limits.CALLS))
+    repeat: int | None = attrs.field(default=None, validator=validators.between(1, limits.CALLS))
     """How many matches in a row, from that one on. SDKs try a request three times."""
 
     def __attrs_post_init__(self) -> None:
@@ -99,7 +99,7 @@ class Mutation:
             given = {"operation": given}
         elif attrs.has(type(given)) and callable(getattr(given, "apply", None)):
             name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(given).__name__).lower()
-            action, given = given, {**fields.document(given), "operation": name}
+            action, given = given, {**validators.document(given), "operation": name}
         options = dict(given) if isinstance(given, Mapping) else {}
         if not isinstance(operation := options.pop("operation", None), str):
             raise invalid(f"a mutation has an operation, such as delete; got {given!r:.60}")
@@ -114,7 +114,7 @@ class Mutation:
 
 
 def _mutations(given: Iterable[Any]) -> tuple[Mutation, ...]:
-    return tuple(map(Mutation.of, fields.items(given)))
+    return tuple(map(Mutation.of, validators.items(given)))
 
 
 def check_headers(_: Any, __: Any, headers: Mapping[str, str]) -> None:
@@ -130,22 +130,31 @@ def check_headers(_: Any, __: Any, headers: Mapping[str, str]) -> None:
 class Fault:
     """One thing that goes wrong. Its actions apply in the order of the fields below."""
 
-    id: str = attrs.field(validator=fields.identifier)
+    id: str = attrs.field(validator=validators.identifier)
     description: str = ""
-    category: Category = attrs.field(default="custom", validator=fields.one_of(*get_args(Category)))
-    severity: Severity = attrs.field(default="medium", validator=fields.one_of(*get_args(Severity)))
+    category: Category = attrs.field(
+        default="custom", validator=validators.one_of(*get_args(Category))
+    )
+    severity: Severity = attrs.field(
+        default="medium", validator=validators.one_of(*get_args(Severity))
+    )
     select: Select = attrs.field(default=Select(), validator=attrs.validators.instance_of(Select))
     mutations: tuple[Mutation, ...] = attrs.field(
-        default=(), converter=_mutations, metadata=fields.RAW
+        default=(), converter=_mutations, metadata=validators.RAW
     )
     """Each is a name, `{"operation": NAME, ...options}`, or a `FaultAction`."""
-    status: int | None = attrs.field(default=None, validator=fields.between(100, 599))
+    status: int | None = attrs.field(default=None, validator=validators.between(100, 599))
     headers: Mapping[str, str] = attrs.field(
-        default=FrozenMap(), converter=fields.text_map, validator=check_headers, metadata=fields.RAW
+        default=FrozenMap(),
+        converter=validators.text_map,
+        validator=check_headers,
+        metadata=validators.RAW,
     )
-    delay: float | None = attrs.field(default=None, converter=fields.duration, metadata=fields.RAW)
+    delay: float | None = attrs.field(
+        default=None, converter=validators.duration, metadata=validators.RAW
+    )
     timeout: float | None = attrs.field(
-        default=None, converter=fields.duration, metadata=fields.RAW
+        default=None, converter=validators.duration, metadata=validators.RAW
     )
     """Wait this long, then answer 504. Over stdio, never answer."""
     reset: bool = False
@@ -183,4 +192,4 @@ class Fault:
 
 def faults(given: Iterable[Fault]) -> tuple[Fault, ...]:
     """An attrs converter."""
-    return fields.items(given)
+    return validators.items(given)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from failarium._model import limits
-from failarium._model.blob import Blob
-from failarium._model.errors import invalid
-from failarium._model.frozen import FrozenMap
+from failarium._util import limits
+from failarium._util.blob import Blob
+from failarium._util.errors import invalid
+from failarium._util.frozen import FrozenMap
 
 
 def path_problem(path: str) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import attrs
 
-from failarium._model.frozen import frozen_text
+from failarium._util.frozen import frozen_text
 
 
 @attrs.frozen(kw_only=True)

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from failarium._model import fields
-from failarium._model.blob import Blob
-from failarium._model.errors import invalid
 from failarium._model.files import parents
 from failarium._model.machine import Machine
 from failarium._model.minimization import Minimization
 from failarium._model.predicates.base import to_data
+from failarium._util import validators
+from failarium._util.blob import Blob
+from failarium._util.errors import invalid
 
 if TYPE_CHECKING:
     from failarium._model.case import Case
@@ -160,8 +160,8 @@ def describe(case: "Case") -> dict[str, Any]:
             stderr_sha256=expected.stream("stderr").sha256,
             stderr_size=expected.stream("stderr").size,
         ),
-        faults=fields.document(case.faults) or None,
-        rules=fields.document(case.rules),
+        faults=validators.document(case.faults) or None,
+        rules=validators.document(case.rules),
         minimization=case.minimization,
         predicate=None if case.predicate is None else to_data(case.predicate),
         checkpoint=None if case.checkpoint is None else to_data(case.checkpoint),

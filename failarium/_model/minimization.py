@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from failarium._model.errors import invalid
+from failarium._util.errors import invalid
 
 if TYPE_CHECKING:
     from failarium._model.case import Case

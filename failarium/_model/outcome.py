@@ -5,12 +5,12 @@ from typing import Literal
 
 import attrs
 
-from failarium._model.blob import EMPTY, Blob
 from failarium._model.calls import Call, Miss, Traffic
-from failarium._model.report import Report
 from failarium._model.signature import Signature, signature
-from failarium._model.viewable import Viewable
-from failarium._model.wording import brief
+from failarium._model.test_report import Report
+from failarium._util.blob import EMPTY, Blob
+from failarium._util.viewable import Viewable
+from failarium._util.wording import brief
 
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")

@@ -5,13 +5,13 @@ from typing import Any, Literal, get_args
 
 import attrs
 
-from failarium._model import fields, limits
-from failarium._model.errors import invalid
 from failarium._model.faults import Select
-from failarium._model.frozen import FrozenMap
-from failarium._model.jsonpath import compile_path
-from failarium._model.regex import compile_regex
 from failarium._model.tape import MAX_BODY
+from failarium._util import limits, validators
+from failarium._util.errors import invalid
+from failarium._util.frozen import FrozenMap
+from failarium._util.jsonpath import compile_path
+from failarium._util.regex import compile_regex
 
 ProviderType = Literal["openai", "anthropic", "ollama", "gemini", "generic"]
 
@@ -38,11 +38,11 @@ class Effect:
     name: str = attrs.field(validator=_named)
     select: Select = attrs.field(validator=attrs.validators.instance_of(Select))
     identity: tuple[str, ...] = attrs.field(
-        default=(), converter=fields.texts, validator=fields.jsonpath
+        default=(), converter=validators.texts, validator=validators.jsonpath
     )
     """Calls that agree here are the same effect. By default: all arguments but the key below."""
     deduplicate_by: tuple[str, ...] = attrs.field(
-        default=(), converter=fields.texts, validator=fields.jsonpath
+        default=(), converter=validators.texts, validator=validators.jsonpath
     )
     """An idempotency key: a call whose values here were seen before commits nothing."""
     commit_on: Literal["request_received"] = "request_received"
@@ -63,10 +63,10 @@ class PlanProvider:
 
     name: str = attrs.field(validator=_named)
     type: ProviderType = attrs.field(
-        default="generic", validator=fields.one_of(*get_args(ProviderType))
+        default="generic", validator=validators.one_of(*get_args(ProviderType))
     )
-    host_regex: str | None = attrs.field(default=None, validator=fields.regex)
-    path_regex: str | None = attrs.field(default=None, validator=fields.regex)
+    host_regex: str | None = attrs.field(default=None, validator=validators.regex)
+    path_regex: str | None = attrs.field(default=None, validator=validators.regex)
 
     def __attrs_post_init__(self) -> None:
         if not (self.host_regex or self.path_regex):
@@ -75,10 +75,10 @@ class PlanProvider:
 
 @attrs.frozen(kw_only=True)
 class _Ignoring:
-    ignored_query_parameters: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
-    ignored_headers: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
+    ignored_query_parameters: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
+    ignored_headers: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
     ignored_json_paths: tuple[str, ...] = attrs.field(
-        default=(), converter=fields.texts, validator=fields.jsonpath
+        default=(), converter=validators.texts, validator=validators.jsonpath
     )
 
 
@@ -87,25 +87,34 @@ class MatchRule(_Ignoring):
     """Says what to compare for some requests, in place of matching them by meaning."""
 
     name: str = ""
-    methods: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
-    host_regex: str | None = attrs.field(default=None, validator=fields.regex)
-    path_regex: str | None = attrs.field(default=None, validator=fields.regex)
+    methods: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
+    host_regex: str | None = attrs.field(default=None, validator=validators.regex)
+    path_regex: str | None = attrs.field(default=None, validator=validators.regex)
     header_regex: Mapping[str, str] = attrs.field(
-        default=FrozenMap(), converter=fields.text_map, validator=_patterns, metadata=fields.RAW
+        default=FrozenMap(),
+        converter=validators.text_map,
+        validator=_patterns,
+        metadata=validators.RAW,
     )
     """What the request must have. So are the next two. What they name is not compared."""
     query_regex: Mapping[str, str] = attrs.field(
-        default=FrozenMap(), converter=fields.text_map, validator=_patterns, metadata=fields.RAW
+        default=FrozenMap(),
+        converter=validators.text_map,
+        validator=_patterns,
+        metadata=validators.RAW,
     )
     jsonpath_regex: Mapping[str, str] = attrs.field(
-        default=FrozenMap(), converter=fields.text_map, validator=_patterns, metadata=fields.RAW
+        default=FrozenMap(),
+        converter=validators.text_map,
+        validator=_patterns,
+        metadata=validators.RAW,
     )
     compare_headers: bool = False
     compare_json: bool = False
 
 
 def _rules(given: Iterable[MatchRule]) -> tuple[MatchRule, ...]:
-    return fields.items(given)
+    return validators.items(given)
 
 
 @attrs.frozen(kw_only=True)
@@ -119,18 +128,18 @@ class PlanMatching(_Ignoring):
 class PlanLimits:
     """How large a plan, and each of its runs, may be."""
 
-    max_cases: int = attrs.field(default=100, validator=fields.between(1, limits.CASES))
-    max_calls: int | None = attrs.field(default=None, validator=fields.between(1, limits.CALLS))
+    max_cases: int = attrs.field(default=100, validator=validators.between(1, limits.CASES))
+    max_calls: int | None = attrs.field(default=None, validator=validators.between(1, limits.CALLS))
     """Requests in one run. By default 64, or four times those recorded if that is more."""
-    max_body_bytes: int = attrs.field(default=MAX_BODY, validator=fields.between(1, MAX_BODY))
+    max_body_bytes: int = attrs.field(default=MAX_BODY, validator=validators.between(1, MAX_BODY))
 
 
 def _effects(given: Iterable[Effect]) -> tuple[Effect, ...]:
-    return fields.items(given)
+    return validators.items(given)
 
 
 def _providers(given: Iterable[PlanProvider]) -> tuple[PlanProvider, ...]:
-    return fields.items(given)
+    return validators.items(given)
 
 
 @attrs.frozen(kw_only=True)

@@ -8,8 +8,8 @@ from typing import Any, Literal, overload
 
 import attrs
 
-from failarium._model.rope import Rope
-from failarium._model.viewable import Viewable
+from failarium._util.rope import Rope
+from failarium._util.viewable import Viewable
 
 MAX_BODY = 16 << 20
 """The most bytes in one request or response, unless the user sets another limit."""

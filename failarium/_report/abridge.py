@@ -12,9 +12,9 @@ from contextlib import suppress
 
 import attrs
 
-from failarium._model.errors import FailariumError
 from failarium._model.tape import Tape
 from failarium._traffic.interpret import interpreter
+from failarium._util.errors import FailariumError
 
 _WORTH_IT = 8000
 """The size of request from which reading it costs more than cutting it."""

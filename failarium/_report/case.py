@@ -5,12 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from failarium._model import fields
-from failarium._model.blob import Blob
 from failarium._model.case import Case
 from failarium._model.minimization import Extent
 from failarium._model.outcome import STREAMS
-from failarium._model.wording import brief, size, some
 from failarium._report import excerpts
 from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt, Marker
@@ -19,6 +16,9 @@ from failarium._report.pages import render
 from failarium._report.plot import plot
 from failarium._report.timeline import Room, timeline
 from failarium._traffic.turns import turns
+from failarium._util import validators
+from failarium._util.blob import Blob
+from failarium._util.wording import brief, size, some
 
 _MOST_FILES = 500
 _FILE_BYTES, _ALL_FILES_BYTES = 40_000, 600_000
@@ -57,7 +57,7 @@ def page(case: Case, *, original: Case | None = None, download: str | None = Non
             for name, blob in output.items()
             if blob.size
         ],
-        spelled=lambda fault: json.dumps(fields.document(fault), ensure_ascii=False),
+        spelled=lambda fault: json.dumps(validators.document(fault), ensure_ascii=False),
     )
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from failarium._model import decode
-from failarium._model.blob import Blob
-from failarium._model.wording import count, size
+from failarium._util.blob import Blob
+from failarium._util.wording import count, size
 
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _INSIDE = bytes(range(0x80, 0xC0))

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from failarium._model import wording
+from failarium._util import wording
 
 
 def render(template: str, **values: Any) -> str:

@@ -6,7 +6,7 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 from failarium._model.minimization import thinned
-from failarium._model.wording import size
+from failarium._util.wording import size
 
 _MOST_POINTS = 200
 _LOGARITHMIC_FROM = 30

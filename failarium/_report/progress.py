@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from failarium._model.wording import count, safe, size
 from failarium._search.options import Step
+from failarium._util.wording import count, safe, size
 
 P = ParamSpec("P")
 Show = Callable[[str], None]

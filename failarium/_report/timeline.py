@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from failarium._model.blob import Blob
 from failarium._model.case import Case
-from failarium._model.errors import FailariumError
 from failarium._model.tape import NO_STATUS, Exchange, Response, Tape
-from failarium._model.wording import count, some
 from failarium._report import excerpts
 from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt
 from failarium._report.failure import clues
-from failarium._traffic.injector import Injection, Injector
+from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
-from failarium._traffic.play import Play
+from failarium._traffic.options import Play
 from failarium._traffic.turns import Turn, turns
+from failarium._util.blob import Blob
+from failarium._util.errors import FailariumError
+from failarium._util.wording import count, some
 from failarium.sdk._adapter import Meaning
 from failarium.sdk._frames import load_json
 

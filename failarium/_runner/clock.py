@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from failarium._model.errors import FailariumError
 from failarium._runner import workspace
+from failarium._util.errors import FailariumError
 
 _PLACES = ("lib*/faketime", "lib/*/faketime", "lib*/libfaketime", "lib*")
 _LIBRARY = "libfaketimeMT.so.1"

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from failarium._model.case import Case
-from failarium._model.errors import FailariumError
 from failarium._model.files import parents
 from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.signature import ROOT
-from failarium._traffic.secrets import placeholder
+from failarium._redact.secrets import placeholder
+from failarium._util.errors import FailariumError
 
 HOST_VARIABLES = (
     "PATH",

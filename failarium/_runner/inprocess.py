@@ -11,18 +11,18 @@ from contextlib import contextmanager
 
 import attrs
 
-from failarium._model import cancel
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import ROOT
+from failarium._redact.secrets import PROVIDER_KEYS, Redactor, placeholder
 from failarium._runner.output import Output
-from failarium._runner.traffic import problems
-from failarium._traffic.injector import Injector
-from failarium._traffic.junction import Junction
-from failarium._traffic.play import Play
-from failarium._traffic.secrets import PROVIDER_KEYS, Redactor, placeholder
-from failarium._wire import hooks, providers
+from failarium._runner.serve_tape import problems
+from failarium._traffic.faults.injector import Injector
+from failarium._traffic.options import Play
+from failarium._traffic.session import Junction
+from failarium._util import cancel
+from failarium._wire import patching, providers
 
 
 def known_secrets(case: Case) -> Redactor:
@@ -43,7 +43,7 @@ def playing(case: Case, junction: Junction, *, patch: bool = True) -> Iterator[N
     # A case may be a stranger's, so it sets only variables that are known to be harmless.
     wanted = {name: placeholder(name) for name in case.secrets if name in PROVIDER_KEYS}
     wanted |= {name: url for name, url in case.tape.base_urls if name in providers.VARIABLES}
-    with hooks.lending(wanted if patch else {}), hooks.attached(junction, patch=patch):
+    with patching.lending(wanted if patch else {}), patching.attached(junction, patch=patch):
         yield
 
 

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from failarium._model.blob import Blob, Spool
-from failarium._traffic.secrets import Redactor, Scrubber
+from failarium._redact.secrets import Redactor, Scrubber
+from failarium._util.blob import Blob, Spool
 
 
 class Output:

@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from failarium._model import cancel
-from failarium._model.blob import CHUNK
 from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.outcome import Problem
 from failarium._runner.output import Output
+from failarium._util import cancel
+from failarium._util.blob import CHUNK
 
 LINGER_SECONDS = 0.1
 """How long the command's children may go on writing once it has exited, as `tee` would."""

@@ -9,17 +9,19 @@ from pathlib import Path
 
 import attrs
 
-from failarium._model import limits, report
+from failarium._model import test_report
 from failarium._model.case import Case, Command, words
-from failarium._model.errors import FailariumError, invalid, os_errors
 from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import HOME, ROOT, TEMP
-from failarium._runner import clock, environment, process, reports, sandbox, traffic, workspace
+from failarium._redact.secrets import Redactor
+from failarium._runner import clock, environment, process, serve_tape, test_report_xml, workspace
 from failarium._runner.output import Output
-from failarium._runner.view import PATHS_VARIABLE, View
-from failarium._traffic.play import Play
-from failarium._traffic.secrets import Redactor
+from failarium._runner.sandbox import bubblewrap
+from failarium._runner.sandbox.mounts import PATHS_VARIABLE, View
+from failarium._traffic.options import Play
+from failarium._util import limits
+from failarium._util.errors import FailariumError, invalid, os_errors
 
 Program = Command | Callable[[Case], object]
 """What may run in place of a case's command: another command, or a function of the case."""
@@ -80,7 +82,7 @@ def run(case: Case, trial: Trial) -> Outcome:
 def check_runnable(case: Case, trial: Trial) -> None:
     """Raise what `run` would before it starts the program, for a caller about to save evidence."""
     _prerequisites(case, trial)
-    if why := (trial.isolate and sandbox.obstacle()) or (trial.clock and clock.obstacle()):
+    if why := (trial.isolate and bubblewrap.obstacle()) or (trial.clock and clock.obstacle()):
         raise FailariumError(why, code="unavailable")
 
 
@@ -112,12 +114,12 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
 
     env = environment.variables(case, root, temp, trial.secrets)
     written = str(temp / "test-report.xml")
-    env = {name: value.replace(report.PLACEHOLDER, written) for name, value in env.items()}
+    env = {name: value.replace(test_report.PLACEHOLDER, written) for name, value in env.items()}
     env = {name: value.replace(HOME, str(home)) for name, value in env.items()}
-    env |= {**given, TRIAL_VARIABLE: str(trial.index), report.VARIABLE: written}
+    env |= {**given, TRIAL_VARIABLE: str(trial.index), test_report.VARIABLE: written}
     env = {**os.environ, **env} if trial.beside else env
     argv = [environment.expand(word, root) for word in case.command]
-    argv = [word.replace(report.PLACEHOLDER, written) for word in argv]
+    argv = [word.replace(test_report.PLACEHOLDER, written) for word in argv]
     if not environment.locate(argv[0], cwd, env, shows) and (
         other := environment.stand_in(case, argv[0], root)
     ):
@@ -128,9 +130,9 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
     paths = {place: f"{ROOT}/{folder}" for folder, place in runtimes.items()}
     paths |= {str(root): ROOT, str(temp): TEMP, str(home): HOME}
     with ExitStack() as stack:
-        box = stack.enter_context(sandbox.made(view, scratch, stdin)) if view else None
+        box = stack.enter_context(bubblewrap.made(view, scratch, stdin)) if view else None
         finish = stack.enter_context(
-            traffic.served(
+            serve_tape.served(
                 case,
                 trial.play,
                 redactor,
@@ -158,12 +160,12 @@ def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -
     heard = finish()
     return Outcome(
         exit_code=None if isinstance(ending, Problem) else ending,
-        problems=((ending,) if isinstance(ending, Problem) else ()) + traffic.problems(heard),
+        problems=((ending,) if isinstance(ending, Problem) else ()) + serve_tape.problems(heard),
         traffic=heard,
         seconds=seconds,
         stdout=stdout.finish(),
         stderr=stderr.finish(),
-        report=reports.read(Path(written), redactor, paths),
+        report=test_report_xml.read(Path(written), redactor, paths),
         redacted=frozenset(redactor.found),
         notes=tuple(notes),
         touched=workspace.touched(case.files, root) if trial.watch else None,

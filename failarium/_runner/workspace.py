@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from failarium._model.blob import Blob
 from failarium._model.files import Files
+from failarium._util.blob import Blob
 
 _LAID_AT = 946_684_800
 """Every file's times at the start of a run. A fixed value keeps runs alike, and shows access."""

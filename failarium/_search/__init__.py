@@ -1,1 +1,1 @@
-"""The reduction engine, and the pool that runs trials. It knows no format and no program."""
+"""The reduction engine. It knows no format and no program."""

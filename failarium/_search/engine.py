@@ -8,19 +8,19 @@ from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
 from failarium import sdk
-from failarium._model.errors import FailariumError, FailariumWarning, invalid
-from failarium._model.stats import Rate
 from failarium._model.verdict import Verdict
+from failarium._parallel.pool import Pool
+from failarium._search.evaluations import ORIGINAL, Candidate, OutOfCalls, Test, Trials
 from failarium._search.formats import measure
 from failarium._search.journal import Journal
 from failarium._search.lookahead import Course, Fork, follow
-from failarium._search.odds import Noise
 from failarium._search.options import Options, Reduction, Status
-from failarium._search.pool import Pool
+from failarium._search.priors import Noise
 from failarium._search.shrinker import Shrinker
-from failarium._search.trials import ORIGINAL, Candidate, OutOfCalls, Test, Trials
-from failarium._search.walks import Tally
-from failarium.sdk._plugins import REDUCERS
+from failarium._search.strategies import Tally
+from failarium._util.errors import FailariumError, FailariumWarning, invalid
+from failarium._util.plugins import REDUCERS
+from failarium._util.stats import Rate
 
 T = TypeVar("T")
 

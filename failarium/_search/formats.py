@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from failarium import sdk
-from failarium.sdk._plugins import REDUCERS, is_first_party
+from failarium._util.plugins import REDUCERS, is_first_party
 
 MAX_FILE_BYTES = 128 << 20
 """A larger blob is kept or dropped whole, since reducing its content would hold it in memory."""

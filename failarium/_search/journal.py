@@ -10,10 +10,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from failarium._model.errors import FailariumError, FailariumWarning
 from failarium._model.verdict import Verdict
 from failarium._search.fingerprint import fingerprint
 from failarium._search.options import Answer
+from failarium._util.errors import FailariumError, FailariumWarning
 
 RunId = tuple[str, int]
 """A candidate's key, and which of its runs this is."""

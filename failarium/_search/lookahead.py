@@ -13,9 +13,9 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from failarium._model.verdict import Verdict
+from failarium._search.evaluations import Candidate, Run, Trials
 from failarium._search.options import Answer
-from failarium._search.trials import Candidate, Run, Trials
-from failarium._search.walks import Deletion, Tally, Walk
+from failarium._search.strategies import Deletion, Tally, Walk
 
 W = TypeVar("W", bound=Walk)
 

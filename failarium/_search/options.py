@@ -8,10 +8,11 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar, get_args
 
 import attrs
 
-from failarium._model.errors import invalid
-from failarium._model.stats import Rate
 from failarium._model.verdict import Verdict
-from failarium._model.viewable import Viewable
+from failarium._util.errors import invalid
+from failarium._util.stats import Rate
+from failarium._util.validators import is_count
+from failarium._util.viewable import Viewable
 from failarium.sdk import Reducer
 
 T = TypeVar("T")
@@ -76,10 +77,6 @@ class Options:
                     raise invalid("flaky and quorum are two ways to repeat runs; choose one")
             case _:
                 raise invalid(f"quorum is (k, n), with 1 <= k <= n, not {self.quorum!r}")
-
-
-def is_count(number: object) -> bool:
-    return isinstance(number, int) and not isinstance(number, bool) and number >= 1
 
 
 @attrs.frozen(kw_only=True, repr=False)

@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 
 from failarium import sdk
+from failarium._search.evaluations import Candidate, Trials
 from failarium._search.formats import Formats, measure
 from failarium._search.lookahead import Course, Fork, W, follow
-from failarium._search.odds import Noise, Spacing
 from failarium._search.options import Options
+from failarium._search.priors import Noise, Spacing
+from failarium._search.strategies import Choice, Deletion, Listing, Walk
 from failarium._search.tree import Node, Task
-from failarium._search.trials import Candidate, Trials
-from failarium._search.walks import Choice, Deletion, Listing, Walk
 from failarium.sdk._reducer import Drop, Part, Replace
 
 HUGE = 8000

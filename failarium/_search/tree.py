@@ -10,9 +10,9 @@ from typing import Any
 import attrs
 
 from failarium import sdk
-from failarium._model.errors import FailariumError
 from failarium._search.formats import MAX_FILE_BYTES, Formats, measure
-from failarium.sdk._plugins import REDUCERS
+from failarium._util.errors import FailariumError
+from failarium._util.plugins import REDUCERS
 from failarium.sdk._reducer import Drop, Part, Replace
 
 

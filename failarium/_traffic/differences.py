@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 from failarium._model.calls import Difference
-from failarium._traffic.secrets import PREFIX
+from failarium._redact.secrets import PREFIX
 
 Change = tuple[str, Any, Any]
 """A path, the recorded value and the value sent."""

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from failarium._model.errors import invalid
-from failarium._model.regex import compile_regex
+from failarium._util.errors import invalid
+from failarium._util.regex import compile_regex
 
 _URL = ("http://", "https://")
 _TELEMETRY = re.compile(

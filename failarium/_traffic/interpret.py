@@ -12,14 +12,14 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from failarium._model.errors import FailariumError
-from failarium._model.rope import Rope
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
+from failarium._redact.secrets import PREFIX
 from failarium._traffic.ignore import ignoring
-from failarium._traffic.secrets import PREFIX
+from failarium._util.errors import FailariumError
+from failarium._util.plugins import ADAPTERS, is_first_party
+from failarium._util.rope import Rope
 from failarium.sdk._adapter import Adapter, Meaning
 from failarium.sdk._frames import load_json
-from failarium.sdk._plugins import ADAPTERS, is_first_party
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=repr).encode
 _PLACEHOLDER = re.compile(re.escape(PREFIX) + r"[\w-]+")

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from failarium._model import wording
 from failarium._model.calls import Difference, Miss
 from failarium._model.tape import NO_STATUS, Request, Tape
 from failarium._traffic import differences
 from failarium._traffic.interpret import Interpreter, Question
-from failarium._traffic.play import Matching
+from failarium._traffic.options import Matching
+from failarium._util import wording
 
 _MOST_COMPARED = 200
 """How many recorded requests are compared with one request in full, which bounds a miss's cost."""

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import attrs
 
 from failarium._model.tape import NO_STATUS, Ending, Exchange, Frame, Headers, Request, Response
-from failarium._traffic import codings
-from failarium._traffic.redact import Censor
+from failarium._redact.messages import Censor
+from failarium._traffic import content_encoding
 
 HOP_BY_HOP = frozenset(
     ("connection", "keep-alive", "proxy-authorization", "proxy-connection", "transfer-encoding")
@@ -21,7 +21,7 @@ def without(headers: Headers, names: frozenset[str]) -> Headers:
 
 def plain_request(method: str, url: str, headers: Headers, body: bytes, most: int) -> Request:
     """A request as a tape holds it, though not yet redacted."""
-    headers, frames = codings.decode(without(headers, _OF_THE_MOMENT), [Frame(body)], most)
+    headers, frames = content_encoding.decode(without(headers, _OF_THE_MOMENT), [Frame(body)], most)
     return Request(method=method, url=url, headers=headers, body=b"".join(f.data for f in frames))
 
 
@@ -62,7 +62,9 @@ class Take:
     def exchange(self) -> Exchange:
         """What has passed so far, redacted."""
         response = self._response
-        headers, frames = codings.decode(response.headers, list(self._frames), self._max_body)
+        headers, frames = content_encoding.decode(
+            response.headers, list(self._frames), self._max_body
+        )
         response = attrs.evolve(response, headers=headers, frames=tuple(frames))
         self.size = max(self.size, response.size)
         return Exchange(

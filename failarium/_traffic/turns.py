@@ -8,7 +8,7 @@ import attrs
 from failarium._model.calls import Call
 from failarium._model.tape import Tape
 from failarium._traffic.interpret import interpreter
-from failarium._traffic.ledger import tool_calls
+from failarium._traffic.tool_calls import tool_calls
 from failarium.sdk._adapter import Adapter, Meaning
 
 

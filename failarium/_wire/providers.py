@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from failarium._model.tape import Headers, Tape
-from failarium._traffic.secrets import PREFIX, PROVIDER_KEYS, placeholder
+from failarium._redact.secrets import PREFIX, PROVIDER_KEYS, placeholder
 
 DEFAULTS = {
     "OPENAI_BASE_URL": "https://api.openai.com/v1",

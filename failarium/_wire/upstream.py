@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import h11
 
 from failarium._model.tape import Headers
-from failarium._wire.link import Link, to_wire
+from failarium._wire.http_connection import Link, to_wire
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _CONNECT_SECONDS = 30

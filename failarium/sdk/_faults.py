@@ -5,10 +5,10 @@ from typing import Any, Literal, Protocol, get_args
 
 import attrs
 
-from failarium._model import jsonpath, limits
-from failarium._model.errors import invalid
 from failarium._model.faults import check_headers
 from failarium._model.tape import Response
+from failarium._util import jsonpath, limits
+from failarium._util.errors import invalid
 from failarium.sdk._adapter import Editor, Meaning
 
 __all__ = [

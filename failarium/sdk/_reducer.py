@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import attrs
 
-from failarium._model.blob import Blob
+from failarium._util.blob import Blob
 
 __all__ = ["Blob", "Move", "Reducer", "drop", "file", "part", "replace"]
 

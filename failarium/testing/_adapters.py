@@ -10,8 +10,8 @@ import attrs
 
 from failarium import sdk
 from failarium._model.tape import Exchange
-from failarium._traffic.paths import put, walk
-from failarium.sdk._plugins import ADAPTERS
+from failarium._util.json_tree import put, walk
+from failarium._util.plugins import ADAPTERS
 from failarium.testing._promises import expect, promise, spread
 
 _MOST_VARIANTS = 60

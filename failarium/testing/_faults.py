@@ -11,10 +11,10 @@ from failarium import sdk
 from failarium._model import decode
 from failarium._model.faults import Fault, Mutation
 from failarium._model.tape import Exchange, Tape
-from failarium._traffic import actions
-from failarium._traffic.facts import Facts, reader_for
-from failarium._traffic.injector import target
-from failarium.sdk._plugins import FAULTS
+from failarium._traffic.faults import actions
+from failarium._traffic.faults.injector import target
+from failarium._traffic.faults.selectors import Facts, reader_for
+from failarium._util.plugins import FAULTS
 from failarium.testing._adapters import damaged
 from failarium.testing._promises import expect, promise
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from failarium import sdk
 from failarium._search.formats import measure, patterns
-from failarium.sdk._plugins import REDUCERS
+from failarium._util.plugins import REDUCERS
 from failarium.sdk._reducer import Drop, Part, Replace
 from failarium.testing._promises import expect, promise, spread
 

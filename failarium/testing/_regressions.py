@@ -9,10 +9,10 @@ import pytest
 
 import failarium as fa
 from failarium._archive import find
+from failarium._cases.swap_source import Roles
 from failarium._runner.run import NO_COMMAND
-from failarium._workflows.experiments.candidate import Candidate
-from failarium._workflows.experiments.sampling import Experiment, check_failure
-from failarium._workflows.experiments.swap import Roles
+from failarium._workflows.experiments.experiment import Experiment, check_failure
+from failarium._workflows.experiments.fixed_case import Candidate
 
 _TAIL = 2000
 

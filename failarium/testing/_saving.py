@@ -14,10 +14,10 @@ import pytest
 
 import failarium as fa
 from failarium._archive import SUFFIX
-from failarium._model.report import PLACEHOLDER
-from failarium._workflows.record import Recording
-from failarium._workflows.snapshot import pattern_for
-from failarium._workflows.withhold import withhold
+from failarium._cases.remove_secrets import withhold
+from failarium._cases.snapshot import pattern_for
+from failarium._model.test_report import PLACEHOLDER
+from failarium._workflows.capture.record import Recording
 
 _LEAST_TIMEOUT, _PATIENCE = 60, 10
 _NAME_LENGTH = 100

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 import failarium as fa
-from failarium._archive import envelope, tar
+from failarium._archive.bundle import envelope, tar
 from support import bundles
 from support.bundles import PASSPHRASE, entry, packed
 from support.tools import REFERENCE_VECTORS, REPOSITORY, needs_reference_vectors, refused

@@ -9,7 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import failarium as fa
-from failarium._wire.authority import Authority
+from failarium._wire.certificates import Authority
 
 
 class Visit(BaseHTTPRequestHandler):

@@ -10,7 +10,7 @@ import pytest
 
 import failarium as fa
 from failarium._runner.run import Trial, run
-from failarium._traffic.play import Play
+from failarium._traffic.options import Play
 from support.origin import capture_script, origin, replay_script
 from support.provider import Refusal, serve
 

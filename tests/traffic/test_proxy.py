@@ -14,8 +14,8 @@ import pytest
 import zstandard
 
 import failarium as fa
-from failarium._traffic import junction
-from failarium._wire.link import splice
+from failarium._traffic import session
+from failarium._wire.http_connection import splice
 from support.origin import capture_script, origin, private_authority, replay_script
 from support.tools import refused
 
@@ -348,7 +348,7 @@ def test_a_body_past_the_limit_is_an_error_but_reaches_its_destination(project, 
 
 
 def test_too_many_exchanges_are_an_error_but_all_are_answered(project, monkeypatch):
-    monkeypatch.setattr(junction, "MAX_EXCHANGES", 3)
+    monkeypatch.setattr(session, "MAX_EXCHANGES", 3)
 
     with origin(echo) as server, refused("limit_exceeded", "more than 3 requests"):
         capture_script(project, "for n in range(5): fetch('/').read()", server.url)

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import failarium as fa
-from failarium._traffic.redact import rewrite
-from failarium._traffic.secrets import Redactor
+from failarium._redact.messages import rewrite
+from failarium._redact.secrets import Redactor
 from support.archives import members
 from support.origin import capture_script, origin
 

@@ -8,7 +8,7 @@ import click
 import failarium as fa
 from failarium._cli import cli, terminal
 from failarium._cli.reply import Reply
-from failarium._model.errors import invalid
+from failarium._util.errors import invalid
 
 
 @click.group("actions", invoke_without_command=True)

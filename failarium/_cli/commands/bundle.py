@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 import failarium as fa
-from failarium._archive import atomic
+from failarium._cases.summaries import bundled
 from failarium._cli import options, passphrase, terminal
 from failarium._cli.reply import Reply
-from failarium._workflows.data import bundled
+from failarium._util import atomic
 
 
 @click.group("bundle")

@@ -5,12 +5,12 @@ import attrs
 import click
 
 import failarium as fa
+from failarium._cases.snapshot import pattern_for
+from failarium._cases.summaries import captured
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
 from failarium._model import decode
 from failarium._model.tape import MAX_BODY
-from failarium._workflows.data import captured
-from failarium._workflows.snapshot import pattern_for
 
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})

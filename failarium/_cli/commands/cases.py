@@ -5,11 +5,12 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._archive import find, sealed
+from failarium._archive import find
+from failarium._archive.bundle import sealed
 from failarium._cli import describe, options, passphrase, terminal
 from failarium._cli.reply import Exit, Reply
-from failarium._model.wording import brief
 from failarium._report import progress
+from failarium._util.wording import brief
 
 _FOLDER = click.Argument(["folder"], type=options.PATH, default=".", metavar="[DIR]")
 _RECURSIVE = click.Option(["--recursive"], is_flag=True, help="Look in subfolders too.")

@@ -9,8 +9,9 @@ import click
 from failarium._archive.reader import VERSIONS
 from failarium._cli import terminal
 from failarium._cli.reply import Reply
-from failarium._runner import clock, sandbox
-from failarium.sdk._plugins import REGISTRIES
+from failarium._runner import clock
+from failarium._runner.sandbox import bubblewrap
+from failarium._util.plugins import REGISTRIES
 
 
 @click.command("doctor")
@@ -25,7 +26,7 @@ def command() -> Reply:
         "implementation": platform.python_implementation(),
         "version": platform.python_version(),
     }
-    obstacles = {"isolation": sandbox.obstacle(), "clock": clock.obstacle()}
+    obstacles = {"isolation": bubblewrap.obstacle(), "clock": clock.obstacle()}
     data = {
         **{name: {"available": not why, "reason": why} for name, why in obstacles.items()},
         "archive_format": max(VERSIONS),

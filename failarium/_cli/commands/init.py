@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from failarium._archive import atomic
+from failarium._cases.snapshot import IGNORE_FILE
 from failarium._cli import options
 from failarium._cli.reply import Reply
-from failarium._workflows.snapshot import IGNORE_FILE
+from failarium._util import atomic
 
 _STARTER = b"""\
 # What capture leaves out, in gitignore syntax. Version control, virtual

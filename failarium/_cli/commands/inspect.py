@@ -2,8 +2,8 @@ import click
 
 from failarium._cli import conversation, describe, options
 from failarium._cli.reply import Reply
-from failarium._model.blob import Blob
 from failarium._model.outcome import STREAMS
+from failarium._util.blob import Blob
 
 _TAIL_BYTES, _TAIL_LINES = 1000, 10
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from failarium._wire import wrap
+from failarium._wire import mcp_wrap
 
 # `wrap` starts with every MCP session, so the other commands import what they need when they run.
 
@@ -25,7 +25,7 @@ def serve(root: Path, isolate: bool) -> int:
     """Give a coding agent Failarium's operations as tools, on standard input and output."""
     from importlib.util import find_spec
 
-    from failarium._model.errors import FailariumError
+    from failarium._util.errors import FailariumError
 
     if find_spec("mcp") is None:
         message = "the server needs the MCP SDK; run pip install '.[mcp]' in Failarium's clone"
@@ -45,7 +45,7 @@ def wrap_(name: str | None, server: tuple[str, ...]) -> int:
     Under capture it records the session. Under replay it answers from the tape, and the server is
     not started. Anywhere else it just runs the server.
     """
-    return wrap.wrap(server, name or wrap.server_name(server), os.environ.get("PATH", ""))
+    return mcp_wrap.wrap(server, name or mcp_wrap.server_name(server), os.environ.get("PATH", ""))
 
 
 @command.command("record", context_settings=_TAKES_A_COMMAND)
@@ -59,7 +59,7 @@ def record(
 ) -> int:
     """Run a server for a client, and save their session when it ends."""
     from failarium._cli.options import checked_destination
-    from failarium._workflows.sessions import record_session
+    from failarium._workflows.replay.mcp_session import record_session
 
     destination = checked_destination(out, force, None)
     case, status = record_session(server, name=name, secrets=secrets)
@@ -76,7 +76,7 @@ def replay(path: Path, name: str | None, realtime: bool) -> int:
     from failarium._cli import terminal
     from failarium._cli.options import Source
     from failarium._cli.reply import Exit
-    from failarium._workflows.sessions import replay_session
+    from failarium._workflows.replay.mcp_session import replay_session
 
     misses = replay_session(Source(path).read(), name=name, realtime=realtime).misses
     if misses:

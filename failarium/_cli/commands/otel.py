@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 import failarium as fa
-from failarium._archive import atomic, otel
 from failarium._cli import options, passphrase, terminal
 from failarium._cli.reply import Reply
+from failarium._importers import otel
+from failarium._util import atomic
 
 
 @click.group("otel")

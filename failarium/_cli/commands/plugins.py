@@ -2,7 +2,7 @@ import click
 
 from failarium._cli import terminal
 from failarium._cli.reply import Reply
-from failarium.sdk._plugins import REGISTRIES
+from failarium._util.plugins import REGISTRIES
 
 
 @click.command("plugins")

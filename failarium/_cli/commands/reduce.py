@@ -3,11 +3,11 @@ from typing import Any
 
 import click
 
+from failarium._cases.summaries import reduced
 from failarium._cli import options, progress
 from failarium._cli.reply import Reply
 from failarium._search.options import Options
-from failarium._workflows.data import reduced
-from failarium._workflows.reduce_path import reduce_path
+from failarium._workflows.minimize.reduce_path import reduce_path
 
 
 @click.command("reduce")

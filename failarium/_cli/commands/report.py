@@ -3,10 +3,11 @@ from pathlib import Path
 import click
 
 import failarium as fa
-from failarium._archive import atomic, sealed
+from failarium._archive.bundle import sealed
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
 from failarium._report.failure import failure_of
+from failarium._util import atomic
 
 
 @click.command("report", params=[*options.OUT_FILE])

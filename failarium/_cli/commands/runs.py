@@ -4,12 +4,12 @@ from pathlib import Path
 import click
 
 import failarium as fa
-from failarium._archive import runs
+from failarium._archive import saved_runs
+from failarium._cases import summaries
 from failarium._cli import experiments, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.outcome import STREAMS
-from failarium._model.plain import plain
-from failarium._workflows import data
+from failarium._util.to_json import plain
 
 
 @click.group("runs")
@@ -22,9 +22,9 @@ def command() -> None:
 @click.option("--trial", "index", type=int, metavar="N", help="Show this trial, counted from 0.")
 def show(folder: Path, index: int | None) -> Reply:
     """Show a saved run as far as it got, or one of its trials."""
-    header = runs.read_header(folder)
+    header = saved_runs.read_header(folder)
     if header.kind != "repeat" and index is None:
-        result, inner = header.result or {}, runs.inner_runs(folder)
+        result, inner = header.result or {}, saved_runs.inner_runs(folder)
         rows = {
             "result": result.get("status"),
             "because": result.get("reason") or "\n".join(map(str, result.get("reasons") or ())),
@@ -39,14 +39,14 @@ def show(folder: Path, index: int | None) -> Reply:
     rows = {"ended": trial.ended, "doubt": trial.doubt.message if trial.doubt else None}
     for stream in STREAMS:
         if (blob := outcome.stream(stream)).size:
-            place = folder / runs.CONTENT / blob.sha256
-            rows[stream] = f"{place}\n{data.preview(outcome, stream)}"
+            place = folder / saved_runs.CONTENT / blob.sha256
+            rows[stream] = f"{place}\n{summaries.preview(outcome, stream)}"
     text = [f"Trial {index}: {trial.verdict.value.replace('_', ' ')}", *terminal.fields(rows)]
-    return Reply({**plain(trial), **data.previews(outcome)}, text)
+    return Reply({**plain(trial), **summaries.previews(outcome)}, text)
 
 
 @command.command("list")
-@click.argument("folder", type=options.PATH, default=runs.STORAGE, metavar="[DIR]")
+@click.argument("folder", type=options.PATH, default=saved_runs.STORAGE, metavar="[DIR]")
 @click.option("--max-entries", default=20_000, metavar="N", help="Look at so many files [20,000].")
 @click.option("--max-bytes", type=int, metavar="N", help="Exit 3 if the total is larger.")
 def list_(folder: Path, max_entries: int, max_bytes: int | None) -> Reply:

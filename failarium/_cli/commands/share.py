@@ -7,10 +7,10 @@ import attrs
 import click
 
 import failarium as fa
-from failarium._archive import atomic
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Exit, Reply
-from failarium._model.wording import some
+from failarium._util import atomic
+from failarium._util.wording import some
 
 _MOST_FINDINGS = 5
 _ENDINGS = {

@@ -7,10 +7,10 @@ import click
 import failarium as fa
 from failarium._cli import options, stressing, terminal
 from failarium._cli.reply import Exit, Reply
-from failarium._model.errors import invalid
-from failarium._workflows.reliability.gate import Gate
-from failarium._workflows.reliability.source import load
-from failarium._workflows.reliability.stress import serve
+from failarium._util.errors import invalid
+from failarium._workflows.stress.checks import Gate
+from failarium._workflows.stress.inputs import load
+from failarium._workflows.stress.stress import serve
 
 
 @click.command("stress")

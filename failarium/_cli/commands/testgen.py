@@ -6,7 +6,7 @@ import click
 import failarium as fa
 from failarium._cli import options, stressing
 from failarium._cli.reply import Reply
-from failarium._report.testgen import Wiring
+from failarium._workflows.stress.testgen_files import Wiring
 
 
 @click.command("testgen")

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NoReturn
 
 import attrs
 
-from failarium._model.errors import invalid
 from failarium._model.outcome import Outcome, ProblemKind
 from failarium._model.verdict import Verdict
+from failarium._util.errors import invalid
 
 KINDS: dict[str, type["Predicate"]] = {}
 """The predicates that are plain data, by the name under which an archive stores them."""

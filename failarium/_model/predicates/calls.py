@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from failarium._model.calls import Call
-from failarium._model.errors import invalid
 from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Predicate
+from failarium._util.errors import invalid
 
 
 def tool_called(

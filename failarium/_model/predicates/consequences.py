@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args
 
 import attrs
 
-from failarium._model import fields, jsonpath, limits
 from failarium._model.calls import Call, LedgerEntry
-from failarium._model.errors import invalid
 from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Excused, Predicate
-from failarium._model.wording import times
+from failarium._util import jsonpath, limits, validators
+from failarium._util.errors import invalid
+from failarium._util.wording import times
 
 Type = Literal[
     "exactly_once_effect",
@@ -52,7 +52,7 @@ def fired(outcome: Outcome) -> set[str]:
 @attrs.frozen(repr=False)
 class FaultFired(Predicate):
     kind = "fault_fired"
-    id: str = attrs.field(validator=fields.identifier)
+    id: str = attrs.field(validator=validators.identifier)
 
     def _holds(self, outcome: Outcome) -> bool:
         return self.id in fired(outcome)
@@ -64,28 +64,28 @@ class Assertion(Predicate):
 
     kind = "assertion"
 
-    id: str = attrs.field(default="assertion", validator=fields.identifier)
-    type: Type = attrs.field(validator=fields.one_of(*get_args(Type)))
+    id: str = attrs.field(default="assertion", validator=validators.identifier)
+    type: Type = attrs.field(validator=validators.one_of(*get_args(Type)))
     effect: str | None = None
     """A declared effect. In a case that declares none of this name, each call of that tool."""
     per_identity: bool = False
     """Count the commits of each identity apart, for a run that makes several refunds."""
     tool: str | None = None
-    max: int | None = attrs.field(default=None, validator=fields.between(0, limits.CALLS))
+    max: int | None = attrs.field(default=None, validator=validators.between(0, limits.CALLS))
     verification_tool: str | None = None
-    verification_path: str | None = attrs.field(default=None, validator=fields.jsonpath)
+    verification_path: str | None = attrs.field(default=None, validator=validators.jsonpath)
     verification_value: Any = attrs.field(default=None, hash=False)
     duration: float | None = attrs.field(
-        default=None, converter=fields.duration, metadata=fields.RAW
+        default=None, converter=validators.duration, metadata=validators.RAW
     )
-    faults: tuple[str, ...] = attrs.field(default=(), converter=fields.texts)
+    faults: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
     """With any, it applies only to a run in which one of these fired."""
     include_baseline: bool = False
     """With `faults`, it also applies to a run in which none fired."""
 
     def __attrs_post_init__(self) -> None:
         needed, optional = _TAKES[self.type]
-        given = fields.document(self).keys() - {"id", "type", "faults", "include_baseline"}
+        given = validators.document(self).keys() - {"id", "type", "faults", "include_baseline"}
         if lacking := [name for name in needed if name not in given]:
             raise invalid(f"an assertion of the type {self.type} needs {' and '.join(lacking)}")
         if extra := sorted(given - {*needed, *optional}):
@@ -94,7 +94,7 @@ class Assertion(Predicate):
             raise invalid("verification_value needs a verification_path that says where it is")
 
     def __repr__(self) -> str:
-        given = ", ".join(f"{name}={value!r}" for name, value in fields.document(self).items())
+        given = ", ".join(f"{name}={value!r}" for name, value in validators.document(self).items())
         return f"Assertion({given})"
 
     def _holds(self, outcome: Outcome) -> bool:

@@ -4,13 +4,13 @@ from typing import Any
 
 import attrs
 
-from failarium._model import limits
-from failarium._model.errors import invalid
 from failarium._model.outcome import Outcome, Stream
 from failarium._model.predicates.base import Excused, Predicate
-from failarium._model.regex import compile_regex
 from failarium._model.signature import Signature
 from failarium._model.verdict import Verdict
+from failarium._util import limits
+from failarium._util.errors import invalid
+from failarium._util.regex import compile_regex
 
 
 def nonzero_exit() -> Predicate:

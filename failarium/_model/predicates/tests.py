@@ -4,11 +4,11 @@ from typing import Any
 
 import attrs
 
-from failarium._model import report
-from failarium._model.errors import invalid
+from failarium._model import test_report
 from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Doubt, Predicate
 from failarium._model.verdict import Verdict
+from failarium._util.errors import invalid
 
 _NO_VERDICT = {
     "failed": "failed with another message",
@@ -50,10 +50,12 @@ class FailedTest(Predicate):
         answer = self._answer(outcome.report)
         return None if isinstance(answer, bool) else Doubt("report", answer)
 
-    def _answer(self, written: report.Report | None) -> bool | str:
+    def _answer(self, written: test_report.Report | None) -> bool | str:
         """Whether the test failed, or why the report does not say."""
         if written is None:
-            return f"no test report was written to {report.PLACEHOLDER} (${report.VARIABLE})"
+            return (
+                f"no test report was written to {test_report.PLACEHOLDER} (${test_report.VARIABLE})"
+            )
         if written.problem:
             return f"the test report cannot be used: {written.problem}"
         match written.named(self.name):

@@ -9,15 +9,14 @@ from typing import Literal, Unpack
 
 import attrs
 
+from failarium._cases.swap_source import Roles, differing, misplaced, swapped, version
 from failarium._model.case import Case, Command, patterns
-from failarium._model.errors import FailariumError, invalid
-from failarium._model.plain import Result
-from failarium._model.stats import Rate, at_most, runs_to_see
 from failarium._model.verdict import Verdict
-from failarium._model.wording import some
-from failarium._workflows.experiments.evidence import Run
-from failarium._workflows.experiments.history import Commit, Repository
-from failarium._workflows.experiments.sampling import (
+from failarium._util.errors import FailariumError, invalid
+from failarium._util.stats import Rate, at_most, runs_to_see
+from failarium._util.to_json import Result
+from failarium._util.wording import some
+from failarium._workflows.experiments.experiment import (
     Experiment,
     Plan,
     Tally,
@@ -26,7 +25,8 @@ from failarium._workflows.experiments.sampling import (
     check_failure,
     measuring,
 )
-from failarium._workflows.experiments.swap import Roles, differing, misplaced, swapped, version
+from failarium._workflows.experiments.git import Commit, Repository
+from failarium._workflows.experiments.run_result import Run
 
 Status = Literal["found", "range", "inconclusive", "interrupted"]
 State = Literal["good", "bad", "skipped"]

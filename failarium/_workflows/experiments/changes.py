@@ -6,10 +6,10 @@ from typing import Literal
 
 import attrs
 
-from failarium._archive.runs import Conditions
-from failarium._model.blob import Blob
+from failarium._archive.saved_runs import Conditions
+from failarium._cases.swap_source import Roles, differing
 from failarium._model.case import Case
-from failarium._workflows.experiments.swap import Roles, differing
+from failarium._util.blob import Blob
 
 Field = Literal[
     "source",

@@ -7,23 +7,23 @@ from typing import Any, Literal
 
 import attrs
 
-from failarium._archive.runs import Content, TrialRecord
+from failarium._archive.saved_runs import Content, TrialRecord
+from failarium._cases.output_diff import diff
+from failarium._cases.swap_source import Roles
 from failarium._model.calls import Difference
 from failarium._model.case import Case, Command
-from failarium._model.errors import invalid
 from failarium._model.outcome import STREAMS, Outcome
-from failarium._model.plain import Result
-from failarium._model.stats import Rate, p_value
 from failarium._model.tape import Exchange, Tape
 from failarium._model.verdict import Verdict
-from failarium._model.wording import some
 from failarium._traffic import differences
 from failarium._traffic.interpret import Interpreter, interpreter
-from failarium._workflows.diff import diff
+from failarium._util.errors import invalid
+from failarium._util.stats import Rate, p_value
+from failarium._util.to_json import Result
+from failarium._util.wording import some
 from failarium._workflows.experiments.changes import Change, case_changes, condition_changes
-from failarium._workflows.experiments.evidence import Run, ending
-from failarium._workflows.experiments.sampling import as_case
-from failarium._workflows.experiments.swap import Roles
+from failarium._workflows.experiments.experiment import as_case
+from failarium._workflows.experiments.run_result import Run, ending
 from failarium.sdk._frames import load_json
 
 Part = Literal["request", "response", "absent"]

@@ -8,11 +8,12 @@ from typing import Literal
 
 import attrs
 
-from failarium._archive import SUFFIX, reader, runs, sealed
-from failarium._model import cancel, limits
-from failarium._model.errors import FailariumError, invalid
-from failarium._model.plain import Result
-from failarium._workflows.experiments.sampling import check_count
+from failarium._archive import SUFFIX, reader, saved_runs
+from failarium._archive.bundle import sealed
+from failarium._util import cancel, limits
+from failarium._util.errors import FailariumError, invalid
+from failarium._util.to_json import Result
+from failarium._workflows.experiments.experiment import check_count
 
 _MOST_ENTRIES = 1_000_000
 _METADATA_BYTES = 96 * limits.MIB
@@ -23,10 +24,10 @@ class Item:
     """A saved run with all that is inside it, a case, or a file that is neither."""
 
     path: str
-    kind: runs.Kind | Literal["case", "sealed", "unknown"]
+    kind: saved_runs.Kind | Literal["case", "sealed", "unknown"]
     bytes: int
     files: int
-    status: runs.Status | None = None
+    status: saved_runs.Status | None = None
     case_id: str | None = None
     refers_to: tuple[str, ...] = ()
     """The baseline that a verification rests on, and the files of the case that was run."""
@@ -62,7 +63,7 @@ class Inventory(Result):
 
 
 def inventory(
-    folder: str | os.PathLike[str] = runs.STORAGE,
+    folder: str | os.PathLike[str] = saved_runs.STORAGE,
     *,
     max_entries: int = 20_000,
     max_bytes: int | None = None,
@@ -77,7 +78,7 @@ def inventory(
     if max_bytes is not None and not (type(max_bytes) is int and max_bytes >= 0):
         raise invalid(f"max_bytes is a whole number of bytes, not {max_bytes!r}")
     home, scan = Path(folder).absolute(), _Scan(max_entries)
-    if not home.is_dir() and (home.name != runs.STORAGE.name or os.path.lexists(home)):
+    if not home.is_dir() and (home.name != saved_runs.STORAGE.name or os.path.lexists(home)):
         raise invalid(f"{folder} is not a folder")
     items = _linked(list(scan.items(home, ".", 0)) if home.is_dir() else [])
     gone = [
@@ -102,7 +103,7 @@ class _Scan:
 
     def items(self, folder: Path, path: str, depth: int) -> Iterator[Item]:
         entries = self._list(folder, depth)
-        if header := next((entry for entry in entries if entry.name == runs.HEADER), None):
+        if header := next((entry for entry in entries if entry.name == saved_runs.HEADER), None):
             sizes = list(self._sizes(entries, depth))
             item = Item(path=path, kind="unknown", bytes=sum(sizes), files=len(sizes))
             yield self._described(item, header)
@@ -117,7 +118,7 @@ class _Scan:
 
     def _described(self, item: Item, entry: os.DirEntry[str]) -> Item:
         """`item` with what its header or manifest says of it."""
-        file, is_run = Path(entry.path), entry.name == runs.HEADER
+        file, is_run = Path(entry.path), entry.name == saved_runs.HEADER
         if not entry.is_file(follow_symlinks=False):
             return item
         if file.suffix in (SUFFIX, *sealed.SUFFIXES) and sealed.is_sealed(file):
@@ -133,7 +134,7 @@ class _Scan:
                 with reader.opened(file) as opened:
                     case_id = reader.claimed_id(opened, item.path)
                 return attrs.evolve(item, kind="case", case_id=case_id)
-            header = runs.read_header(file.parent)
+            header = saved_runs.read_header(file.parent)
         except FailariumError as error:  # Its message might quote the file, so only the code.
             self.problems[f"{item.path} is damaged or too new ({error.code})"] = None
             return item

@@ -4,9 +4,9 @@ import os
 from typing import Unpack
 
 from failarium._model.case import Case, Command
-from failarium._traffic.play import Matching
-from failarium._workflows.experiments.evidence import Run
-from failarium._workflows.experiments.sampling import Experiment, TrialOptions, check_count
+from failarium._traffic.options import Matching
+from failarium._workflows.experiments.experiment import Experiment, TrialOptions, check_count
+from failarium._workflows.experiments.run_result import Run
 
 
 def repeat(

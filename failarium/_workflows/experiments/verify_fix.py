@@ -8,22 +8,22 @@ from typing import Literal, Unpack
 
 import attrs
 
+from failarium._cases.swap_source import Roles
 from failarium._model.case import Case, Command, patterns
-from failarium._model.errors import invalid
-from failarium._model.plain import Result
-from failarium._model.stats import runs_to_see, upper_bound
-from failarium._model.wording import some
-from failarium._workflows.experiments.candidate import Candidate
+from failarium._util.errors import invalid
+from failarium._util.stats import runs_to_see, upper_bound
+from failarium._util.to_json import Result
+from failarium._util.wording import some
 from failarium._workflows.experiments.changes import Change, condition_changes
-from failarium._workflows.experiments.evidence import Run
-from failarium._workflows.experiments.sampling import (
+from failarium._workflows.experiments.experiment import (
     Experiment,
     TrialOptions,
     check_count,
     check_failure,
     measuring,
 )
-from failarium._workflows.experiments.swap import Roles
+from failarium._workflows.experiments.fixed_case import Candidate
+from failarium._workflows.experiments.run_result import Run
 
 Status = Literal["not_seen", "seen", "inconclusive", "interrupted"]
 

@@ -1,0 +1,1 @@
+"""The encrypted bundle: a tar file inside an authenticated envelope."""

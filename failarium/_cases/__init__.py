@@ -1,0 +1,1 @@
+"""Building, loading and editing a case, for any workflow."""

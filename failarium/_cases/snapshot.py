@@ -1,0 +1,196 @@
+"""Copying a folder into a case: what is taken, what is left out, and what is said about it."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import attrs
+from pathspec import GitIgnoreSpec
+
+from failarium._model import decode
+from failarium._model.case import Note, NoteKind
+from failarium._model.files import Files, parents, path_problem
+from failarium._util import cancel, limits
+from failarium._util.blob import CHUNK, Blob, Spool
+from failarium._util.errors import invalid, os_errors
+
+IGNORE_FILE = ".failariumignore"
+
+_CLUTTER = [
+    ".git",
+    ".hg",
+    ".svn",
+    ".idea",
+    ".vscode",
+    ".DS_Store",
+    ".venv",
+    "venv/",
+    "node_modules",
+    "__pycache__/",
+    "*.pyc",
+    "*.pyo",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    "*.failarium",
+    ".failarium/",
+    ".failarium-*.part",
+]
+_DOTENV = [".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template"]
+
+
+@attrs.frozen
+class Snapshot:
+    files: Files
+    notes: tuple[Note, ...]
+    excluded: tuple[str, ...]
+    """The folders that were left out."""
+
+
+def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
+    """A copy of `root` as it is now. Later changes to the folder do not reach it."""
+    if not root.is_dir():
+        raise invalid(f"{root} is not a folder")
+    rules = globs([*_CLUTTER, *_DOTENV, *_ignore_file(root)], IGNORE_FILE)
+    walk = _Walk(root.resolve(), rules + globs(exclude, "exclude"))
+    with os_errors(f"cannot read {root}"):
+        found = walk.all()
+    spool = Spool()
+    blobs = {path: _copy(source, spool) for path, source in found.items()}
+    occupied = {folder for path in [*blobs, *walk.folders] for folder in parents(path)}
+    files = Files.of(blobs, executable=walk.executable, folders=walk.folders - occupied)
+    return Snapshot(files, tuple(walk.notes), tuple(walk.excluded))
+
+
+def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
+    """Patterns in gitignore syntax, which is that of every option that picks files."""
+    if isinstance(patterns, str):
+        raise invalid(f"{what} takes a list of patterns, such as [{patterns!r}]")
+    try:
+        return GitIgnoreSpec.from_lines(patterns, backend="simple")
+    except ValueError as error:
+        raise invalid(f"a pattern in {what} is not valid: {error}") from error
+
+
+def pattern_for(place: Path, root: Path) -> list[str]:
+    """The pattern, if one is needed, that keeps a capture's own output out of it."""
+    if not (place := place.resolve()).is_relative_to(root := root.resolve()):
+        return []
+    return ["/" + re.sub(r"([][*?\\ ])", r"\\\1", str(place.relative_to(root)))]
+
+
+def read_file(path: Path) -> Blob:
+    """A copy of one file, or of what a pipe gives."""
+    if not path.exists() or path.is_dir():
+        raise invalid(f"{path} is not a file")
+    limits.check(str(path), path.stat().st_size, limits.FILE_BYTES)
+    return _copy(str(path), Spool())
+
+
+def _ignore_file(root: Path) -> list[str]:
+    path = root / IGNORE_FILE
+    with os_errors(f"cannot read {path}"):
+        return decode.text(path.read_bytes()).splitlines() if path.is_file() else []
+
+
+def _copy(source: str, spool: Spool) -> Blob:
+    cancel.check()
+    with os_errors(f"cannot read {source}"), open(source, "rb") as file:
+        while chunk := file.read(CHUNK):
+            spool.write(chunk)
+            limits.check(source, spool.pending, limits.FILE_BYTES)  # it may be growing
+    return spool.cut()
+
+
+class _Walk:
+    """Decides on every entry, and checks the limits, before any content is read."""
+
+    def __init__(self, root: Path, rules: GitIgnoreSpec) -> None:
+        self._root, self._rules = root, rules
+        self._dotenv = globs(_DOTENV, IGNORE_FILE)
+        self._count = 0
+        self.notes: list[Note] = []
+        self.excluded: list[str] = []
+        self.folders: set[str] = set()
+        self.executable: set[str] = set()
+
+    def all(self) -> dict[str, str]:
+        """Each file's path in the case, and where its content is."""
+        found: dict[str, str] = {}
+        total = 0
+        for path, source, status in self._visit("", str(self._root), ()):
+            found[path] = source
+            total += status.st_size
+            limits.check(f"{path} (exclude it to go on)", status.st_size, limits.FILE_BYTES)
+            limits.check(f"the files in {self._root}", total, limits.TOTAL_BYTES)
+            if status.st_mode & 0o111:
+                self.executable.add(path)
+        return found
+
+    def _visit(
+        self, prefix: str, folder: str, above: tuple[str, ...]
+    ) -> Iterator[tuple[str, str, os.stat_result]]:
+        above = (*above, folder)
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            path = prefix + entry.name
+            source = self._source(path, entry, above)
+            if source is None:
+                continue
+            self._count += 1
+            limits.check(f"{self._root} (exclude some)", self._count, limits.FILES, "entries")
+            status = os.stat(source)
+            if stat.S_ISREG(status.st_mode):
+                yield path, source, status
+            elif not stat.S_ISDIR(status.st_mode):
+                self._note("skipped", f"{path} is a socket, pipe or device, so it was left out")
+            elif not os.access(source, os.R_OK | os.X_OK):
+                self._note(
+                    "skipped", f"{path} is a folder that you cannot read, so it was left out"
+                )
+            else:
+                self.folders.add(path)
+                yield from self._visit(path + "/", source, above)
+
+    def _source(self, path: str, entry: os.DirEntry[str], above: tuple[str, ...]) -> str | None:
+        """Where the content of an entry is, or None to leave it out."""
+        is_folder = os.path.isdir(entry.path)
+        if self._ignored(path, entry.path):
+            if is_folder:
+                self.excluded.append(path)
+            elif self._dotenv.match_file(path):
+                self._note("excluded", f"{path} was left out, and the run does not see it")
+            return None
+        if problem := path_problem(path):
+            self._note("skipped", f"{path!r} was left out: the name {problem}")
+            return None
+        if not entry.is_symlink():
+            return entry.path
+        target = os.path.realpath(entry.path)
+        why = self._link_problem(target, above)
+        done = f"left out: {why}" if why else "stored as a copy of what it points to"
+        self._note("symlink", f"the link {path} -> {os.readlink(entry.path)} was {done}")
+        return None if why else target
+
+    def _link_problem(self, target: str, above: tuple[str, ...]) -> str | None:
+        if not os.path.exists(target):
+            return "it is broken"
+        if not Path(target).is_relative_to(self._root):
+            return "it leads outside the root"
+        if any(Path(folder).is_relative_to(target) for folder in above):
+            return "it leads back to a folder that holds it"
+        path = os.path.relpath(target, self._root)
+        if any(self._ignored(step, f"{self._root}/{step}") for step in [path, *parents(path)]):
+            return "it leads to something excluded"
+        return None
+
+    def _ignored(self, path: str, source: str) -> bool:
+        if not os.path.isdir(source):
+            return self._rules.match_file(path)
+        verdict = self._rules.check_file(path + "/").include
+        # A virtual environment is known by its marker, whatever it is called.
+        return os.path.isfile(f"{source}/pyvenv.cfg") if verdict is None else verdict
+
+    def _note(self, kind: NoteKind, message: str) -> None:
+        self.notes.append(Note(kind, message))

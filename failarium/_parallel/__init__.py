@@ -1,0 +1,1 @@
+"""Running work on threads, on executors and on an event loop."""

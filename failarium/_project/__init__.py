@@ -1,0 +1,1 @@
+"""A project's own settings, from `failarium.toml` or `pyproject.toml`."""

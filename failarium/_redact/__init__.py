@@ -1,0 +1,1 @@
+"""Finding secrets and personal data, and putting placeholders in their place."""

@@ -1,0 +1,1 @@
+"""Isolating a run with bubblewrap."""

@@ -1,0 +1,54 @@
+"""A run's traffic: the door that a child process is led to, and what an outcome says of it."""
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from failarium._model.calls import Traffic
+from failarium._model.case import Case
+from failarium._model.outcome import Problem
+from failarium._redact.secrets import Redactor
+from failarium._traffic.options import Play
+
+
+@contextmanager
+def served(
+    case: Case,
+    play: Play,
+    redactor: Redactor,
+    *,
+    env: dict[str, str],
+    paths: dict[str, str],
+    scratch: Path,
+    listener: socket.socket | None = None,
+) -> Iterator[Callable[[], Traffic]]:
+    """Serve the case's tape for the length of the block, and give a function to call after it.
+
+    What leads a program to the door is added to `env`, and what it may print of that to `paths`.
+    Without a tape to serve, nothing is started or imported.
+    """
+    if case.tape.mode is None:
+        if listener is not None:
+            listener.close()
+        yield Traffic
+        return
+    from failarium._traffic.faults.injector import Injector
+    from failarium._traffic.session import Junction
+    from failarium._wire.proxy_server import Door
+    from failarium._wire.upstream import Upstream
+
+    junction = Junction(case.tape, play, redactor, paths, Injector.of(case, play))
+    # A live call has the user's key in it, so a case must not choose its proxy or its trust.
+    with Door(junction, Upstream.like(env if play.record else {}), listener) as door:
+        env |= door.variables(env, scratch)
+        paths |= door.aliases(scratch)
+        yield junction.finish
+
+
+def problems(traffic: Traffic) -> tuple[Problem, ...]:
+    """What makes a run with misses no fair test."""
+    if not traffic.misses:
+        return ()
+    more = f" (and {len(traffic.misses) - 1:,} more)" if len(traffic.misses) > 1 else ""
+    return (Problem("miss", f"the tape has no answer for {traffic.misses[0]}{more}"),)

@@ -1,0 +1,149 @@
+"""Reading the NUnit 3 or JUnit XML report that a run wrote. The program is not trusted."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from failarium._model import decode
+from failarium._model.test_report import Report, ReportedTest, Result
+from failarium._redact.secrets import Redactor
+from failarium._util import limits
+from failarium._util.errors import FailariumError
+
+_BYTES = 16 * limits.MIB
+_ELEMENTS = 200_000
+_MESSAGE = 4096
+
+_Reading = tuple[str, Result, str]
+"""A test's name, result and message."""
+
+_AROUND_A_TEST = re.compile(
+    r"(?i:set_?up|tear_?down|fixture|collection failure)|(?:[bB]efore|[aA]fter) ?(?:Each|All|Class)"
+)
+_NUNIT_AROUND = re.compile(r"^(?:--)?(?:OneTime)?(?:SetUp|TearDown)(?: ?:|$)", re.MULTILINE)
+
+
+def read(path: Path, redactor: Redactor, paths: Mapping[str, str]) -> Report | None:
+    """The report at `path`, if there is one, with secrets and `paths` replaced as in output."""
+
+    def scrub(text: str) -> str:
+        for place in sorted(paths, key=len, reverse=True):
+            text = text.replace(place, paths[place])
+        return text and redactor.scrub_text(text)
+
+    if not os.path.lexists(path):
+        return None
+    try:
+        tests = [
+            ReportedTest(name=scrub(name), result=result, message=scrub(message.strip())[:_MESSAGE])
+            for name, result, message in _readings(_parse(_content(path)))
+        ]
+    except expat.ExpatError as error:
+        return Report(problem=f"it is not well-formed XML: {error}")
+    except OSError as error:
+        return Report(problem=f"it cannot be read: {error.strerror}")
+    except (ValueError, FailariumError) as error:
+        return Report(problem=scrub(str(error)))
+    return Report(tests=tuple(tests))
+
+
+def _content(path: Path) -> bytes:
+    status = os.lstat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("it is a link, folder or pipe, not a regular file")
+    limits.check("its size", status.st_size, _BYTES)
+    with open(path, "rb") as file:
+        return file.read(_BYTES)
+
+
+def _parse(data: bytes) -> Element:
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    depth = elements = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth, elements
+        depth, elements = depth + 1, elements + 1
+        limits.check("its nesting", depth, limits.DEPTH, "levels")
+        limits.check("its length", elements, _ELEMENTS, "elements")
+        builder.start(tag, attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag)
+
+    def refuse(*_: object) -> None:
+        raise ValueError("it has a DTD, which could expand without bound or read other files")
+
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse
+    # As text, since reports often declare one encoding and are saved in another.
+    parser.Parse(decode.text(data).lstrip(), True)
+    return builder.close()
+
+
+def _readings(root: Element) -> list[_Reading]:
+    if root.tag in ("testsuites", "testsuite"):
+        found = list(map(_junit, root.iter("testcase")))
+        counted = {suite.get("failures") for suite in root.iter("testsuite")} - {None, "", "0"}
+        if counted and all(result == "passed" for _, result, _ in found):
+            raise ValueError("it counts failures, but lists none")
+        return found
+    if root.tag in ("test-run", "test-suite"):
+        found = list(_nunit(root, None))
+        if (total := root.get("total", str(len(found))).strip()) != str(len(found)):
+            raise ValueError(f"it counts {total:.20} tests, but lists {len(found)}")
+        return found
+    raise ValueError(f"it is neither JUnit nor NUnit 3 XML: its root is <{root.tag:.40}>")
+
+
+def _junit(case: Element) -> _Reading:
+    name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
+    said = {
+        child.tag: "\n".join(filter(None, [child.get("message"), child.text])) for child in case
+    }
+    if "error" in said:
+        return name, "broken" if _AROUND_A_TEST.search(said["error"]) else "error", said["error"]
+    if "failure" in said:
+        # The text below the message quotes the test's source, where any wording may stand.
+        failure = case.findall("failure")[0]
+        return name, "failed", failure.get("message") or said["failure"]
+    if "skipped" in said or case.get("status") in ("notrun", "disabled", "skipped"):
+        return name, "skipped", said.get("skipped", "")
+    if said.keys() & {"flakyFailure", "flakyError"}:
+        return name, "broken", "it passed only when it was run again"
+    return name, "passed", ""
+
+
+def _nunit(suite: Element, broken: str | None) -> Iterator[_Reading]:
+    """`broken` is the message of an enclosing suite whose set-up or tear-down failed."""
+    if suite.get("result") == "Failed" and suite.get("site") in ("SetUp", "TearDown"):
+        broken = suite.findtext("failure/message") or f"its suite failed in {suite.get('site')}"
+    for child in suite:
+        if child.tag == "test-suite":
+            yield from _nunit(child, broken)
+        elif child.tag == "test-case":
+            name = child.get("fullname") or child.get("name", "")
+            message = child.findtext("failure/message") or child.findtext("reason/message") or ""
+            yield (name, "broken", broken) if broken else (name, _nunit_result(child), message)
+
+
+def _nunit_result(case: Element) -> Result:
+    said = "\n".join(case.findtext(f"failure/{part}", "") for part in ("message", "stack-trace"))
+    match case.get("result"):
+        case "Passed" | "Warning":
+            return "passed"
+        case "Skipped" | "Inconclusive":
+            return "skipped"
+        case "Failed" if (
+            case.get("site", "Test") == "Test"
+            and case.get("label") not in ("Invalid", "Cancelled")
+            and not _NUNIT_AROUND.search(said)
+        ):
+            return "failed"
+    return "broken"

@@ -1,0 +1,148 @@
+"""Makes a case's faults happen, between the player's match and the delivery."""
+
+from collections import Counter
+from threading import Event
+
+import attrs
+
+from failarium._model.case import Case
+from failarium._model.faults import Fault
+from failarium._model.rules import Rules
+from failarium._model.tape import NO_STATUS, Exchange, Frame, Request, Response
+from failarium._traffic.faults import actions
+from failarium._traffic.faults.retries import RetryPlayer
+from failarium._traffic.faults.selectors import STDIO, Facts, reader_for
+from failarium._traffic.options import Play
+from failarium._util import limits
+from failarium.sdk._adapter import Editor, Meaning
+from failarium.sdk._faults import Delivery, Target
+from failarium.sdk._frames import dump_json
+from failarium.sdk._session import SessionAdapter
+
+HEADER = "X-Failarium-Fault"
+_LEAST_CALLS, _CALLS_PER_EXCHANGE = 64, 4
+_GATEWAY_TIMEOUT = Response(
+    status=504,
+    headers=[("Content-Type", "application/json")],
+    frames=(Frame(dump_json({"error": {"type": "injected_fault", "message": "timed out"}})),),
+)
+
+
+@attrs.define(kw_only=True)
+class Injection:
+    """What faults made of one answer."""
+
+    faults: tuple[str, ...]
+    response: Response
+    """As a door is to send it."""
+    status: int
+    """What the response means, even over stdio, which has no status."""
+    committed: bool
+    sent: bool
+    abort: bool
+    arrived: Event | None
+    """For a late answer: set if the client was still there to take it."""
+
+    @property
+    def delivered(self) -> bool:
+        return self.sent and (self.arrived is None or self.arrived.is_set())
+
+
+class Injector:
+    """The faults of one run. Like the player, it is for one thread at a time."""
+
+    def __init__(self, case: Case, play: Play) -> None:
+        self.rules = case.rules or Rules()
+        self.interpreter = reader_for(case.tape, self.rules.providers, play.adapters)
+        self.player = RetryPlayer(
+            case.tape, self.interpreter, self.rules.matching, loose=play.live is None
+        )
+        self.injections: dict[int, Injection] = {}
+        """By their request's place in the run."""
+        self._latest: dict[int, Injection] = {}
+        self._faults = case.faults
+        self._matches: Counter[int] = Counter()
+        usual = min(max(_LEAST_CALLS, _CALLS_PER_EXCHANGE * len(case.tape)), limits.CALLS)
+        self._most_calls = self.rules.limits.max_calls or usual
+        self.exceeded: dict[str, None] = {}
+        actions.check(case.faults)
+
+    @classmethod
+    def of(cls, case: Case, play: Play) -> "Injector | None":
+        """None for a case that is not under stress."""
+        return cls(case, play) if (case.faults or case.rules) and not play.record else None
+
+    def facts(self, exchange: Exchange) -> Facts:
+        return Facts.of(exchange, self.interpreter, self.rules.providers)
+
+    def excess(self, number: int, request: Request, answer: Response | None) -> str | None:
+        """The plan's limit that a run passes with its nth exchange, from 0."""
+        most, why = self.rules.limits.max_body_bytes, None
+        if number >= self._most_calls:
+            why = f"the run made more than {self._most_calls:,} requests (limits.max_calls)"
+        elif max(request.size, answer.size if answer else 0) > most:
+            why = f"a body has more than {most:,} bytes (limits.max_body_bytes)"
+        if why:
+            self.exceeded[why] = None
+        return why
+
+    def inject(self, number: int, position: int, played: Exchange) -> Injection | None:
+        """What the faults that are due make of the run's nth exchange, if any fires."""
+        if not self._faults:
+            return None
+        if (earlier := self._latest.pop(position, None)) and not earlier.delivered:
+            earlier.sent = False  # Asked again while it was on its way, so given up on.
+        facts, delivery, fired = self.facts(played), Delivery(played.response), []
+        for at, fault in enumerate(self._faults):
+            # Once one fault has kept the answer back, the others wait for the retry.
+            if delivery.ending == "complete" and _aims_at(fault, facts):
+                self._matches[at] += 1
+                if fault.select._due(self._matches[at]):
+                    now = self.facts(attrs.evolve(played, response=delivery.response))
+                    if after := actions.carry_out(fault, delivery, target(now, fault)):
+                        delivery = after
+                        fired.append(fault.id)
+        if not fired:
+            return None
+        status = 504 if delivery.ending == "timeout" else delivery.response.status
+        sent = delivery.ending == "complete" and status >= 200
+        if not sent or status >= 300:
+            self.player.owe(position)
+        self.injections[number] = self._latest[position] = Injection(
+            faults=tuple(fired),
+            response=_on_the_wire(delivery, facts, "+".join(fired)),
+            status=status if sent or delivery.ending == "timeout" else NO_STATUS,
+            committed=delivery.committed,
+            sent=sent and delivery.response.ending != "reset",
+            abort=delivery.ending == "reset",
+            arrived=Event() if delivery.delay else None,
+        )
+        return self.injections[number]
+
+
+def target(facts: Facts, fault: Fault) -> Target:
+    """What an action is told of the exchange."""
+    known = {field.name: getattr(facts.meaning, field.name) for field in attrs.fields(Meaning)}
+    editor = facts.adapter if isinstance(facts.adapter, Editor) else None
+    return Target(**known, call=facts.call(fault.select), editor=editor)
+
+
+def _aims_at(fault: Fault, facts: Facts) -> bool:
+    # A model that names the tool commits nothing, so its answer is not the one to lose.
+    selected = facts.selected(fault.select)
+    return selected and not (facts.kind == "llm_response" and fault._loses_a_commit())
+
+
+def _on_the_wire(delivery: Delivery, facts: Facts, label: str) -> Response:
+    request, response, ending = facts.exchange.request, delivery.response, delivery.ending
+    over_stdio = request.method == STDIO
+    if ending == "timeout" and not over_stdio:
+        response = _GATEWAY_TIMEOUT
+    elif ending != "complete" or response.status < 200:
+        stays = ending == "hang" or (over_stdio and ending != "reset")
+        response = Response(status=NO_STATUS, ending="open" if stays else "reset")
+    elif over_stdio and response.status >= 300 and isinstance(facts.adapter, SessionAdapter):
+        response = facts.adapter.refuse(request, f"injected fault: status {response.status}")
+    first, *rest = response.frames or [Frame(b"")]
+    frames = (Frame(first.data, first.delay + delivery.delay), *rest)
+    return attrs.evolve(response, frames=frames, headers=(*response.headers, (HEADER, label)))

@@ -1,0 +1,186 @@
+"""What selectors see of an exchange, and the adapters that a plan's providers call for."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+import attrs
+
+from failarium._model.calls import Call
+from failarium._model.faults import Kind, Select
+from failarium._model.rules import Effect, PlanProvider
+from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
+from failarium._traffic.interpret import Interpreter, configured, interpreter
+from failarium._util.plugins import ADAPTERS
+from failarium._util.regex import compile_regex
+from failarium.sdk._adapter import Adapter, Meaning
+from failarium.sdk._frames import load_json, read_events
+
+STDIO = "STDIO"
+_KINDS: dict[tuple[str, str], Kind] = {
+    ("tool", "tools/call"): "mcp_tool_result",
+    ("tool_list", "tools/list"): "mcp_tools_list",
+}
+
+
+def place(request: Request) -> tuple[str, str]:
+    """A request's host, without its port, and its path."""
+    if request.method == STDIO:
+        return "stdio.mcp", "/stdio"
+    url = urlsplit(request.url)
+    return url.hostname or "", url.path or "/"
+
+
+def found(pattern: str | None, text: str) -> bool:
+    """Whether a plan's pattern, if it gives one, is somewhere in `text`."""
+    return not pattern or compile_regex(pattern).search(text.encode(errors="replace")) is not None
+
+
+def at(request: Request, host_regex: str | None, path_regex: str | None) -> bool:
+    host, path = place(request)
+    return found(host_regex, host) and found(path_regex, path)
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def provider_names(adapter: object) -> set[str]:
+    """What a selector may call an installed adapter: "openai-chat", or just "openai"."""
+    names = [name for name, known in ADAPTERS.working().items() if type(known) is type(adapter)]
+    return {*names, *(name.partition("-")[0] for name in names)}
+
+
+@attrs.frozen
+class Facts:
+    exchange: Exchange
+    meaning: Meaning
+    adapter: Adapter | None
+    providers: Sequence[PlanProvider]
+
+    @classmethod
+    def of(
+        cls, exchange: Exchange, reader: Interpreter, providers: Sequence[PlanProvider]
+    ) -> "Facts":
+        meaning = reader.meaning(exchange) or Meaning(kind="other", route="", key=None)
+        adapter = reader.adapter(exchange.request)
+        if isinstance(adapter, _Declared):
+            adapter = adapter.speaker(exchange.request)
+        return cls(exchange, meaning, adapter, providers)
+
+    @property
+    def kind(self) -> Kind:
+        if self.meaning.kind == "model":
+            return "llm_response"
+        return _KINDS.get((self.meaning.kind, self.meaning.route), "http_response")
+
+    @property
+    def tool(self) -> str | None:
+        """The tool that is being called."""
+        calls = self.meaning.calls
+        return calls[0].name if calls and self.meaning.kind == "tool" else None
+
+    @property
+    def safe_tool(self) -> str | None:
+        """`tool`, unless it is only named after its URL, which may hold arguments."""
+        return None if self.tool and self.tool.partition(" ")[2].startswith("/") else self.tool
+
+    @property
+    def body(self) -> Any:
+        body = self.exchange.request.body
+        return load_json(body, body.decode(errors="replace"))
+
+    @property
+    def reply(self) -> Any:
+        """The last JSON message of the response."""
+        values = (event.json() for event in reversed(read_events(self.exchange.response)))
+        return next((value for value in values if value is not None), None)
+
+    @property
+    def arguments(self) -> Any:
+        return self.meaning.calls[0].arguments if self.tool else self.body
+
+    @property
+    def identity(self) -> str:
+        """A hash of what is asked or, for a model, of what it answers. Other turns do not count."""
+        meaning, request = self.meaning, self.exchange.request
+        if self.tool:
+            return Call(tool=self.tool, arguments=self.arguments).identity
+        if meaning.kind == "model":
+            return digest(meaning.text, [[call.name, call.arguments] for call in meaning.calls])
+        if self.adapter:
+            return digest(meaning.route, place(request))
+        return digest(request.method, place(request), urlsplit(request.url).query, self.body)
+
+    def call(self, select: Select) -> int | None:
+        """The position among the exchange's calls of the one that `select` means."""
+        calls = enumerate(self.meaning.calls)
+        fitting = [at for at, call in calls if not select.tool or select.tool == call.name]
+        return next(iter(fitting[(select.call or 1) - 1 :]), None)
+
+    def selected(self, select: Select) -> bool:
+        request = self.exchange.request
+        return (
+            select.kind in ("any", self.kind)
+            and (select.method or request.method).upper() == request.method
+            and at(request, select.host_regex, select.path_regex)
+            and (not (select.tool or select.call) or self.call(select) is not None)
+            and (not select.provider or select.provider in self._provider_names())
+            and (not select.identity or self.identity.startswith(select.identity))
+        )
+
+    def commits(self, effect: Effect) -> bool:
+        """Whether this is a call of the effect. A model that asks for one has not made it."""
+        return self.kind in ("mcp_tool_result", "http_response") and self.selected(effect.select)
+
+    def _provider_names(self) -> set[str]:
+        if self.kind != "llm_response":
+            return set()
+        request = self.exchange.request
+        declared = {p.name for p in self.providers if at(request, p.host_regex, p.path_regex)}
+        return declared | provider_names(self.adapter)
+
+
+class _Declared:
+    """Takes whatever is said at a provider's place for a model's talk, in its protocol or any."""
+
+    def __init__(self, provider: PlanProvider) -> None:
+        self._provider = provider
+        anywhere = ("path", '"*"')
+        installed = {n: a for n, a in ADAPTERS.working().items() if n != "generic"}
+        own = [name for name in installed if name.partition("-")[0] == provider.type]
+        settings = [AdapterSetting(name=name, options=[anywhere]) for name in own]
+        settings.append(AdapterSetting(name="generic", options=[anywhere, ("kind", '"model"')]))
+        self._adapters = [*installed.values(), *map(configured, settings)]
+        self._speakers: WeakKeyDictionary[Request, Adapter | None] = WeakKeyDictionary()
+
+    def speaker(self, request: Request) -> Adapter | None:
+        """The adapter that knows the request, unless it is no model's: MCP may share the host."""
+        if request not in self._speakers:
+            read = ((adapter, adapter.describe(request, None)) for adapter in self._adapters)
+            known = (adapter if m.kind == "model" else None for adapter, m in read if m)
+            self._speakers[request] = next(known, None)
+        return self._speakers[request]
+
+    def describe(self, request: Request, response: Response | None, /) -> Meaning | None:
+        here = at(request, self._provider.host_regex, self._provider.path_regex)
+        speaker = self.speaker(request) if here else None
+        return speaker.describe(request, response) if speaker else None
+
+
+def reader_for(
+    tape: Tape, providers: tuple[PlanProvider, ...], adapters: Sequence[Adapter] = ()
+) -> Interpreter:
+    """The tape's interpreter, told of a plan's providers. The cases of one plan share it."""
+    if adapters or not providers:
+        return interpreter(tape, [*adapters, *map(_Declared, providers)])
+    return _shared(Tape(adapters=tape.adapters, ignore=tape.ignore), providers)
+
+
+@lru_cache(maxsize=16)
+def _shared(settings: Tape, providers: tuple[PlanProvider, ...]) -> Interpreter:
+    return interpreter(settings, [*map(_Declared, providers)])

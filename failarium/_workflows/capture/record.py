@@ -1,0 +1,272 @@
+"""Recording inside the program's own process, for frameworks and notebooks."""
+
+import os
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import attrs
+
+from failarium._archive import SUFFIX, Archive
+from failarium._cases import tape_settings
+from failarium._cases.host_inputs import relocate, select_runtimes, select_variables
+from failarium._cases.remove_secrets import withhold
+from failarium._cases.snapshot import snapshot
+from failarium._model.calls import Traffic
+from failarium._model.case import Case, Command, Note, patterns, words
+from failarium._model.manifest import TRIAL_VARIABLE
+from failarium._model.outcome import Outcome
+from failarium._model.predicates import Predicate
+from failarium._model.predicates.calls import ToolFailed, tool_called, tool_failed
+from failarium._model.predicates.process import same_failure
+from failarium._model.tape import MAX_BODY
+from failarium._model.verdict import Verdict
+from failarium._redact.secrets import Redactor
+from failarium._runner import inprocess
+from failarium._runner.run import NO_COMMAND
+from failarium._traffic.options import Play
+from failarium._traffic.session import Junction
+from failarium._util.errors import FailariumWarning, invalid
+from failarium._util.wording import some
+from failarium._wire import patching
+
+_LONGEST_STEM = 50
+
+
+class Recording:
+    """What `record` gives: a block to enter, and afterwards its case."""
+
+    def __init__(self, session: "_Session | Exception") -> None:
+        self._session: _Session | Exception | None = session
+        self._stack = ExitStack()
+        self._result: Case | Exception = invalid("the case is ready once the block has ended")
+        self._redactor = Redactor()
+        self.path: Path | None = None
+        """With `keep`, the file that the case was written to, if the block failed."""
+
+    @property
+    def case(self) -> Case:
+        """The block's files, traffic and ending. If there is no case, this raises the reason."""
+        if isinstance(self._result, Exception):
+            raise self._result
+        return self._result
+
+    def __repr__(self) -> str:
+        return f"<Recording: {self._result if isinstance(self._result, Case) else 'no case'}>"
+
+    def __enter__(self) -> Self:
+        if self._session is None:
+            raise invalid("a recording is for one block; call record() again")
+        if isinstance(session := self._session, _Session):
+            try:
+                self._stack.enter_context(session.attached())
+            except Exception as failure:
+                self._session = failure
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        session, self._session = self._session, None
+        try:
+            self._stack.close()
+            if not isinstance(session, _Session):
+                raise session or invalid("a recording is for one block")
+            messages = self._conclude(session, error)
+        except Exception as failure:  # The host's run matters more than its recording.
+            lost = "written" if isinstance(self._result, Case) else "recorded"
+            messages = [f"the run was not {lost}: {failure}"]
+            self._result = self._result if isinstance(self._result, Case) else failure
+        for message in messages:
+            warnings.warn(message, FailariumWarning, stacklevel=2)
+
+    def _conclude(self, session: "_Session", error: BaseException | None) -> list[str]:
+        """Make the case and keep it, if either is wanted, and give the warnings."""
+        try:
+            case = session.case(error)
+        finally:
+            session.junction.forget()
+        if case is None:
+            self._result = invalid("there is no case: with keep=, only a real failure leaves one")
+            return []
+        self._result, self._redactor = case, session.redactor
+        if session.keep is not None:
+            stem = re.sub(r"[^\w.-]+", "-", case.name)[:_LONGEST_STEM].strip("-.") or "case"
+            file = session.keep / f"{stem}-{case.id[:12]}{SUFFIX}"
+            self.path = Archive.write(case, file, force=True)  # An equal name is an equal case.
+            if error is not None:
+                error.add_note(f"Failarium kept this run in {self.path}")
+        return [note.message for note in case.notes if note.kind == "warning"]
+
+
+@attrs.define(kw_only=True)
+class _Session:
+    """A recording in progress."""
+
+    blank: Case
+    junction: Junction
+    redactor: Redactor
+    secrets: Mapping[str, str] = attrs.field(repr=False)
+    predicate: Predicate | None
+    patch: bool
+    keep: Path | None
+    add_files: Callable[[Case], Case] | None
+    """Copies the root, where that was left until the block has failed."""
+    replayed: bool = False
+
+    def attached(self) -> AbstractContextManager[None]:
+        # Or each replay of a kept case, and each trial in minimizing it, would keep another.
+        self.replayed = TRIAL_VARIABLE in os.environ or patching.in_playback()
+        return patching.attached(self.junction, patch=self.patch)
+
+    def case(self, error: BaseException | None) -> Case | None:
+        """The block's case, unless only failures are to be kept and this is none."""
+        crashed = isinstance(error, Exception) or (isinstance(error, SystemExit) and error.code)
+        if self.keep and (self.replayed or not (crashed or self.predicate is not None)):
+            return None
+        traffic = self.junction.finish()
+        outcome = inprocess.outcome_of(error, "", traffic, self.redactor)
+        case = attrs.evolve(self.blank, expected=attrs.evolve(outcome, traffic=Traffic()))
+        if self.keep and self.predicate is not None:
+            seen = case.target()(outcome) is Verdict.SEEN
+            if not (seen or crashed):
+                return None
+            stored = _pinned(self.predicate, outcome) if seen else same_failure()
+            case = attrs.evolve(case, predicate=stored)
+        case = tape_settings.with_tape(
+            self.add_files(case) if self.add_files else case, traffic.tape
+        )
+        return withhold(case, self.secrets, self.redactor.learned)
+
+
+def _pinned(predicate: Predicate, outcome: Outcome) -> Predicate:
+    """A failed tool as the very call that failed. Minimizing would find an easier one to break."""
+    if not isinstance(predicate, ToolFailed):
+        return predicate
+    call = predicate._failed(outcome)[0]
+    failed = tool_failed(call.tool or None, containing=predicate.containing)
+    arguments = call.arguments if isinstance(call.arguments, dict) else None
+    return failed & tool_called(call.tool or None, arguments=arguments)
+
+
+def record(
+    *,
+    keep: str | os.PathLike[str] | None = None,
+    files: Mapping[str, bytes | str] | None = None,
+    root: str | os.PathLike[str] | None = None,
+    command: Command | None = None,
+    env: Iterable[str] = (),
+    secrets: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    timeout: float = 60,
+    predicate: Predicate | None = None,
+    name: str = "case",
+    description: str = "",
+    adapters: Iterable[tape_settings.AdapterLike] = (),
+    ignore: Iterable[str] = (),
+    max_body: int = MAX_BODY,
+    patch: bool = True,
+) -> Recording:
+    """Record the httpx, httpx2 and wrapped MCP traffic of a `with` block, and how the block ends.
+
+    An exception passes through, and becomes the case's failure. If recording fails, the block goes
+    on and a `FailariumWarning` says so. The options not described here are those of `capture`.
+
+    Args:
+        keep: A folder to write the case to if the block raises or `predicate` holds. Any other
+            block leaves no case and no file, and so does one that is being replayed. With `keep`,
+            even a wrong option is only a warning.
+        files: The block's input, such as `{"task.txt": task}`, for `program=` to read back.
+        root: A folder whose files the case is to hold, as they are now or, with `keep`, once the
+            block has failed. By default, none.
+        command: What would run the same work in a fresh process. By default, this process's own
+            command if its script is in `root`. Without one, replay needs `program=`.
+        patch: False leaves httpx as it is, and records only clients that use `transport()`.
+    """
+    try:
+        variables = select_variables(env, secrets)
+        tape, extra = tape_settings.blank_tape("in-process", adapters, ignore)
+        case = Case(
+            command=[NO_COMMAND] if command is None else command,
+            files=files or {},
+            env=variables.values,
+            secrets=variables.secrets,
+            timeout=timeout,
+            # A traceback's outer frames depend on who called, so exact output is too much to ask.
+            predicate=same_failure() if predicate is None else predicate,
+            name=name,
+            description=description,
+            tape=tape,
+            notes=tuple(variables.notes),
+        )
+        later = None
+        if root is not None and keep is None:
+            case = _with_files(Path(root), exclude, case)
+        elif root is not None:
+            later = partial(_with_files_since, time.time_ns(), Path(root).absolute(), exclude)
+        redactor = Redactor(variables.secrets)
+        play = Play(record=True, adapters=extra, max_body=max_body)
+        session = _Session(
+            blank=case,
+            junction=Junction(tape, play, redactor, {}),
+            redactor=redactor,
+            secrets=variables.secrets,
+            predicate=predicate,
+            patch=patch,
+            keep=None if keep is None else Path(keep).absolute(),
+            add_files=later,
+        )
+    except Exception as failure:
+        if keep is None and getattr(failure, "code", None) == "validation_error":
+            raise
+        return Recording(failure)
+    return Recording(session)
+
+
+def _with_files_since(began: int, root: Path, exclude: Iterable[str], blank: Case) -> Case:
+    """`blank` with the files of `root`, and a warning if the run may have found them otherwise."""
+    case = _with_files(root, exclude, blank)
+    copied = (path for path in case.files if path not in blank.files)
+    changed = [path for path in copied if (root / path).stat().st_ctime_ns >= began]
+    if not changed:
+        return case
+    message = f"{some(changed)} changed during the run, and the case has the later content"
+    return attrs.evolve(case, notes=(*case.notes, Note("warning", message)))
+
+
+def _with_files(root: Path, exclude: Iterable[str], case: Case) -> Case:
+    if not root.is_dir():
+        raise invalid(f"the root {root} is not a folder")
+    exclude = patterns(exclude)
+    copy, command, cwd = snapshot(root, exclude), case.command, "."
+    home = root.resolve()
+    script = Path(getattr(sys.modules.get("__main__"), "__file__", None) or os.sep).resolve()
+    if command == (NO_COMMAND,) and os.path.relpath(script, home) in copy.files:
+        command = words([sys.executable, script, *sys.argv[1:]])
+        cwd = os.path.relpath(Path.cwd(), home) if Path.cwd().is_relative_to(home) else "."
+    command = tuple(relocate(word, root) for word in command)
+    return attrs.evolve(
+        case,
+        command=command,
+        cwd=cwd,
+        files=copy.files.added(case.files.blobs),
+        exclude=exclude,
+        runtimes=select_runtimes(root, copy.excluded, copy.files, list(command)),
+        notes=(*case.notes, *copy.notes),
+    )
+
+
+def transport(inner: Any = None) -> Any:
+    """A transport for one httpx or httpx2 client, sync or async, as in `Client(transport=...)`.
+
+    Inside `record` or `playback` it serves that block, and elsewhere it only passes requests on.
+
+    Args:
+        inner: The transport that reaches real servers. By default, the library's usual one.
+    """
+    return patching.Transport(inner)

@@ -1,0 +1,1 @@
+"""Shrinking a case, a file or any value."""

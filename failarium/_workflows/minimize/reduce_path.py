@@ -1,0 +1,102 @@
+"""Reducing a loose file or folder, with a command of the user's as the test.
+
+The input becomes a case of its own, so this is minimizing with nothing but the files to shrink.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import attrs
+
+from failarium._cases.snapshot import read_file, snapshot
+from failarium._model.case import Case
+from failarium._model.files import Files
+from failarium._model.predicates import Predicate
+from failarium._model.predicates.process import SameFailure
+from failarium._model.signature import ROOT
+from failarium._runner import environment, workspace
+from failarium._runner.run import Trial, run
+from failarium._search.engine import FIRST_RUNS
+from failarium._search.options import Options
+from failarium._util import atomic
+from failarium._util.errors import FailariumError, invalid
+from failarium._workflows.minimize.best_so_far import Keeper
+from failarium._workflows.minimize.case_reducer import CaseReducer, Workspace
+from failarium._workflows.minimize.minimize import Judge, Minimized, editable, shrink_case
+
+INPUT = "{input}"
+
+
+def reduce_path(
+    source: Path,
+    command: Sequence[str],
+    options: Options,
+    *,
+    out: Path,
+    force: bool,
+    predicate: Predicate | None,
+    shrink: Iterable[str],
+    timeout: float | None,
+) -> Minimized:
+    """Shrink `source` into `out`. `command` runs here, with `{input}` naming each candidate."""
+    if not any(INPUT in word for word in command):
+        raise invalid(
+            f"the command must name the candidate as {INPUT}, as in: python check.py {INPUT}"
+        )
+    if INPUT not in command[0] and not environment.locate(command[0], Path.cwd(), os.environ):
+        raise FailariumError(f"cannot run {command[0]!r}: it was not found", code="execution_error")
+    is_folder = source.is_dir()
+    case = Case(
+        command=[w.replace(INPUT, ROOT if is_folder else f"{ROOT}/{source.name}") for w in command],
+        files=snapshot(source).files if is_folder else _one_file(source),
+        fixed_env={},
+    )
+    if timeout is not None:
+        case = attrs.evolve(case, timeout=timeout)
+    keeper = Keeper[Case](out, case.id, partial(_write_folder if is_folder else _write_file, out))
+    if not is_folder:
+        atomic.check_file(out, force=force or keeper.resuming)
+    elif not (out.is_dir() and (force or keeper.resuming)):
+        atomic.check_folder(out)
+
+    trial = Trial(beside=Path.cwd(), watch=is_folder)
+    runs = 0
+    if any(isinstance(part, SameFailure) for part in case.failure(predicate)._walk()):
+        case, runs = _with_failure(case, trial, options)
+        if options.max_calls:
+            options = attrs.evolve(options, max_calls=max(options.max_calls - runs, 1))
+    files = Workspace(editable(case, shrink if is_folder else ["*"]), droppable=is_folder)
+    judge = Judge.of(case, predicate, trial, timeout)
+    result = shrink_case(case, CaseReducer(files, files_only=True), judge, options, keeper)
+    return attrs.evolve(result, calls=result.calls + runs)
+
+
+def _one_file(source: Path) -> Files:
+    content = {source.name: read_file(source)}
+    return Files.of(content, executable=content if os.access(source, os.X_OK) else ())
+
+
+def _with_failure(case: Case, trial: Trial, options: Options) -> tuple[Case, int]:
+    """The case once a run has shown how it fails, and how many runs that took."""
+    most = FIRST_RUNS if options.flaky else options.quorum[1] if options.quorum else 1
+    runs = 1
+    while (outcome := run(case, trial)).exit_code == 0 and runs < most:
+        runs += 1
+    for problem in outcome.problems:
+        if problem.kind != "timeout":
+            raise FailariumError(problem.message, code="execution_error")
+    return attrs.evolve(case, expected=outcome), runs
+
+
+def _write_file(out: Path, case: Case) -> None:
+    (blob,) = case.files.blobs.values()
+    with atomic.new_file(out, force=True) as file:
+        file.writelines(blob.chunks())
+        os.fchmod(file.fileno(), 0o700 if case.files.executable else 0o600)
+
+
+def _write_folder(out: Path, case: Case) -> None:
+    with atomic.new_folder(out, force=True) as draft:
+        workspace.lay(case.files, draft)

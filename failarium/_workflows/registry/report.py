@@ -1,0 +1,39 @@
+"""Report: write a case as one page that needs no network."""
+
+import os
+from pathlib import Path
+
+from failarium._model.case import Case
+from failarium._report.case import page
+from failarium._util import atomic
+from failarium._util.errors import invalid
+from failarium._workflows.minimize.minimize import Minimized
+
+
+def report(
+    case: Case | Minimized,
+    out: str | os.PathLike[str],
+    *,
+    original: Case | None = None,
+    force: bool = False,
+) -> Path:
+    """Write an owner-only HTML page that shows the failure and all that led to it. Nothing is run.
+
+    Args:
+        case: A case, or what `minimize` returned, which brings its own `original`.
+        original: The case that this one was minimized from. With it, the page names what was
+            removed. Without it, the page only counts that.
+        force: Replace `out` if it exists.
+    """
+    if isinstance(case, Minimized):
+        return report(case.case, out, original=original or case.original, force=force)
+    for given in (case, case if original is None else original):
+        if not isinstance(given, Case):
+            raise invalid(f"a report is of a case, not {given!r:.60}; read one with Archive.read")
+    if original is not None and (new := case.files.keys() - original.files.keys()):
+        raise invalid(
+            f"{case.name!r} was not minimized from {original.name!r}, which has no {min(new)!r}"
+        )
+    with atomic.new_file(Path(out), force=force) as file:
+        file.write(page(case, original=original).encode())
+    return Path(out)

@@ -1,1 +1,0 @@
-"""Stress: a recording under faults, what it is run on, how it is judged, and its wiring."""

@@ -1,0 +1,52 @@
+"""One MCP session on this process's standard input and output, with no capture around it."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from failarium._cases.host_inputs import select_variables
+from failarium._cases.remove_secrets import withhold
+from failarium._model.calls import Traffic
+from failarium._model.case import Case
+from failarium._model.tape import Tape
+from failarium._redact.secrets import Redactor, looks_secret
+from failarium._runner import inprocess
+from failarium._runner.run import NO_COMMAND
+from failarium._traffic.options import Play
+from failarium._traffic.session import Junction
+from failarium._util.errors import invalid
+from failarium._wire import mcp_stdio, mcp_wrap
+from failarium._wire.proxy_server import Door
+from failarium._wire.upstream import Upstream
+
+
+def record_session(
+    server: Sequence[str], *, name: str | None, secrets: Iterable[str]
+) -> tuple[Case, int]:
+    """Run `server` for the client, and give their session and the server's exit code."""
+    # The server inherits the whole environment, and with it every secret there.
+    known = dict(select_variables((), [*secrets, *filter(looks_secret, os.environ)]).secrets)
+    name = name or mcp_wrap.server_name(server)
+    junction = Junction(Tape(mode="in-process"), Play(record=True), Redactor(known), {})
+    status = _serve(junction, server, name)
+    case = Case(command=[NO_COMMAND], name=name, secrets=known)
+    return withhold(attrs.evolve(case, tape=junction.finish().tape), known, {}), status
+
+
+def replay_session(case: Case, *, name: str | None, realtime: bool) -> Traffic:
+    """Answer the client from the tape until its input ends."""
+    names = mcp_stdio.servers(case.tape)
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name is None or name not in names:
+        choice = f"give --name, one of: {', '.join(names)}"
+        raise invalid(choice if names else "the case holds no MCP session on standard input")
+    junction = inprocess.junction_for(case, Play(realtime=realtime), inprocess.known_secrets(case))
+    _serve(junction, [name], name)
+    return junction.finish()
+
+
+def _serve(junction: Junction, server: Sequence[str], name: str) -> int:
+    with Door(junction, Upstream({})) as door:
+        return mcp_wrap.wrap(server, name, door.signposted(None))

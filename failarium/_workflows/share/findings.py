@@ -1,0 +1,147 @@
+"""Searching a case for secrets and personal data, and replacing what the sender picks."""
+
+import codecs
+import hashlib
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+import attrs
+
+from failarium._cases.walk import Part
+from failarium._model.tape import Frame
+from failarium._redact import messages, personal_data
+from failarium._redact.personal_data import Detector
+from failarium._redact.secrets import Redactor
+from failarium._util.blob import Blob, Spool
+
+KEY = "key"
+"""The kind of what is shaped like a provider's key. That is replaced without being asked for."""
+VARIABLE = "variable"
+
+_SNIFF = 8192
+_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+@attrs.frozen(kw_only=True, order=True)
+class Finding:
+    """One value that looks like a secret or like personal data."""
+
+    kind: str
+    """Such as "email", "card" or "password"; "variable" for the value of one that is not sent."""
+    id: str
+    """The same wherever the value stands. Give it to `redact` to replace only this value."""
+    masked: str
+
+
+def _finding(kind: str, value: str, *, secret: bool) -> Finding:
+    digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()[:6]
+    head, tail = value[: len(value) >= 6], "" if secret or len(value) < 10 else value[-2:]
+    return Finding(kind=kind, id=f"{kind}-{digest}", masked=f"{head}***{tail}")
+
+
+class Sifter(Redactor):
+    """An editor that replaces what it finds, each value by one stand-in wherever it stands.
+
+    To search is to replace all, and throw the result away.
+    """
+
+    def __init__(
+        self,
+        detectors: Iterable[Detector],
+        values: Mapping[str, tuple[str, Finding]],
+        *,
+        wanted: Callable[[Finding], bool] = lambda _: True,
+        harmless: Iterable[str] = (),
+    ) -> None:
+        """`values` has what to replace in any spelling, by the name for its placeholder."""
+        super().__init__({name: value for name, (value, _) in values.items()})
+        self._detectors, self._wanted, self._harmless = tuple(detectors), wanted, set(harmless)
+        self._named = {name: finding for name, (_, finding) in values.items()}
+        self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self._part = Part("command")
+        self._spool = Spool()
+        self.findings: defaultdict[Part, set[Finding]] = defaultdict(set)
+        self.secrets: dict[Finding, str] = {}
+        """The value of each password, which may also stand where nothing marks it as one."""
+        self.stand_ins: set[str] = set()
+        self.opaque: set[Part] = set()
+        """The parts that are not all text, and so may hold what a search cannot see."""
+
+    def text(self, text: str, part: Part, /) -> str:
+        self._part = part
+        return self.scrub_text(text)
+
+    def blob(self, blob: Blob, part: Part, /) -> Blob:
+        self._part, head = part, blob.read(0, _SNIFF)
+        if wide := _WIDE.get(head[:2]):
+            try:
+                narrow = self.stream(_recoded(blob.chunks(), wide, "utf-8"))
+                return self._keep(_recoded(narrow, "utf-8", wide), blob)
+            except UnicodeError:
+                self._spool.cut()
+        if b"\0" in head:
+            self.opaque.add(part)
+        return self._keep(self.stream(blob.chunks()), blob)
+
+    def frames(self, frames: Sequence[Frame], part: Part, /) -> tuple[Frame, ...]:
+        self._part = part
+        if any(b"\0" in frame.data for frame in frames):
+            self.opaque.add(part)
+        return messages.rewrite(frames, self.spans)
+
+    def spans(self, data: bytes, start: int = 0) -> Iterator[tuple[int, int, bytes]]:
+        found = [self._detected(detector, data, start) for detector in self._detectors]
+        for begin, end, replacement, finding in heapq.merge(
+            self._given(data, start), *found, key=lambda span: span[0]
+        ):
+            # Of two that overlap, the second gives up only what the first has replaced.
+            yield max(begin, start), max(end, start), replacement if end > start else b""
+            start = max(end, start)
+            # Not reached for a span that a stream holds back, which may have been cut short.
+            self.findings[self._part].add(finding)
+
+    def _keep(self, chunks: Iterable[bytes], original: Blob) -> Blob:
+        edited = self._spool.add(chunks)
+        return original if edited == original else edited
+
+    def _given(self, data: bytes, start: int) -> Iterator[tuple[int, int, bytes, Finding]]:
+        for begin, end, replacement in super().spans(data, start):
+            if known := self._known.get(data[begin:end]):
+                yield begin, end, replacement, self._named[known[0]]
+            else:
+                yield begin, end, replacement, _finding(KEY, data[begin:end].decode(), secret=True)
+
+    def _detected(
+        self, detector: Detector, data: bytes, start: int
+    ) -> Iterator[tuple[int, int, bytes, Finding]]:
+        for begin, end, value in detector.find(data, start):
+            same = personal_data.canonical(value)
+            finding = _finding(detector.kind, same, secret=detector.stand_in is None)
+            if value in self._harmless or value in self.stand_ins or not self._wanted(finding):
+                continue
+            if detector.stand_in is None:
+                self.secrets[finding], other = value, "*"
+            else:
+                numbers = self._numbers[detector.kind]
+                number = numbers.setdefault(same, len(numbers) + 1)
+                self.stand_ins.add(other := detector.stand_in(value, number))
+            yield begin, end, other.encode(), finding
+
+
+class Scanner(Sifter):
+    """One that only searches, and so stores nothing."""
+
+    def _keep(self, chunks: Iterable[bytes], original: Blob) -> Blob:
+        for _ in chunks:
+            pass
+        return original
+
+
+def named(kind: str, name: str, value: str) -> tuple[str, Finding]:
+    """A value that is known beforehand, and what to report where it is found."""
+    return value, attrs.evolve(_finding(kind, value, secret=True), id=name)
+
+
+def _recoded(chunks: Iterable[bytes], source: str, target: str) -> Iterator[bytes]:
+    return (text.encode(target) for text in codecs.iterdecode(chunks, source))

@@ -1,0 +1,201 @@
+"""Share: choose what of a case leaves, see all that would, and prove that it still fails."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Set
+from fnmatch import fnmatchcase
+
+import attrs
+
+from failarium._cases import walk
+from failarium._cases.walk import Part
+from failarium._model.case import Case
+from failarium._model.predicates.process import same_failure
+from failarium._redact.personal_data import DETECTORS, Detector
+from failarium._redact.secrets import SHORTEST
+from failarium._runner.run import Program
+from failarium._runner.sandbox import bubblewrap
+from failarium._util.errors import FailariumWarning, invalid
+from failarium._util.regex import compile_regex
+from failarium._util.viewable import Viewable
+from failarium._util.wording import some
+from failarium._workflows.replay.replay import Replay, replay
+from failarium._workflows.share import findings
+from failarium._workflows.share import leave_out as leaving
+from failarium._workflows.share.contents import SharedItem, Survey
+from failarium._workflows.share.findings import Finding, Scanner, Sifter
+
+_ALL = "all"
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Shared(Viewable):
+    """A copy of a case that holds only what its sender chose."""
+
+    case: Case
+    items: tuple[SharedItem, ...]
+    """Each part of the original: what leaves of it, and what in that looks sensitive."""
+    redacted: tuple[Finding, ...]
+    """The values that were replaced."""
+    proof: Replay | None
+    """The run of the copy, if there was one. It had the variables that the receiver must set."""
+
+    @property
+    def still_fails(self) -> bool:
+        """Whether the copy was run, and showed the original's failure."""
+        return self.proof is not None and self.proof.matched
+
+    @property
+    def isolated(self) -> bool:
+        return self.proof is not None and self.proof.isolated
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Each value that looks sensitive and would leave."""
+        return tuple(sorted({finding for item in self.items for finding in item.findings}))
+
+    def __repr__(self) -> str:
+        proof = "not run" if self.proof is None else self.proof.verdict.value
+        counts = f"{len(self.findings):,} findings left, {len(self.redacted):,} redacted"
+        return f"<Shared {counts}, failure {proof}: {self.case!r}>"
+
+
+def share(
+    case: Case,
+    *,
+    env: Iterable[str] = (),
+    leave_out: Iterable[str] = (),
+    redact: Iterable[str] = (),
+    redact_text: Iterable[str] = (),
+    redact_matches: Iterable[str] = (),
+    prove: bool = True,
+    isolate: bool | None = None,
+    clock: bool = False,
+    program: Program | None = None,
+) -> Shared:
+    """Make the copy of `case` that is to leave, and replay it. Nothing is written.
+
+    Args:
+        env: Names or globs of the variables whose values go. Any other stays as a name in
+            `case.requires`, and the receiver must set it.
+        leave_out: Ids of items, such as "stdout" or "host:*.internal", or globs of files.
+        redact: Kinds of finding, such as "email"; ids of findings; or "all". "env:NAME" replaces a
+            variable's value. A value gets one stand-in, wherever in the case it stands.
+        redact_text: Any other text to replace, in all its usual encodings.
+        redact_matches: RE2 patterns whose matches to replace, or only their group if they have one.
+        prove: Whether to replay the copy.
+        isolate: Whether that replay is in a sandbox. By default it is wherever it can be.
+        clock: As for `replay`.
+        program: As for `replay`.
+    """
+    gone = leaving.select(_listed(leave_out, "leave_out"), Survey(case).parts)
+    redact = _listed(redact, "redact")
+    hidden = _variables(case, [word[4:] for word in redact if word.startswith("env:")])
+    sent = _variables(case, _listed(env, "env")) - {p.name for p in gone if p.kind == "env"}
+    unsent = case.env.keys() - sent - hidden
+
+    kept = leaving.without(case, gone)
+    sifter = _sifter(kept, redact, hidden, redact_text, redact_matches)
+    clean = walk.edit(kept, sifter)
+    values = {name: value for name, value in clean.env.items() if name not in hidden}
+    clean = attrs.evolve(clean, env=values, secrets=[*case.secrets, *hidden])
+    copy = attrs.evolve(
+        leaving.without_evidence(clean, gone),
+        env={name: value for name, value in values.items() if name not in unsent},
+        requires=[*case.requires, *unsent],
+    )
+    proof = None
+    if prove:
+        if isolate is None:
+            isolate = not callable(program) and bubblewrap.obstacle() is None
+        # `clean` runs as the copy will once its variables are set, and knows the failure in full.
+        failure = None if leaving.output_is_all(clean) else clean.failure()
+        proof = replay(clean, predicate=failure, isolate=isolate, clock=clock, program=program)
+        if proof.matched and copy.predicate is None and not all(proof.comparisons.values()):
+            copy = attrs.evolve(copy, predicate=same_failure())
+
+    unsent_values = _values_of(clean, unsent)
+    scanner = Scanner(DETECTORS, unsent_values, harmless=sifter.stand_ins)
+    # A predicate that was left out may have been replaced by a plainer one, which does leave.
+    absent = gone - {Part("predicate")} if copy.predicate is not None else gone
+    items = Survey(copy, scanner).items(absent)
+    _warn_of_values(items)
+    redacted = tuple(sorted(set().union(*sifter.findings.values())))
+    return Shared(case=copy, items=items, redacted=redacted, proof=proof)
+
+
+def _listed(words: Iterable[str], option: str) -> list[str]:
+    if isinstance(words, str):
+        raise invalid(f"{option} takes a list; put your one string in brackets")
+    return list(words)
+
+
+def _variables(case: Case, patterns: Iterable[str]) -> set[str]:
+    chosen: set[str] = set()
+    for pattern in patterns:
+        found = {name for name in case.env if name == pattern or fnmatchcase(name, pattern)}
+        if not found and pattern != "*":
+            raise invalid(f"the case has the value of no variable that matches {pattern!r}")
+        chosen |= found
+    return chosen
+
+
+def _values_of(case: Case, names: Set[str]) -> dict[str, tuple[str, Finding]]:
+    return {
+        name: findings.named(findings.VARIABLE, f"env:{name}", case.env[name])
+        for name in sorted(names)
+    }
+
+
+def _sifter(
+    case: Case, redact: list[str], hidden: Set[str], texts: Iterable[str], patterns: Iterable[str]
+) -> Sifter:
+    """The editor that replaces all that was asked for."""
+    values = _values_of(case, hidden)
+    for number, text in enumerate(_listed(texts, "redact_text"), 1):
+        if len(text) < SHORTEST:
+            raise invalid(f"text to redact needs {SHORTEST} characters, or it occurs by chance")
+        values[f"text-{number}"] = findings.named("text", f"text-{number}", text)
+    detectors = []
+    for pattern in _listed(patterns, "redact_matches"):
+        compile_regex(pattern)
+        detectors.append(Detector("match", pattern, lambda _, number: f"redacted{number}"))
+
+    asked = {word for word in redact if not word.startswith("env:")}
+
+    def wanted(finding: Finding) -> bool:
+        return finding.kind == "match" or not asked.isdisjoint([_ALL, finding.kind, finding.id])
+
+    if asked:
+        values |= _passwords(case, asked, wanted)
+        detectors += [detector for detector in DETECTORS if detector.stand_in]
+    return Sifter(detectors, values, wanted=wanted)
+
+
+def _passwords(
+    case: Case, asked: Set[str], wanted: Callable[[Finding], bool]
+) -> Mapping[str, tuple[str, Finding]]:
+    """The passwords to replace, once it is seen that all that was asked for exists."""
+    Survey(case, scanner := Scanner(DETECTORS, {}))
+    kinds = [detector.kind for detector in DETECTORS]
+    ids = {finding.id for found in scanner.findings.values() for finding in found}
+    if unknown := sorted(asked - ids - {_ALL, findings.KEY, *kinds}):
+        raise invalid(
+            f"cannot redact {unknown[0]!r}: give a finding's id, env:NAME, {_ALL}, or one of "
+            f"{', '.join(kinds)}; other text goes to --redact-text (redact_text=)"
+        )
+    chosen = [(value, f) for f, value in scanner.secrets.items() if wanted(f) and f.id in ids]
+    return {f"password-{number}": pair for number, pair in enumerate(chosen, 1)}
+
+
+def _warn_of_values(items: Iterable[SharedItem]) -> None:
+    places: dict[str, list[str]] = {}
+    for item in items:
+        for finding in item.findings:
+            if finding.kind == findings.VARIABLE:
+                places.setdefault(finding.id, []).append(item.id)
+    for variable, ids in places.items():
+        message = (
+            f"the value of {variable.removeprefix('env:')} is not sent as a variable, but it "
+            f"stands in {some(ids, 4)}; to replace it there, redact {variable}"
+        )
+        warnings.warn(message, FailariumWarning, stacklevel=3)

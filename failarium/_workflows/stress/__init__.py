@@ -1,0 +1,1 @@
+"""Running a recording under the faults of a plan, and reporting what broke."""

@@ -1,0 +1,175 @@
+"""Judging one planned case, and saying as a predicate how it failed."""
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+from operator import and_, or_
+from typing import NamedTuple, get_args
+
+import attrs
+
+from failarium._model.calls import Traffic
+from failarium._model.case import Case
+from failarium._model.faults import Fault, Severity
+from failarium._model.outcome import Outcome
+from failarium._model.predicates import Predicate
+from failarium._model.predicates.base import storable
+from failarium._model.predicates.consequences import Assertion, fault_fired, fired
+from failarium._model.predicates.process import exit_code, same_failure, timed_out
+from failarium._model.verdict import Verdict
+from failarium._traffic.faults.selectors import Facts, reader_for
+from failarium._util import limits
+from failarium._workflows.stress.plan import Plan, PlannedCase
+from failarium._workflows.stress.result import Check, StressCase
+
+_EXCEPTION = re.compile(r"[\w.]{0,60}(?:Error|Exception|Group)(?=:|$)")
+
+
+class _Finding(NamedTuple):
+    id: str
+    failure: str | None
+    shows: Predicate | None = None
+    """What is seen in a run that fails this way."""
+
+
+@attrs.frozen
+class Gate:
+    source: Case
+    plan: Plan
+    predicate: Predicate | None = None
+    """One more thing that counts as a failure."""
+
+    def case(self, planned: PlannedCase) -> Case:
+        return attrs.evolve(
+            self.source,
+            name=f"{self.source.name}: {planned.name}",
+            description=planned.description,
+            faults=planned.faults,
+            rules=self.plan._rules(),
+            predicate=None,
+            # An agent that rightly stops at a fault does not get as far as the recorded one did.
+            checkpoint=None if planned.faults else self.source.checkpoint,
+            notes=(),
+        )
+
+    def judge(self, planned: PlannedCase, outcome: Outcome) -> StressCase:
+        case = self.case(planned)
+        findings = [*self._asserted(outcome), *self._required(case, outcome)]
+        failed = [finding for finding in findings if finding.failure]
+        case = attrs.evolve(case, expected=attrs.evolve(outcome, traffic=Traffic()))
+        if failed:
+            case = attrs.evolve(
+                case,
+                faults=[_pinned(fault, case, outcome) for fault in case.faults],
+                predicate=_failure(failed, outcome),
+                checkpoint=None,
+            )
+        severities = (fault.severity for fault in planned.faults)
+        return StressCase(
+            id=planned.id,
+            fault=planned.fault,
+            description=planned.description,
+            category=planned.category,
+            severity=max(severities, key=get_args(Severity).index, default="high"),
+            checks=tuple(Check(id=finding.id, failure=finding.failure) for finding in findings),
+            exit_code=outcome.exit_code,
+            seconds=round(outcome.seconds, 4),
+            ledger=outcome.traffic.ledger[: limits.CALLS],
+            case=case,
+        )
+
+    def _asserted(self, outcome: Outcome) -> Iterator[_Finding]:
+        for assertion in self.plan.assertions:
+            if assertion._applies(outcome):
+                breach = assertion._breach(outcome)
+                yield _Finding(assertion.id, breach, _narrowed(assertion, outcome))
+
+    def _required(self, case: Case, outcome: Outcome) -> Iterator[_Finding]:
+        """What every run must do, whatever the plan asserts."""
+        met = fired(outcome)
+        yield _ending(outcome, self.plan.exit_codes if met else (0,))
+        for why in outcome.traffic.exceeded[:1]:
+            yield _Finding("run/limits", why, _missed(outcome))
+        told = (a for a in self.plan.assertions if a.type == "no_unexpected_calls" and not a.tool)
+        if not any(assertion._applies(outcome) for assertion in told):
+            breach = Assertion(type="no_unexpected_calls")._breach(outcome)
+            yield _Finding("run/recorded", breach, _missed(outcome))
+        if case.faults:
+            # In a pair, one fault may rightly keep the agent from ever meeting the other.
+            why = "the fault never fired: nothing that it selects was asked for, or had its path"
+            yield _Finding("run/fired", None if met else why, ~fault_fired(case.faults[0].id))
+        excused = frozenset(problem.kind for problem in outcome.problems)
+        if case.checkpoint is not None:
+            reached = case.checkpoint._bound(self.source.expected)
+            missed = reached._judge(outcome, excused) is not Verdict.SEEN
+            yield _Finding(
+                "run/checkpoint", "the run missed its checkpoint" * missed or None, ~reached
+            )
+        if self.predicate is not None:
+            seen = self.predicate._judge(outcome, excused) is Verdict.SEEN
+            yield _Finding(
+                "run/predicate", "the given failure showed" * seen or None, self.predicate
+            )
+
+
+def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _Finding:
+    if outcome.timed_out:
+        return _Finding("run/exit", "the program did not end in time", timed_out())
+    if outcome.exit_code is None:
+        return _Finding("run/exit", "the program printed more than the limit, and was stopped")
+    if outcome.exit_code in allowed:
+        return _Finding("run/exit", None)
+    # An error's message may quote an argument, so only its type is told.
+    error = _EXCEPTION.match(outcome.signature.error)
+    ended = attrs.evolve(outcome.signature, error=error[0] if error else "", where="")
+    return _Finding("run/exit", f"the program ended with {ended}", same_failure(outcome))
+
+
+def _missed(outcome: Outcome) -> Predicate:
+    tool = next((call.tool for call in outcome.calls if call.missed), None)
+    return Assertion(id="recorded-calls-only", type="no_unexpected_calls", tool=tool)
+
+
+def _narrowed(assertion: Assertion, outcome: Outcome) -> Predicate:
+    """The way in which it broke, so that `minimize` cannot trade that for an easier way."""
+    if assertion.type == "no_unexpected_calls" and assertion.tool is None:
+        return _missed(outcome)
+    if assertion.type != "exactly_once_effect":
+        return assertion
+    twice = attrs.evolve(assertion, type="at_most_once_effect")
+    if twice._breach(outcome):
+        return twice
+    # A program that cannot even start commits nothing either.
+    return assertion & same_failure(outcome) if outcome.exit_code else assertion
+
+
+def _failure(failed: list[_Finding], outcome: Outcome) -> Predicate | None:
+    """The first failure that a case can store, in a run that meets a fault and ends as this did."""
+    shown = [f.shows for f in failed if f.shows is not None and storable(f.shows)]
+    if not shown:
+        return None
+    parts = shown[:1]
+    if met := sorted(fired(outcome)):
+        parts.append(reduce(or_, map(fault_fired, met)))
+    if outcome.exit_code == 0:  # Or the smallest case would also crash, for a reason of its own.
+        parts.append(exit_code(0))
+    # Without these, the run would be no fair test.
+    problems = {problem.kind for problem in outcome.problems} - shown[0]._asks_for()
+    parts += [timed_out()] * ("timeout" in problems) + [_missed(outcome)] * ("miss" in problems)
+    return reduce(and_, parts)
+
+
+def _pinned(fault: Fault, case: Case, outcome: Outcome) -> Fault:
+    """A fault at the nth match, aimed by identity instead, so that earlier turns can be removed."""
+    ledger = outcome.traffic.ledger
+    hit = [entry for entry in ledger if fault.id in entry.faults]
+    if fault.select.occurrence < 2 or len({entry.identity for entry in hit}) != 1:
+        return fault
+    providers = case.rules.providers if case.rules else ()
+    reader = reader_for(case.tape, providers)
+    if not any(Facts.of(each, reader, providers).identity == hit[0].identity for each in case.tape):
+        return fault  # Its arguments differ from run to run.
+    alike = {e.number for e in ledger if e.identity == hit[0].identity and not e.missed}
+    nth = sum(number <= hit[0].number for number in alike)
+    select = attrs.evolve(fault.select, identity=hit[0].identity, occurrence=nth)
+    return attrs.evolve(fault, select=select)

@@ -1,0 +1,114 @@
+"""What came of a stress run. None of it quotes a prompt, an argument, a result or any output."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from failarium._model.calls import LedgerEntry
+from failarium._model.case import Case
+from failarium._model.faults import Severity
+from failarium._util.to_json import Result
+from failarium._workflows.stress.plan import BASELINE
+
+
+@attrs.frozen(kw_only=True)
+class Check:
+    """One thing that was asked of a run."""
+
+    id: str
+    """An assertion's id, or for what every run must do, a name that begins with "run/"."""
+    failure: str | None = None
+    """How the run fell short, if it did."""
+
+    @property
+    def passed(self) -> bool:
+        return self.failure is None
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class StressCase(Result):
+    """One planned case, and how its run went."""
+
+    id: str
+    fault: str | None
+    """Its fault's id, or a pair's ids joined by "+". None for the baseline."""
+    description: str
+    category: str
+    severity: Severity
+    checks: tuple[Check, ...]
+    """All that applied to this run."""
+    exit_code: int | None
+    seconds: float
+    ledger: tuple[LedgerEntry, ...]
+    file: Path | None = None
+    """Where the case was saved, if it failed and there is a report folder."""
+    case: Case = attrs.field(repr=False, eq=False)
+    """The case that was run, content and all. If it failed, its predicate is that failure."""
+
+    @property
+    def name(self) -> str:
+        return self.fault or BASELINE
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def failures(self) -> tuple[Check, ...]:
+        return tuple(check for check in self.checks if not check.passed)
+
+    def __repr__(self) -> str:
+        failed = ", ".join(check.id for check in self.failures)
+        return f"<StressCase {self.name}: {f'failed {failed}' if failed else 'passed'}>"
+
+
+@attrs.frozen(kw_only=True)
+class Tally:
+    passed: int
+    cases: int
+
+    @property
+    def rate(self) -> float:
+        return self.passed / self.cases
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Stress(Result):
+    """The cases of one plan, in the plan's order."""
+
+    name: str
+    plan_hash: str
+    plan_file: Path | None
+    metadata: Mapping[str, str]
+    planned: int
+    cases: tuple[StressCase, ...]
+    seconds: float
+    reports: tuple[Path, ...] = ()
+
+    @property
+    def status(self) -> Literal["complete", "interrupted"]:
+        return "complete" if len(self.cases) == self.planned else "interrupted"
+
+    @property
+    def passed(self) -> bool:
+        """Whether every planned case ran and passed."""
+        return self.status == "complete" and not self.failed
+
+    @property
+    def failed(self) -> int:
+        return sum(not case.passed for case in self.cases)
+
+    @property
+    def categories(self) -> Mapping[str, Tally]:
+        """How many cases passed, for each category of fault."""
+        verdicts: defaultdict[str, list[bool]] = defaultdict(list)
+        for case in self.cases:
+            verdicts[case.category].append(case.passed)
+        return {name: Tally(passed=sum(each), cases=len(each)) for name, each in verdicts.items()}
+
+    def __repr__(self) -> str:
+        passed = f"{len(self.cases) - self.failed:,} of {self.planned:,} cases passed"
+        return f"<Stress {self.name!r}: {passed}{', interrupted' * (self.status != 'complete')}>"
