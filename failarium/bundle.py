@@ -75,9 +75,9 @@ def unseal(
     return written
 
 
-def _folder(root: Path, *, but: Path) -> list[tar.Entry]:
+def _folder(root: Path, *, but: Path) -> list[tar.TarEntry]:
     """The files in `root`, depth first with each folder's names in order."""
-    entries: list[tar.Entry] = []
+    entries: list[tar.TarEntry] = []
     pending = [root]
     while pending:
         if (place := pending.pop()).is_dir() and not place.is_symlink():
@@ -88,7 +88,7 @@ def _folder(root: Path, *, but: Path) -> list[tar.Entry]:
     return entries
 
 
-def _entry(place: Path, name: str) -> tar.Entry:
+def _entry(place: Path, name: str) -> tar.TarEntry:
     status = place.lstat()
     if not stat.S_ISREG(status.st_mode):
         kind = "a symbolic link" if stat.S_ISLNK(status.st_mode) else "not a regular file"
@@ -101,7 +101,7 @@ def _entry(place: Path, name: str) -> tar.Entry:
                 raise sealed.changed(str(place))
 
     is_case = name.endswith(sealed.CASE_SUFFIX)
-    return tar.Entry(path=name, size=status.st_size, read=read, is_case=is_case)
+    return tar.TarEntry(path=name, size=status.st_size, read=read, is_case=is_case)
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:

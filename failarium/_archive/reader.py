@@ -50,14 +50,14 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 def claimed_id(file: BinaryIO, label: str) -> str:
     """The id that an archive's manifest has. Nothing else in it is read, or verified."""
-    container = _Container(file, label)
+    container = _CheckedZip(file, label)
     container.check_id(document := {"case_id": None, **container.document()})
     return str(document["case_id"])
 
 
 def read(file: BinaryIO, label: str) -> Case:
     """The case in `file`, which errors call `label`."""
-    container = _Container(file, label)
+    container = _CheckedZip(file, label)
     document = container.document()
     described = decode.decode(
         document, Manifest, what=f"the manifest of {label}", code="format_error"
@@ -138,7 +138,7 @@ def _predicate(data: dict[str, Any] | None, what: str) -> Predicate | None:
     return decode.decode(data, Predicate, what=what, code="validation_error")  # type: ignore[type-abstract]
 
 
-class _Container:
+class _CheckedZip:
     """A ZIP whose members have been seen to be few, small, plain and safely named."""
 
     def __init__(self, file: BinaryIO, label: str) -> None:
@@ -159,7 +159,7 @@ class _Container:
         """The manifest, of a format and version that this release reads."""
         self._require(members.MANIFEST)
         data = b"".join(self._chunks(members.MANIFEST))
-        document = decode.load_json(data, f"the manifest of {self._label}")
+        document = decode.load_json_strictly(data, f"the manifest of {self._label}")
         if not isinstance(document, dict) or document.get("format") != "failarium":
             raise self.malformed("its manifest does not have the format 'failarium'")
         if (version := document.get("format_version")) not in VERSIONS:

@@ -31,20 +31,20 @@ CASE = f"case{SUFFIX}"
 FORMAT, VERSION = "failarium-run", 1
 MOST_TRIALS = 100_000
 
-Kind = Literal["repeat", "bisect", "verify-fix"]
-Status = Literal["complete", "stopped", "limit", "interrupted", "unfinished"]
+RunKind = Literal["repeat", "bisect", "verify-fix"]
+RunStatus = Literal["complete", "stopped", "limit", "interrupted", "unfinished"]
 """`stopped`: cut short once its question was answered. `unfinished`: still going, or killed."""
 
 
 @attrs.frozen(kw_only=True)
-class Content:
+class StoredContent:
     """Bytes, known by their hash."""
 
     sha256: str = attrs.field(validator=attrs.validators.matches_re("[0-9a-f]{64}"))
     size: int
 
     @classmethod
-    def of(cls, blob: Blob) -> "Content":
+    def of(cls, blob: Blob) -> "StoredContent":
         return cls(sha256=blob.sha256, size=blob.size)
 
 
@@ -60,16 +60,16 @@ class TrialRecord:
     ended: str
     """The exit code and the error, in a line."""
     seconds: float
-    stdout: Content
-    stderr: Content
-    details: Content | None = None
+    stdout: StoredContent
+    stderr: StoredContent
+    details: StoredContent | None = None
     """Problems, test results and tool calls, as JSON."""
-    tape: Content | None = None
+    tape: StoredContent | None = None
     """The traffic, as it was sent."""
 
 
 @attrs.frozen(kw_only=True)
-class Conditions:
+class RunConditions:
     """What shaped a run's trials, besides its case."""
 
     target: str
@@ -86,16 +86,16 @@ class Conditions:
 
 
 @attrs.frozen(kw_only=True)
-class Header:
+class RunHeader:
     format: str = FORMAT
     format_version: int = VERSION
-    kind: Kind
-    status: Status = "unfinished"
+    kind: RunKind
+    status: RunStatus = "unfinished"
     started: str = attrs.field(factory=lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
     case_id: str
     name: str
     planned: int | None = None
-    conditions: Conditions | None = None
+    conditions: RunConditions | None = None
     refers: tuple[str, ...] = ()
     """Saved runs elsewhere that this one rests on, by their paths from this folder."""
     result: dict[str, Any] | None = None
@@ -110,7 +110,7 @@ def new_place(kind: str, home: Path = Path()) -> Path:
     return home / STORAGE / "runs" / name
 
 
-def write_header(folder: Path, header: Header) -> None:
+def write_header(folder: Path, header: RunHeader) -> None:
     _write(folder / HEADER, header)
 
 
@@ -118,7 +118,7 @@ def write_trial(folder: Path, record: TrialRecord) -> None:
     _write(folder / TRIALS / f"{record.index:06}.json", record)
 
 
-def read_header(folder: Path) -> Header:
+def read_header(folder: Path) -> RunHeader:
     if not os.path.lexists(path := folder / HEADER):
         why = f"it has no {HEADER}" if folder.is_dir() else "there is no such folder"
         raise invalid(f"{folder} is not a saved run: {why}")
@@ -128,7 +128,7 @@ def read_header(folder: Path) -> Header:
     if (version := document.get("format_version")) != VERSION:
         message = f"this release does not read version {version!r:.20} of saved runs ({folder})"
         raise FailariumError(message, code="format_error")
-    return decode.decode(document, Header, what=str(path), code="format_error")
+    return decode.decode(document, RunHeader, what=str(path), code="format_error")
 
 
 def read_trials(folder: Path) -> list[TrialRecord]:
@@ -149,7 +149,7 @@ def inner_runs(folder: Path) -> list[Path]:
     return sorted(header.parent for header in folder.glob(f"*/{HEADER}"))
 
 
-class Store:
+class OutputStore:
     """A run's output, with equal content kept once: in its folder, or else in a spool."""
 
     def __init__(self, folder: Path | None) -> None:
@@ -159,7 +159,7 @@ class Store:
         self.size = 0
         """The bytes put in so far."""
 
-    def put(self, blob: Blob) -> Content:
+    def put(self, blob: Blob) -> StoredContent:
         if blob.sha256 not in self._known:
             if self._folder is None:
                 self._known[blob.sha256] = self._spool.add(blob.chunks())
@@ -168,9 +168,9 @@ class Store:
                     file.writelines(blob.chunks())
                 self._known[blob.sha256] = None
             self.size += blob.size
-        return Content.of(blob)
+        return StoredContent.of(blob)
 
-    def get(self, content: Content) -> Blob:
+    def get(self, content: StoredContent) -> Blob:
         """The bytes, once they are seen to be the ones that were saved."""
         if (blob := self._known.get(content.sha256)) is None:
             assert self._folder is not None
@@ -195,7 +195,7 @@ def _write(path: Path, record: object) -> None:
 def _read(path: Path) -> Any:
     _size(path, limits.MANIFEST_BYTES)
     with os_errors(f"cannot read {path}"):
-        return decode.load_json(path.read_bytes(), str(path))
+        return decode.load_json_strictly(path.read_bytes(), str(path))
 
 
 def _size(path: Path, limit: int) -> int:

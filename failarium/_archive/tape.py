@@ -14,14 +14,14 @@ from failarium._model.tape import (
     MAX_EXCHANGES,
     NO_STATUS,
     AdapterSetting,
-    Ending,
     Exchange,
     Frame,
     Mode,
-    Note,
     Request,
     Response,
+    ResponseEnding,
     Tape,
+    TapeNote,
 )
 from failarium._util import limits
 from failarium._util.errors import FailariumError
@@ -36,22 +36,22 @@ _Pairs = list[list[str]]
 
 
 @attrs.frozen(kw_only=True)
-class _Adapter:
+class _StoredAdapter:
     name: str
     options: _Pairs
 
 
 @attrs.frozen(kw_only=True)
-class _Settings:
+class _StoredSettings:
     mode: Mode
     base_urls: _Pairs
     ignore: list[str]
-    adapters: list[_Adapter]
-    notes: list[Note]
+    adapters: list[_StoredAdapter]
+    notes: list[TapeNote]
 
 
 @attrs.frozen(kw_only=True)
-class _Exchange:
+class _StoredExchange:
     method: str
     url: str
     request_headers: _Pairs
@@ -60,7 +60,7 @@ class _Exchange:
     response_headers: _Pairs
     response_body: int
     frames: list[list[int]]
-    ending: Ending
+    ending: ResponseEnding
 
 
 @attrs.frozen(kw_only=True)
@@ -68,7 +68,7 @@ class _Record:
     text: str | None = None
     base64: str | None = None
     join: list[int] | None = None
-    exchange: _Exchange | None = None
+    exchange: _StoredExchange | None = None
 
 
 def dump(tape: Tape) -> bytes:
@@ -140,10 +140,12 @@ def load(data: bytes, label: str) -> Tape:
 
     def parse(line: bytes, cls: type[Any], number: int) -> Any:
         where = f"line {number:,} of {what}"
-        return decode.decode(decode.load_json(line, where), cls, what=where, code="format_error")
+        return decode.decode(
+            decode.load_json_strictly(line, where), cls, what=where, code="format_error"
+        )
 
-    settings: _Settings = parse(lines.readline(), _Settings, 1)
-    reel = _Reel(what)
+    settings: _StoredSettings = parse(lines.readline(), _StoredSettings, 1)
+    reel = _TapeBuilder(what)
     try:
         for number, line in enumerate(lines, 2):
             reel.add(parse(line, _Record, number))
@@ -161,7 +163,7 @@ def load(data: bytes, label: str) -> Tape:
         raise FailariumError(f"{what} is not valid: {error}", code="format_error") from error
 
 
-class _Reel:
+class _TapeBuilder:
     """The records read so far."""
 
     def __init__(self, what: str) -> None:
@@ -200,7 +202,7 @@ class _Reel:
         )
         return rope, depth, count
 
-    def _exchange(self, stored: _Exchange) -> Exchange:
+    def _exchange(self, stored: _StoredExchange) -> Exchange:
         rope = self._node(stored.response_body)[0]
         self._answered += rope.size
         limits.check(f"the responses in {self._what}", self._answered, limits.TOTAL_BYTES)

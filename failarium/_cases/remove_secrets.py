@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from failarium._cases.walk import Part, edit_inputs
+from failarium._cases.walk import CasePart, edit_inputs
 from failarium._model.case import Case, Note
 from failarium._model.outcome import STREAMS
 from failarium._model.predicates.base import to_data
@@ -46,14 +46,14 @@ def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str])
 
     `learned` has the values, and the names, of the credentials that its traffic carried.
     """
-    search = _Search(secrets, learned)
+    search = _SecretRemover(secrets, learned)
     search.found(case.expected.redacted, "the output or the traffic" if case.tape else "the output")
-    bases = [(name, search.text(url, Part("env", name))) for name, url in case.tape.base_urls]
+    bases = [(name, search.text(url, CasePart("env", name))) for name, url in case.tape.base_urls]
     if any(search.holds(repr(to_data(predicate))) for predicate in case._predicates()):
         raise invalid("the predicate quotes a secret, and a case stores its predicate; reword it")
     # Output was redacted as it came, which may have been before the traffic showed a credential.
     stdout, stderr = (
-        search.blob(blob, Part("stdout")) if learned else blob
+        search.blob(blob, CasePart("stdout")) if learned else blob
         for blob in map(case.expected.stream, STREAMS)
     )
     clean = attrs.evolve(
@@ -70,7 +70,7 @@ def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str])
     return attrs.evolve(clean, notes=(*notes, *search.notes()))
 
 
-class _Search:
+class _SecretRemover:
     def __init__(self, secrets: Mapping[str, str], learned: Mapping[str, str]) -> None:
         self._redactor = Redactor(secrets)
         for value, name in learned.items():
@@ -82,7 +82,7 @@ class _Search:
     def holds(self, text: str) -> bool:
         return self.text(text, None) != text
 
-    def text(self, text: str, part: Part | None) -> str:
+    def text(self, text: str, part: CasePart | None) -> str:
         self._redactor.found.clear()
         clean = self._redactor.scrub_text(text)
         if part and part.kind == "env" and part.name in providers.VARIABLES:
@@ -95,7 +95,7 @@ class _Search:
         self._redactor.found.add(name)
         return placeholder(name)
 
-    def blob(self, blob: Blob, part: Part) -> Blob:
+    def blob(self, blob: Blob, part: CasePart) -> Blob:
         self._redactor.found.clear()
         # Most files hold no secret, so look before making a copy.
         if not any(self._redactor.found for _ in self._redactor.stream(blob.chunks())):

@@ -54,7 +54,7 @@ def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
     if not root.is_dir():
         raise invalid(f"{root} is not a folder")
     rules = globs([*_CLUTTER, *_DOTENV, *_ignore_file(root)], IGNORE_FILE)
-    walk = _Walk(root.resolve(), rules + globs(exclude, "exclude"))
+    walk = _FolderScan(root.resolve(), rules + globs(exclude, "exclude"))
     with os_errors(f"cannot read {root}"):
         found = walk.all()
     spool = Spool()
@@ -104,7 +104,7 @@ def _copy(source: str, spool: Spool) -> Blob:
     return spool.cut()
 
 
-class _Walk:
+class _FolderScan:
     """Decides on every entry, and checks the limits, before any content is read."""
 
     def __init__(self, root: Path, rules: GitIgnoreSpec) -> None:

@@ -153,7 +153,7 @@ def replayed(result: "Replay") -> Replayed:
     }
 
 
-class Recheck(TypedDict):
+class RecheckSummary(TypedDict):
     hits: int
     runs: int
     interval: tuple[float, float]
@@ -168,7 +168,7 @@ class Reduced(TypedDict):
     notes: Sequence[str]
     original_size: int
     output: Path | None
-    rate: Recheck
+    rate: RecheckSummary
     reused: int
     seconds: float
     size: int

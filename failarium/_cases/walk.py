@@ -25,7 +25,7 @@ from failarium._util import validators
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
 
-Kind = Literal[
+PartKind = Literal[
     "command",
     "file",
     "path",
@@ -49,79 +49,81 @@ Kind = Literal[
 ]
 
 
-class Part(NamedTuple):
-    kind: Kind
+class CasePart(NamedTuple):
+    kind: PartKind
     name: str = ""
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.name}" if self.name else self.kind
 
 
-class Editor(Protocol):
+class CaseVisitor(Protocol):
     """Is shown each piece of a case, and gives what should stand in its place."""
 
-    def text(self, text: str, part: Part, /) -> str: ...
-    def blob(self, blob: Blob, part: Part, /) -> Blob: ...
+    def text(self, text: str, part: CasePart, /) -> str: ...
+    def blob(self, blob: Blob, part: CasePart, /) -> Blob: ...
 
 
-class TrafficEditor(Editor, Protocol):
-    def frames(self, frames: Sequence[Frame], part: Part, /) -> tuple[Frame, ...]: ...
+class TrafficVisitor(CaseVisitor, Protocol):
+    def frames(self, frames: Sequence[Frame], part: CasePart, /) -> tuple[Frame, ...]: ...
 
 
-def host(url: str) -> Part:
+def host(url: str) -> CasePart:
     """The part that a URL belongs to. Each MCP server on standard input is a host of its own."""
     if url.startswith("stdio://"):
-        return Part("host", url.removeprefix("stdio://"))
-    return Part("host", re.split("[/?#]", url.split("://", 1)[-1])[0].rpartition("@")[2])
+        return CasePart("host", url.removeprefix("stdio://"))
+    return CasePart("host", re.split("[/?#]", url.split("://", 1)[-1])[0].rpartition("@")[2])
 
 
-def edit_inputs(case: Case, editor: Editor) -> Case:
+def edit_inputs(case: Case, editor: CaseVisitor) -> Case:
     """`case` with what its run starts from edited, and its name and description."""
     files = case.files
-    renamed = {path: editor.text(path, Part("path", path)) for path in [*files, *files.folders]}
+    renamed = {path: editor.text(path, CasePart("path", path)) for path in [*files, *files.folders]}
     if len(set(renamed.values())) < len(renamed):
         raise invalid("two files would have one name once redacted; leave one of them out")
-    blobs = {renamed[p]: editor.blob(b, Part("file", renamed[p])) for p, b in files.blobs.items()}
+    blobs = {
+        renamed[p]: editor.blob(b, CasePart("file", renamed[p])) for p, b in files.blobs.items()
+    }
     return attrs.evolve(
         case,
-        command=[editor.text(word, Part("command")) for word in case.command],
-        cwd=case.cwd if case.cwd == "." else editor.text(case.cwd, Part("command")),
-        env={name: editor.text(value, Part("env", name)) for name, value in case.env.items()},
+        command=[editor.text(word, CasePart("command")) for word in case.command],
+        cwd=case.cwd if case.cwd == "." else editor.text(case.cwd, CasePart("command")),
+        env={name: editor.text(value, CasePart("env", name)) for name, value in case.env.items()},
         files=Files.of(
             blobs,
             executable=(renamed[path] for path in files.executable),
             folders=(renamed[path] for path in files.folders),
         ),
-        exclude=[editor.text(pattern, Part("exclude")) for pattern in case.exclude],
-        stdin=case.stdin and editor.blob(case.stdin, Part("stdin")),
-        faults=[_data(fault, Fault, Part("fault", fault.id), editor) for fault in case.faults],
-        rules=_data(case.rules, Rules, Part("rules"), editor),
-        name=editor.text(case.name, Part("name")),
-        description=case.description and editor.text(case.description, Part("description")),
+        exclude=[editor.text(pattern, CasePart("exclude")) for pattern in case.exclude],
+        stdin=case.stdin and editor.blob(case.stdin, CasePart("stdin")),
+        faults=[_data(fault, Fault, CasePart("fault", fault.id), editor) for fault in case.faults],
+        rules=_data(case.rules, Rules, CasePart("rules"), editor),
+        name=editor.text(case.name, CasePart("name")),
+        description=case.description and editor.text(case.description, CasePart("description")),
     )
 
 
-def edit(case: Case, editor: TrafficEditor) -> Case:
+def edit(case: Case, editor: TrafficVisitor) -> Case:
     """`case` with all that an archive stores of it edited, and with nothing else."""
     # These are numbers, so there is nothing in them to edit, but they are parts all the same.
     if case.captured_at is not None:
-        editor.text(str(case.captured_at), Part("time"))
+        editor.text(str(case.captured_at), CasePart("time"))
     if case.minimization is not None:
-        editor.text(json.dumps(attrs.asdict(case.minimization)), Part("minimization"))
+        editor.text(json.dumps(attrs.asdict(case.minimization)), CasePart("minimization"))
     return attrs.evolve(
         edit_inputs(case, editor),
-        fixed_env={n: editor.text(v, Part("command")) for n, v in case.fixed_env.items()},
+        fixed_env={n: editor.text(v, CasePart("command")) for n, v in case.fixed_env.items()},
         expected=Outcome(
             exit_code=case.expected.exit_code,
             problems=tuple(p for p in case.expected.problems if p.kind == "timeout"),
-            stdout=editor.blob(case.expected.stream("stdout"), Part("stdout")),
-            stderr=editor.blob(case.expected.stream("stderr"), Part("stderr")),
+            stdout=editor.blob(case.expected.stream("stdout"), CasePart("stdout")),
+            stderr=editor.blob(case.expected.stream("stderr"), CasePart("stderr")),
         ),
         tape=_tape(case.tape, editor),
-        predicate=_data(case.predicate, Predicate, Part("predicate"), editor),
-        checkpoint=_data(case.checkpoint, Predicate, Part("predicate"), editor),
+        predicate=_data(case.predicate, Predicate, CasePart("predicate"), editor),
+        checkpoint=_data(case.checkpoint, Predicate, CasePart("predicate"), editor),
         runtimes={
-            editor.text(folder, part := Part("runtime", folder)): editor.text(origin, part)
+            editor.text(folder, part := CasePart("runtime", folder)): editor.text(origin, part)
             for folder, origin in case.runtimes.items()
         },
         machine=case.machine and _machine(case.machine, editor),
@@ -129,12 +131,12 @@ def edit(case: Case, editor: TrafficEditor) -> Case:
     )
 
 
-def _tape(tape: Tape, editor: TrafficEditor) -> Tape:
+def _tape(tape: Tape, editor: TrafficVisitor) -> Tape:
     def url(text: str) -> str:
         return editor.text(text, host(text))
 
     def setting(text: str) -> str:
-        return editor.text(text, Part("matching"))
+        return editor.text(text, CasePart("matching"))
 
     return attrs.evolve(
         tape,
@@ -152,9 +154,9 @@ def _tape(tape: Tape, editor: TrafficEditor) -> Tape:
     )
 
 
-def _exchange(exchange: Exchange, editor: TrafficEditor) -> Exchange:
+def _exchange(exchange: Exchange, editor: TrafficVisitor) -> Exchange:
     def headers(pairs: Headers) -> Headers:
-        return tuple((n, editor.text(value, Part("header", n.lower()))) for n, value in pairs)
+        return tuple((n, editor.text(value, CasePart("header", n.lower()))) for n, value in pairs)
 
     request, response, part = exchange.request, exchange.response, host(exchange.request.url)
     return Exchange(
@@ -170,7 +172,7 @@ def _exchange(exchange: Exchange, editor: TrafficEditor) -> Exchange:
     )
 
 
-def _data(value: Any, cls: Any, part: Part, editor: Editor) -> Any:
+def _data(value: Any, cls: Any, part: CasePart, editor: CaseVisitor) -> Any:
     """A value that a case stores as JSON, edited as that text."""
     if value is None:
         return None
@@ -179,15 +181,15 @@ def _data(value: Any, cls: Any, part: Part, editor: Editor) -> Any:
     if (edited := editor.text(text, part)) == text:
         return value
     what = f"{part}, once redacted,"
-    document = decode.load_json(edited, what)
+    document = decode.load_json_strictly(edited, what)
     return decode.decode(
         document, cls, what=what, code="validation_error", converter=decode.strict()
     )
 
 
-def _machine(machine: Machine, editor: Editor) -> Machine:
+def _machine(machine: Machine, editor: CaseVisitor) -> Machine:
     def text(value: str) -> str:
-        return editor.text(value, Part("machine"))
+        return editor.text(value, CasePart("machine"))
 
     return Machine(
         platform=text(machine.platform),

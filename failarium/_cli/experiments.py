@@ -37,7 +37,7 @@ def argv() -> tuple[str, ...]:
 
 
 def read(path: Path) -> fa.Case | fa.Run:
-    return fa.Run.read(path) if path.is_dir() else options.Source(path).read()
+    return fa.Run.read(path) if path.is_dir() else options.CaseArgument(path).read()
 
 
 @attrs.frozen
@@ -60,7 +60,9 @@ class Subject:
             "program": argv() or None,
         }
 
-    def place(self, kind: saved_runs.Kind | None, out: Path | None, no_save: bool) -> Path | None:
+    def place(
+        self, kind: saved_runs.RunKind | None, out: Path | None, no_save: bool
+    ) -> Path | None:
         """Where to save the evidence. What was sealed is not written out plain unless asked."""
         if out and no_save:
             raise click.UsageError("--out and --no-save contradict each other")

@@ -41,7 +41,7 @@ def group(name: str, build: Callback, *parameters: click.Parameter) -> Decorator
 
 
 @attrs.frozen
-class Source:
+class CaseArgument:
     """A case named on the command line."""
 
     path: Path
@@ -51,7 +51,7 @@ class Source:
 
 
 source = group(
-    "source", Source, click.Argument(["path"], type=PATH, metavar="CASE"), passphrase.OPTION
+    "source", CaseArgument, click.Argument(["path"], type=PATH, metavar="CASE"), passphrase.OPTION
 )
 
 
@@ -120,7 +120,7 @@ def _predicate(
         raise click.UsageError("--with-arguments and --times need --tool-called")
     parts = [] if test is None else [fa.failed_test(test, message=test_message)]
     for tool in called:
-        arguments = decode.load_json(with_arguments or "{}", "--with-arguments")
+        arguments = decode.load_json_strictly(with_arguments or "{}", "--with-arguments")
         parts.append(fa.tool_called(tool, arguments=arguments, times=1 if times is None else times))
     for name, value in flags.items():
         if value is True:

@@ -12,7 +12,7 @@ from failarium._util.errors import invalid
 
 
 @attrs.define
-class Passphrase:
+class PassphrasePrompt:
     variable: str | None = None
     """What `--passphrase-env` names, if it was given."""
     _value: str | None = attrs.field(default=None, init=False, repr=False)
@@ -46,9 +46,9 @@ class Passphrase:
         return self._value
 
 
-def current() -> Passphrase:
+def current() -> PassphrasePrompt:
     """That of the command being run, so that one prompt serves all that it reads and writes."""
-    return click.get_current_context().ensure_object(Passphrase)
+    return click.get_current_context().ensure_object(PassphrasePrompt)
 
 
 OPTION = click.Option(

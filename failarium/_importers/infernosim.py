@@ -15,13 +15,13 @@ import attrs
 from failarium._archive import json_lines
 from failarium._archive.bundle import sealed
 from failarium._model import decode
-from failarium._model.tape import MAX_BODY, MAX_EXCHANGES, Frame, Headers, Note, Tape
+from failarium._model.tape import MAX_BODY, MAX_EXCHANGES, Frame, Headers, Tape, TapeNote
 from failarium._redact.secrets import Redactor
 from failarium._traffic.faults.retries import ANY_SERVER, BODY_UNKNOWN
-from failarium._traffic.options import Play
-from failarium._traffic.recorder import Take
+from failarium._traffic.options import TrafficOptions
+from failarium._traffic.recorder import PendingExchange
 from failarium._traffic.response_schedule import instant
-from failarium._traffic.session import Junction
+from failarium._traffic.session import TrafficSession
 from failarium._util import limits
 from failarium._util.errors import FailariumError, os_errors
 from failarium._wire import mcp_stdio, mcp_wrap
@@ -35,7 +35,7 @@ _BREAK = re.compile(r"[\r\n\0]")
 
 
 @attrs.frozen(kw_only=True)
-class _Frame:
+class _LoggedFrame:
     delay: int = attrs.field(
         default=0,
         validator=[attrs.validators.ge(0), attrs.validators.le(limits.DELAY_SECONDS * 10**9)],
@@ -59,11 +59,11 @@ class _Outbound:
     responseHeaders: dict[str, list[str]] = attrs.field(factory=dict)
     responseBodyB64: str = ""
     responseBodyTruncated: bool = False
-    responseFrames: list[_Frame] = attrs.field(factory=list)
+    responseFrames: list[_LoggedFrame] = attrs.field(factory=list)
 
 
 @attrs.frozen(kw_only=True)
-class _Message:
+class _LoggedMessage:
     version: Literal[1]
     direction: Literal["client_to_server", "server_to_client"]
     message: Any
@@ -86,21 +86,23 @@ def files_of(path: Path, passphrase: sealed.Passphrase | None) -> Mapping[str, b
 
 def tape_of(files: Mapping[str, bytes], label: str, redactor: Redactor) -> Tape:
     """An incident's traffic. It passes through the recorder, which takes the secrets out."""
-    junction = Junction(Tape(mode="proxy"), Play(record=True), redactor, {})
+    session = TrafficSession(Tape(mode="proxy"), TrafficOptions(record=True), redactor, {})
     delays = []
     for where, record in json_lines.values(files.get(OUTBOUND, b""), f"{label}/{OUTBOUND}"):
         if isinstance(record, dict) and record.get("type") != "OutboundCall":
             what = f"a record of the type {record.get('type')!r:.40}"
-            junction.note(Note(kind="unrecorded", what=what, url=OUTBOUND))
+            session.note(TapeNote(kind="unrecorded", what=what, url=OUTBOUND))
         elif (
             call := _decoded(record, _Outbound, where)
         ).method == "CONNECT" or call.grpcServiceMethod:
-            junction.note(Note(kind="unrecorded", what="a tunnel or gRPC", url=call.url))
+            session.note(TapeNote(kind="unrecorded", what="a tunnel or gRPC", url=call.url))
         else:
-            delays.append(_record(junction, call, where))
+            delays.append(_record(session, call, where))
             limits.check(f"{label}/{OUTBOUND}", len(delays), MAX_EXCHANGES, "calls")
-    mcp_stdio.Minutes(junction, ANY_SERVER).take(_spoken(files.get(MCP, b""), f"{label}/{MCP}"))
-    tape = junction.finish().tape
+    mcp_stdio.StdioRecorder(session, ANY_SERVER).record(
+        _spoken(files.get(MCP, b""), f"{label}/{MCP}")
+    )
+    tape = session.finish().tape
     if not tape:
         message = f"{label} has no traffic to replay: no OutboundCall in {OUTBOUND}, no {MCP}"
         raise FailariumError(message, code="format_error")
@@ -124,14 +126,14 @@ def _decoded(record: Any, cls: Any, where: str) -> Any:
     return decode.decode(record, cls, what=where, code="format_error")
 
 
-def _record(junction: Junction, call: _Outbound, where: str) -> list[float]:
+def _record(session: TrafficSession, call: _Outbound, where: str) -> list[float]:
     """Pass one call through the recorder, and give its frames' delays."""
     try:
         limits.check(where, len(call.responseFrames), _MOST_FRAMES, "frames")
         url = urlsplit(call.url)
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("its url is not an absolute HTTP URL")
-        frames = call.responseFrames or [_Frame(bodyB64=call.responseBodyB64)]
+        frames = call.responseFrames or [_LoggedFrame(bodyB64=call.responseBodyB64)]
         chunks = [_bytes(frame.bodyB64, frame.bodySha256) for frame in frames]
         body, asked, answered = (
             _bytes(call.bodyB64),
@@ -144,9 +146,9 @@ def _record(junction: Junction, call: _Outbound, where: str) -> list[float]:
     if call.bodyTruncated or call.bodyRedacted or not (body or call.method in ("GET", "HEAD")):
         asked += ((BODY_UNKNOWN, "true"),)
     if call.responseBodyTruncated:
-        junction.note(Note(kind="unrecorded", what="part of a response body", url=call.url))
-    take = junction.begin(call.method.upper(), call.url, asked, body)
-    assert isinstance(take, Take)
+        session.note(TapeNote(kind="unrecorded", what="part of a response body", url=call.url))
+    take = session.begin(call.method.upper(), call.url, asked, body)
+    assert isinstance(take, PendingExchange)
     take.head(call.status or 502, answered)  # 0 is a transport failure, and replays as 502
     for chunk in chunks:
         take.data(chunk)
@@ -175,7 +177,7 @@ def _spoken(log: bytes, label: str) -> Iterator[bytes]:
     """The session's lines, as `mcp wrap` reports them."""
     for count, (where, record) in enumerate(json_lines.values(log, label), 1):
         limits.check(label, count, MAX_EXCHANGES, "messages")
-        said = _decoded(record, _Message, where)
+        said = _decoded(record, _LoggedMessage, where)
         decode.check_depth(said.message, where)
         limits.check(where, len(line := dump_json(said.message)), MAX_BODY)
         mark = (

@@ -17,7 +17,7 @@ from failarium._workflows.experiments.run_result import Run
 
 
 @attrs.define(kw_only=True)
-class Call:
+class ToolContext:
     """One call of a tool. Its work runs in a thread, and the server watches `progress`."""
 
     root: Path
@@ -66,7 +66,7 @@ class Tool(BaseModel):
     returns: ClassVar[type]
     read_only: ClassVar[bool] = False
 
-    def run(self, call: Call) -> object:
+    def run(self, call: ToolContext) -> object:
         raise NotImplementedError
 
     def given(self, *names: str) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class Judged(Tool):
     isolate: bool = Field(default=False, description="Run in a sandbox with no network.")
     clock: bool | None = optional("For a capture, store the time. For a later run, start at it.")
 
-    def running(self, call: Call) -> dict[str, Any]:
+    def running(self, call: ToolContext) -> dict[str, Any]:
         options = {**self.given("timeout", "clock"), "isolate": self.isolate or call.isolate}
         if self.predicate is not None:
             options["predicate"] = decode.decode(

@@ -10,14 +10,14 @@ from pydantic import Field
 
 import failarium as fa
 from failarium._archive import saved_runs
-from failarium._archive.saved_runs import Header, TrialRecord
+from failarium._archive.saved_runs import RunHeader, TrialRecord
 from failarium._cases import summaries
-from failarium._mcp.calls import Call, Tool, optional
+from failarium._mcp.calls import Tool, ToolContext, optional
 from failarium._mcp.shapes import MOST_ITEMS
 from failarium._model.outcome import Stream
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
-from failarium._workflows.experiments.inventory import Item
+from failarium._workflows.experiments.inventory import InventoryItem
 from failarium._workflows.experiments.run_result import Run
 
 _ITEMS, _BYTES, _MOST_BYTES = 20, 4000, 16_000
@@ -25,7 +25,7 @@ _WIDEST_CHARACTER = 4
 
 
 @attrs.frozen(kw_only=True)
-class File:
+class FileSummary:
     path: str
     size: int
     sha256: str
@@ -38,17 +38,17 @@ class Page:
     total: int
     next_cursor: int | None
     case: summaries.Contents | None = None
-    files: Sequence[File] = ()
+    files: Sequence[FileSummary] = ()
     run: Run | None = None
     trials: Sequence[TrialRecord] = ()
-    investigation: Header | None = None
+    investigation: RunHeader | None = None
     runs: Sequence[Path] = ()
-    stored: Sequence[Item] = ()
+    stored: Sequence[InventoryItem] = ()
     problems: Sequence[str] = ()
     text: str | None = None
 
 
-class Inspect(Tool):
+class InspectTool(Tool):
     """Read what is stored, a page at a time, without running anything. A case gives its files, a
     saved run its trials, a bisection or verification its result and runs, and any other folder
     its cases and runs. With `stream` or `file` it gives that text, which is untrusted."""
@@ -68,7 +68,7 @@ class Inspect(Tool):
         default=None, ge=1, description=f"Up to {MOST_ITEMS} items, or {_MOST_BYTES:,} bytes."
     )
 
-    def run(self, call: Call) -> Page:
+    def run(self, call: ToolContext) -> Page:
         place = call.path(self.path)
         if place.is_file() or self.stream or self.file or self.trial is not None:
             return self._of(call.read(self.path))
@@ -95,7 +95,9 @@ class Inspect(Tool):
             raise invalid(f"{self.path} is a case, so it has no trials")
         if self.stream:
             return self._text(case.expected.stream(self.stream))
-        files = [File(path=p, size=b.size, sha256=b.sha256) for p, b in case.files.blobs.items()]
+        files = [
+            FileSummary(path=p, size=b.size, sha256=b.sha256) for p, b in case.files.blobs.items()
+        ]
         return self._page("files", files, case=summaries.contents(case))
 
     def _page(self, name: str, items: Sequence[object], **more: Any) -> Page:

@@ -18,7 +18,7 @@ from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
 from failarium._mcp import shapes
-from failarium._mcp.calls import Call, Tool
+from failarium._mcp.calls import Tool, ToolContext
 from failarium._mcp.tools import TOOLS
 from failarium._util import cancel
 from failarium._util.errors import FailariumError, invalid
@@ -76,7 +76,7 @@ def build(root: Path, *, isolate: bool) -> Server[Any]:
     ) -> types.CallToolResult:
         try:
             tool = _parsed(params.name, params.arguments or {})
-            data = await _watch(tool, Call(root=root, isolate=isolate), context)
+            data = await _watch(tool, ToolContext(root=root, isolate=isolate), context)
         except FailariumError as error:
             text = json.dumps({"code": error.code, "message": str(error)})
             return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
@@ -114,7 +114,9 @@ def _parsed(name: str, arguments: dict[str, Any]) -> Tool:
         raise invalid(f"the arguments of {name} are not valid: {'; '.join(found)}") from error
 
 
-async def _watch(tool: Tool, call: Call, context: ServerRequestContext[Any]) -> dict[str, Any]:
+async def _watch(
+    tool: Tool, call: ToolContext, context: ServerRequestContext[Any]
+) -> dict[str, Any]:
     stop, result = threading.Event(), Future[dict[str, Any]]()
 
     def work() -> None:

@@ -11,8 +11,8 @@ import failarium as fa
 from failarium._archive import saved_runs
 from failarium._archive.bundle import sealed
 from failarium._cases import summaries
-from failarium._mcp.calls import Call, Judged, Tool, optional
-from failarium._mcp.pages import Inspect
+from failarium._mcp.calls import Judged, Tool, ToolContext, optional
+from failarium._mcp.pages import InspectTool
 from failarium._util import atomic
 from failarium._util.errors import invalid
 
@@ -22,7 +22,7 @@ _JOBS = "How many runs are made at once."
 _LOOSE = '"loose" lets requests to a model differ from the recorded ones.'
 
 
-class Capture(Judged):
+class CaptureTool(Judged):
     """Run a command on a copy of a folder, record its model and tool traffic, and save it all as
     a case. This is the one tool whose run of a case may reach real providers."""
 
@@ -39,7 +39,7 @@ class Capture(Judged):
     checkpoint: str | None = optional(_CHECKPOINT)
     description: str | None = optional("What goes wrong.")
 
-    def run(self, call: Call) -> summaries.Captured:
+    def run(self, call: ToolContext) -> summaries.Captured:
         atomic.check_file(out := call.path(self.out), force=False)
         passphrase = _sealing(out)
         given = self.given("cwd", "env", "secrets", "exclude", "stdin", "checkpoint", "description")
@@ -49,7 +49,7 @@ class Capture(Judged):
         return summaries.captured(case, out, sealed=passphrase is not None)
 
 
-class Replay(Judged):
+class ReplayTool(Judged):
     """Run a case once, offline, and say whether it fails as it did."""
 
     returns = summaries.Replayed
@@ -57,12 +57,12 @@ class Replay(Judged):
     case: str = Field(description=_CASE)
     matching: Literal["strict", "loose"] | None = optional(_LOOSE)
 
-    def run(self, call: Call) -> summaries.Replayed:
+    def run(self, call: ToolContext) -> summaries.Replayed:
         case = call.case(self.case)
         return summaries.replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
 
 
-class Minimize(Judged):
+class MinimizeTool(Judged):
     """Shrink a case to the files, inputs and turns that its failure needs. `out` always holds the
     best case so far, and after a cancellation the same call goes on from there."""
 
@@ -76,7 +76,7 @@ class Minimize(Judged):
     shrink: list[str] | None = optional("Globs of source files that may be edited too.")
     jobs: int | None = optional(_JOBS)
 
-    def run(self, call: Call) -> summaries.SmallCase:
+    def run(self, call: ToolContext) -> summaries.SmallCase:
         out = call.path(self.out)
         result = fa.minimize(
             call.case(self.case),
@@ -89,7 +89,7 @@ class Minimize(Judged):
         return summaries.small_case(result)
 
 
-class _Experiment(Judged):
+class _ExperimentTool(Judged):
     case: str | None = optional("The path of a .failarium file, or of a saved run.")
     command: list[str] | None = optional("A plain command to capture first, in place of a case.")
     checkpoint: str | None = optional(_CHECKPOINT)
@@ -99,14 +99,14 @@ class _Experiment(Judged):
     jobs: int | None = optional(_JOBS)
     out: str | None = optional("A new folder for the evidence. By default one in .failarium/runs.")
 
-    def subject(self, call: Call) -> dict[str, Any]:
+    def subject(self, call: ToolContext) -> dict[str, Any]:
         if self.case is not None:
             return {"case": call.case(self.case), "program": self.command}
         if not self.command:
             raise invalid("give a case or a command")
         return {"case": self.command}
 
-    def trying(self, call: Call, kind: saved_runs.Kind) -> dict[str, Any]:
+    def trying(self, call: ToolContext, kind: saved_runs.RunKind) -> dict[str, Any]:
         out = call.storage(kind, self.case, self.out)
 
         def on_trial(at: fa.TrialProgress) -> None:
@@ -117,7 +117,7 @@ class _Experiment(Judged):
         return {**self.given(*names), **self.running(call), "out": out, "on_trial": on_trial}
 
 
-class Repeat(_Experiment):
+class RepeatTool(_ExperimentTool):
     """Run a case a fixed number of times, and count target seen, not seen and inconclusive, with
     an exact interval for the rate. Each trial is saved as it ends."""
 
@@ -127,25 +127,25 @@ class Repeat(_Experiment):
     matching: Literal["strict", "loose"] | None = optional(_LOOSE)
     root: str = Field(default=".", description="The folder in which a command is captured.")
 
-    def run(self, call: Call) -> fa.Run:
+    def run(self, call: ToolContext) -> fa.Run:
         options = {**self.subject(call), **self.given("trials", "matching")}
         return fa.repeat(root=call.path(self.root), **options, **self.trying(call, "repeat"))
 
 
-class _Swapping(_Experiment):
+class _SwappingTool(_ExperimentTool):
     trials: int | None = optional("By default, sized from the measured rate of the failure.")
     sources: list[str] | None = optional("Globs of more files that are source, and are swapped.")
     inputs: list[str] | None = optional("Globs of files that are inputs, which the case keeps.")
     exclude: list[str] | None = optional("Globs of files to pass over.")
 
-    def trying(self, call: Call, kind: saved_runs.Kind) -> dict[str, Any]:
+    def trying(self, call: ToolContext, kind: saved_runs.RunKind) -> dict[str, Any]:
         return {
             **self.given("trials", "sources", "inputs", "exclude"),
             **super().trying(call, kind),
         }
 
 
-class Bisect(_Swapping):
+class BisectTool(_SwappingTool):
     """Find the commit that brought a failure in, by running each commit's source on the case's
     inputs and traffic. Only the status "found" names one. The repository is only read."""
 
@@ -156,12 +156,12 @@ class Bisect(_Swapping):
     repo: str = Field(default=".", description="The repository, or its folder that the case holds.")
     threshold: int | None = optional("How many failures make a commit bad. By default 1.")
 
-    def run(self, call: Call) -> fa.Bisection:
+    def run(self, call: ToolContext) -> fa.Bisection:
         options = {**self.subject(call), **self.given("good", "bad", "threshold")}
         return fa.bisect(repo=call.path(self.repo), **options, **self.trying(call, "bisect"))
 
 
-class VerifyFix(_Swapping):
+class VerifyFixTool(_SwappingTool):
     """Run a case with the source from a folder and with its own inputs and traffic. Only the
     status "not_seen" is a pass, and it bounds the failure's rate without proving it to be 0. A
     saved run as `case` is the baseline. With a case, `command` is the fix's new command."""
@@ -177,7 +177,7 @@ class VerifyFix(_Swapping):
         "environment, timeout, concurrency, output, or a glob of input files."
     )
 
-    def run(self, call: Call) -> fa.Verification:
+    def run(self, call: ToolContext) -> fa.Verification:
         options = self.given("baseline_trials", "env", "allow_change")
         if self.case is None:
             options |= self.subject(call)
@@ -188,7 +188,7 @@ class VerifyFix(_Swapping):
         return fa.verify_fix(**options, **self.trying(call, "verify-fix"))
 
 
-class Stress(Judged):
+class StressTool(Judged):
     """Inject faults into a case's recorded traffic, one at a time, and say which ones the program
     does not survive. Each failing run is saved as a case, beside the reports."""
 
@@ -205,7 +205,7 @@ class Stress(Judged):
     jobs: int | None = optional(_JOBS)
     out: str | None = optional("A new folder for the reports. By default one in .failarium/runs.")
 
-    def run(self, call: Call) -> fa.Stress:
+    def run(self, call: ToolContext) -> fa.Stress:
         source = call.path(self.case)
         for entry in source.iterdir() if source.is_dir() else ():
             call.path(entry)
@@ -222,7 +222,7 @@ class Stress(Judged):
         )
 
 
-class Compare(Tool):
+class CompareTool(Tool):
     """Show how two cases, saved runs or trials differ: output, rates, files, variables, and the
     first exchange at which the traffic differs. Nothing is run."""
 
@@ -234,12 +234,12 @@ class Compare(Tool):
     first_trial: int | None = optional("Its index, counted from 0.")
     second_trial: int | None = optional("Its index, counted from 0.")
 
-    def run(self, call: Call) -> fa.Comparison:
+    def run(self, call: ToolContext) -> fa.Comparison:
         first, second = call.read(self.first), call.read(self.second) if self.second else None
         return fa.compare(first, second, trials=(self.first_trial, self.second_trial))
 
 
-class Bundle(Tool):
+class BundleTool(Tool):
     """Encrypt a case or a folder into one file, or open such a bundle into a folder. The
     passphrase is the server's FAILARIUM_PASSPHRASE, and never an argument."""
 
@@ -249,7 +249,7 @@ class Bundle(Tool):
     out: str = Field(description="The file or folder to write. It must not exist.")
     action: Literal["seal", "open"] = "seal"
 
-    def run(self, call: Call) -> summaries.Bundled:
+    def run(self, call: ToolContext) -> summaries.Bundled:
         source, out = call.path(self.source), call.path(self.out)
         files: Sequence[Path] = ()
         if self.action == "seal":
@@ -274,14 +274,14 @@ def _passphrase() -> str:
 
 
 TOOLS: dict[str, type[Tool]] = {
-    "capture": Capture,
-    "replay": Replay,
-    "repeat": Repeat,
-    "compare": Compare,
-    "bisect": Bisect,
-    "minimize": Minimize,
-    "verify_fix": VerifyFix,
-    "stress": Stress,
-    "bundle": Bundle,
-    "inspect": Inspect,
+    "capture": CaptureTool,
+    "replay": ReplayTool,
+    "repeat": RepeatTool,
+    "compare": CompareTool,
+    "bisect": BisectTool,
+    "minimize": MinimizeTool,
+    "verify_fix": VerifyFixTool,
+    "stress": StressTool,
+    "bundle": BundleTool,
+    "inspect": InspectTool,
 }

@@ -38,7 +38,7 @@ def text(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def load_json(data: bytes | str, what: str) -> Any:
+def load_json_strictly(data: bytes | str, what: str) -> Any:
     """Parse JSON that has one meaning only: no repeated key, no NaN, and bounded nesting."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
 
-Kind = Literal["any", "mcp_tool_result", "mcp_tools_list", "llm_response", "http_response"]
+ExchangeKind = Literal["any", "mcp_tool_result", "mcp_tools_list", "llm_response", "http_response"]
 Category = Literal[
     "transport",
     "rate_limit",
@@ -31,7 +31,7 @@ _HEADER_VALUE = re.compile(r"(?:[!-~](?:[\t -~]*[!-~])?)?")
 _FRAMING = ("content-length", "transfer-encoding", "content-encoding")
 
 
-def _kind(kind: Kind | Literal[""]) -> Kind:
+def _kind(kind: ExchangeKind | Literal[""]) -> ExchangeKind:
     return kind or "any"
 
 
@@ -44,10 +44,10 @@ def _hash_prefix(text: object) -> None:
 class Select:
     """Which exchanges are meant. Every field that is given must hold."""
 
-    kind: Kind = attrs.field(
+    kind: ExchangeKind = attrs.field(
         default="any",
         converter=_kind,
-        validator=validators.one_of(*get_args(Kind)),
+        validator=validators.one_of(*get_args(ExchangeKind)),
         metadata=validators.RAW,
     )
     provider: str | None = None

@@ -7,7 +7,7 @@ import attrs
 
 from failarium._model.calls import Call, Miss, Traffic
 from failarium._model.signature import Signature, signature
-from failarium._model.test_report import Report
+from failarium._model.test_report import TestReport
 from failarium._util.blob import EMPTY, Blob
 from failarium._util.viewable import Viewable
 from failarium._util.wording import brief
@@ -53,7 +53,7 @@ class Outcome(Viewable):
     """What the run sent and got. A case keeps that of its own run as its tape, not here."""
     isolated: bool = attrs.field(default=False, eq=False)
     """Whether the run was in a sandbox. Only then is it certain that it reached no network."""
-    report: Report | None = attrs.field(default=None, eq=False)
+    report: TestReport | None = attrs.field(default=None, eq=False)
     """The test report that the run wrote, if any. An archive does not store it."""
 
     @property

@@ -1,4 +1,4 @@
-"""Recorded traffic: raw messages, whichever door they came through."""
+"""Recorded traffic: raw messages, whichever transport they came through."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ MAX_EXCHANGES = 100_000
 Headers = tuple[tuple[str, str], ...]
 """Names and values in the order sent. A repeated header stays repeated."""
 
-Ending = Literal["complete", "reset", "open"]
+ResponseEnding = Literal["complete", "reset", "open"]
 """How a response ended: in good order, by a broken connection, or not before the run did."""
 
 Mode = Literal["proxy", "base-url", "in-process"]
@@ -83,7 +83,7 @@ class Response(_Message):
 
     status: int = 200
     frames: tuple[Frame, ...] = ()
-    ending: Ending = "complete"
+    ending: ResponseEnding = "complete"
 
     @property
     def body(self) -> bytes:
@@ -122,7 +122,7 @@ _VERBS = {
 
 
 @attrs.frozen(kw_only=True)
-class Note:
+class TapeNote:
     """Traffic that the tape does not hold, or holds without having checked it for secrets."""
 
     kind: Literal["unrecorded", "unscanned", "unreachable"]
@@ -159,7 +159,7 @@ class Tape(Viewable, Sequence[Exchange]):
     ignore: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     """Query parameters and JSON fields, by name, that matching leaves out."""
     adapters: tuple[AdapterSetting, ...] = attrs.field(default=(), kw_only=True)
-    notes: tuple[Note, ...] = attrs.field(default=(), kw_only=True)
+    notes: tuple[TapeNote, ...] = attrs.field(default=(), kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if self.exchanges and self.mode is None:  # exchanges were put on an empty tape

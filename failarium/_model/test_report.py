@@ -8,7 +8,7 @@ PLACEHOLDER = "{test_report}"
 """Stands for the path of the run's own report, in arguments and variables."""
 VARIABLE = "FAILARIUM_TEST_REPORT"
 
-Result = Literal["passed", "failed", "error", "broken", "skipped"]
+TestOutcome = Literal["passed", "failed", "error", "broken", "skipped"]
 """`error` is an exception that the report does not place. `broken` is one outside the test's body,
 or a test that could not be run."""
 
@@ -17,12 +17,12 @@ or a test that could not be run."""
 class ReportedTest:
     name: str
     """In full, with dots between the parts and with any parameters."""
-    result: Result
+    result: TestOutcome
     message: str = ""
 
 
 @attrs.frozen(kw_only=True)
-class Report:
+class TestReport:
     tests: tuple[ReportedTest, ...] = attrs.field(default=(), repr=False)
     problem: str | None = None
     """Why the report cannot be used."""

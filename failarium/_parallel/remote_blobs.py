@@ -78,7 +78,7 @@ def pack(work: Callable[[], Any]) -> Parcel:
     return Parcel(buffer.getvalue(), blobs)
 
 
-class _Store:
+class _BlobCache:
     """The blobs that this process has been sent."""
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class _Store:
             return found
 
 
-_STORE = _Store()
+_STORE = _BlobCache()
 
 
 def trial(payload: bytes, wanted: frozenset[str], content: list[Blob], _unique: str) -> Any:

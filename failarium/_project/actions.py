@@ -30,7 +30,7 @@ class Action:
 
 
 @attrs.frozen(kw_only=True)
-class _Entry:
+class _ActionTable:
     run: str
     description: str = ""
     case: str | None = None
@@ -51,7 +51,7 @@ def _actions(file: Path, settings: Settings) -> Mapping[str, Action]:
     found = {}
     for name, given in settings.actions.items():
         what = f"the action {name!r} in {file}"
-        own = attrs.asdict(decode.decode(given, _Entry, what=what, code="validation_error"))
+        own = attrs.asdict(decode.decode(given, _ActionTable, what=what, code="validation_error"))
         options, defaults = (
             FrozenMap({key.replace("_", "-"): v for key, v in values.items() if key not in own})
             for values in (given, settings.defaults)

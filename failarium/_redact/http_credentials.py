@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 from failarium._model.tape import Headers
 from failarium._redact.secrets import SHORTEST_LEARNED, looks_secret
 
-Replace = Callable[[str, str], str]
+Replacer = Callable[[str, str], str]
 """Given the name and the value of a credential, what to write instead of the value."""
 
 _ALSO_SECRET = re.compile(r"(?:^|_)(?:auth|signature|sig|subscription_key|jwt)$|.(?:token|secret)$")
@@ -18,17 +18,17 @@ _COOKIE = re.compile(r'([^=;\s]+)=("?)([^;"]+)')
 _USER = re.compile(r"(?<=://)[^/?#@]+(?=@)")
 
 
-def in_headers(headers: Headers, replace: Replace) -> Headers:
+def in_headers(headers: Headers, replace: Replacer) -> Headers:
     """`headers` with each credential replaced, and all around it, a cookie's expiry say, kept."""
     return tuple((name, _in_header(name.lower(), value, replace)) for name, value in headers)
 
 
-def in_url(url: str, replace: Replace) -> str:
+def in_url(url: str, replace: Replacer) -> str:
     url = _USER.sub(lambda found: replace("userinfo", found[0]), url, count=1)
     return in_form(url, replace) if "?" in url else url
 
 
-def in_form(form: str, replace: Replace) -> str:
+def in_form(form: str, replace: Replacer) -> str:
     def parameter(found: re.Match[str]) -> str:
         name, value = found[1], unquote_plus(found[2])
         # Google's API key is called "key", and so is the subject of many a lookup.
@@ -40,7 +40,7 @@ def in_form(form: str, replace: Replace) -> str:
     return _PARAMETER.sub(parameter, form)
 
 
-def _in_header(name: str, value: str, replace: Replace) -> str:
+def _in_header(name: str, value: str, replace: Replacer) -> str:
     if name in ("cookie", "set-cookie"):
         return _COOKIE.sub(
             lambda found: f"{found[1]}={found[2]}{replace(_plain(found[1]), found[3])}",

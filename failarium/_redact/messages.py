@@ -14,14 +14,14 @@ from failarium._model.tape import Frame, Headers, Request, Response
 from failarium._redact import http_credentials
 from failarium._redact.secrets import PREFIX, Redactor, placeholder
 
-Edit = tuple[int, int, bytes]
-Finder = Callable[[bytes], Iterable[Edit]]
+ByteEdit = tuple[int, int, bytes]
+Finder = Callable[[bytes], Iterable[ByteEdit]]
 
 _PLACEHOLDER = re.compile(re.escape(PREFIX) + r"[\w-]+")
 _STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 
 
-class Censor:
+class MessageRedactor:
     """Redacts the traffic of one run."""
 
     def __init__(self, redactor: Redactor, paths: Mapping[str, str]) -> None:
@@ -121,7 +121,7 @@ def rewrite(frames: Sequence[Frame], find: Finder) -> tuple[Frame, ...]:
     return _apply(frames, body, sorted(edits))
 
 
-def _across(body: bytes, spans: list[tuple[int, int]], find: Finder) -> Iterator[Edit]:
+def _across(body: bytes, spans: list[tuple[int, int]], find: Finder) -> Iterator[ByteEdit]:
     """Edits for what shows only once the values of one field are joined, as a client joins them."""
     if len(spans) < 2:
         return
@@ -137,7 +137,7 @@ def _across(body: bytes, spans: list[tuple[int, int]], find: Finder) -> Iterator
             replacement = b""
 
 
-def _apply(frames: Sequence[Frame], body: bytes, edits: list[Edit]) -> tuple[Frame, ...]:
+def _apply(frames: Sequence[Frame], body: bytes, edits: list[ByteEdit]) -> tuple[Frame, ...]:
     if not edits:
         return tuple(frames)
     edited, at, pending = [], 0, edits[::-1]
@@ -153,7 +153,7 @@ def _apply(frames: Sequence[Frame], body: bytes, edits: list[Edit]) -> tuple[Fra
 
 
 def _finder(replacements: Mapping[bytes, bytes]) -> Finder:
-    def find(data: bytes) -> Iterator[Edit]:
+    def find(data: bytes) -> Iterator[ByteEdit]:
         if present := [re.escape(old) for old in replacements if old in data]:
             for found in re.finditer(b"|".join(present), data):
                 yield found.start(), found.end(), replacements[found[0]]

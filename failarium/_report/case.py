@@ -26,7 +26,7 @@ _OUTPUT_BYTES = 100_000
 _MOST_NAMED = 40
 
 
-class File(NamedTuple):
+class ShownFile(NamedTuple):
     path: str
     size: int
     text: Excerpt | None
@@ -73,7 +73,7 @@ def outline(case: Case, original: Case | None, room: Room) -> dict[str, Any]:
     }
 
 
-def _files(case: Case) -> Iterator[File]:
+def _files(case: Case) -> Iterator[ShownFile]:
     """The file that raised the error, then those that the command names, then the shallowest."""
     raised, named = case.expected.signature.where.partition(" in ")[0], set(case.command)
     ranked = sorted(case.files, key=lambda p: (p != raised, p not in named, p.count("/"), p))
@@ -84,10 +84,12 @@ def _files(case: Case) -> Iterator[File]:
         yield file
 
 
-def _file(path: str, blob: Blob, most: int, *, raised: bool = False) -> File:
+def _file(path: str, blob: Blob, most: int, *, raised: bool = False) -> ShownFile:
     why_not = "empty" if not blob.size else "not shown" if not most else ""
     why_not = why_not or "binary" * (not excerpts.is_text(blob))
-    return File(path, blob.size, None if why_not else excerpts.of_blob(blob, most), why_not, raised)
+    return ShownFile(
+        path, blob.size, None if why_not else excerpts.of_blob(blob, most), why_not, raised
+    )
 
 
 def _removals(case: Case, original: Case | None) -> list[Removal]:

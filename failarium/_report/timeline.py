@@ -14,7 +14,7 @@ from failarium._report.excerpts import Excerpt
 from failarium._report.failure import clues
 from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 from failarium._traffic.turns import Turn, turns
 from failarium._util.blob import Blob
 from failarium._util.errors import FailariumError
@@ -52,7 +52,7 @@ class Line(NamedTuple):
     """A tool's name, or a fault's."""
 
 
-class Entry(NamedTuple):
+class TimelineEntry(NamedTuple):
     number: int
     title: str
     url: str
@@ -70,7 +70,7 @@ class Stretch(NamedTuple):
     first: int
     last: int
     folded: bool
-    entries: list[Entry]
+    entries: list[TimelineEntry]
 
 
 @attrs.frozen(kw_only=True)
@@ -131,7 +131,7 @@ def _injections(case: Case, short: Tape) -> Iterator[tuple[int, Injection]]:
     """What the faults do to a program that sends the recorded requests in order."""
     if not any(fault.select.identity for fault in case.faults):  # which hashes a whole request
         case = attrs.evolve(case, tape=short)
-    injector = Injector(case, Play())
+    injector = Injector(case, TrafficOptions())
     for at, exchange in enumerate(case.tape):
         if injection := injector.inject(at, at, exchange):
             yield at, injection
@@ -159,7 +159,7 @@ class _Told:
         texts = (str(said) for _, said, _ in self.lines if not attrs.has(type(said)))
         return any(clue in text for text in texts for clue in clues)
 
-    def entry(self, most: int, *, raw: bool) -> Entry:
+    def entry(self, most: int, *, raw: bool) -> TimelineEntry:
         meaning, request = self._turn.meaning, self._exchange.request
         usage = meaning and meaning.usage
         lines, bodies = self.lines, []
@@ -169,7 +169,7 @@ class _Told:
             whole = interpreter(self._tape).meaning(self._exchange)  # `meaning` is abridged.
             if whole and whole.orphans:
                 lines = [("error", f"results sent with no call: {some(whole.orphans)}", ""), *lines]
-        return Entry(
+        return TimelineEntry(
             number=self.number,
             title=(meaning and meaning.route) or request.method,
             url=request.url,

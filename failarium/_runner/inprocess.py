@@ -19,8 +19,8 @@ from failarium._redact.secrets import PROVIDER_KEYS, Redactor, placeholder
 from failarium._runner.output import Output
 from failarium._runner.serve_tape import problems
 from failarium._traffic.faults.injector import Injector
-from failarium._traffic.options import Play
-from failarium._traffic.session import Junction
+from failarium._traffic.options import TrafficOptions
+from failarium._traffic.session import TrafficSession
 from failarium._util import cancel
 from failarium._wire import patching, providers
 
@@ -31,31 +31,31 @@ def known_secrets(case: Case) -> Redactor:
     return Redactor({name: value for name, value in values.items() if value != placeholder(name)})
 
 
-def junction_for(case: Case, play: Play, redactor: Redactor) -> Junction:
+def session_for(case: Case, options: TrafficOptions, redactor: Redactor) -> TrafficSession:
     paths = {} if case.tape.mode == "in-process" else {os.getcwd(): ROOT}
     paths.pop(os.sep, None)
-    return Junction(case.tape, play, redactor, paths, Injector.of(case, play))
+    return TrafficSession(case.tape, options, redactor, paths, Injector.of(case, options))
 
 
 @contextmanager
-def playing(case: Case, junction: Junction, *, patch: bool = True) -> Iterator[None]:
-    """Answer this process's requests from the junction. SDKs get the variables they insist on."""
+def playing(case: Case, session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
+    """Answer this process's requests from the session. SDKs get the variables they insist on."""
     # A case may be a stranger's, so it sets only variables that are known to be harmless.
     wanted = {name: placeholder(name) for name in case.secrets if name in PROVIDER_KEYS}
     wanted |= {name: url for name, url in case.tape.base_urls if name in providers.VARIABLES}
-    with patching.lending(wanted if patch else {}), patching.attached(junction, patch=patch):
+    with patching.lending(wanted if patch else {}), patching.attached(session, patch=patch):
         yield
 
 
-def call(program: Callable[[Case], object], case: Case, play: Play) -> Outcome:
+def call(program: Callable[[Case], object], case: Case, options: TrafficOptions) -> Outcome:
     """Call `program` under playback. It gets a thread, so that a hang can be left behind."""
     redactor = known_secrets(case)
-    junction = junction_for(case, play, redactor)
+    session = session_for(case, options, redactor)
     ended: list[tuple[object, BaseException | None]] = []
 
     def work() -> None:
         try:
-            with playing(case, junction):
+            with playing(case, session):
                 result = program(case)
                 ended.append((_wait_for(result) if inspect.isawaitable(result) else result, None))
         except BaseException as error:
@@ -70,11 +70,11 @@ def call(program: Callable[[Case], object], case: Case, play: Play) -> Outcome:
             thread.join(cancel.POLL_SECONDS)
     finally:
         result, error = ended[0] if (finished := bool(ended)) else (None, None)
-        junction.closed.set()
+        session.closed.set()
     if isinstance(error, KeyboardInterrupt):
         raise error
     text = "" if result is None else f"{result}\n"
-    outcome = outcome_of(error, text, junction.finish(), redactor)
+    outcome = outcome_of(error, text, session.finish(), redactor)
     if not finished:
         hang = Problem("timeout", f"timed out after {case.timeout:g} s")
         outcome = attrs.evolve(outcome, exit_code=None, problems=(hang, *outcome.problems))

@@ -11,7 +11,7 @@ import attrs
 from failarium._model.case import Case
 from failarium._model.machine import Machine
 from failarium._runner import environment
-from failarium._runner.run import Trial, run
+from failarium._runner.run import RunSettings, run
 from failarium._runner.sandbox.mounts import View
 
 # It reads folder names, since importlib.metadata would take longer than most commands do.
@@ -38,20 +38,20 @@ _SHEBANG_BYTES = 512
 
 
 @attrs.frozen
-class Probe:
+class MachineFacts:
     machine: Machine
     import_folders: tuple[str, ...] = ()
     """Where that Python imports from, editable installs included."""
 
 
-def probe(case: Case, trial: Trial) -> Probe:
+def probe(case: Case, trial: RunSettings) -> MachineFacts:
     """This machine as `case` meets it. The question is a run like any other, under `trial`."""
     bare = Machine(platform=f"{sys.platform}-{platform.machine()}")
     python = _interpreter(
         case, View(trial.trusted).shows if trial.isolate else environment.everything
     )
     if python is None:
-        return Probe(bare)
+        return MachineFacts(bare)
     question = Case(
         command=[python, "-c", _SCRIPT],
         files=case.files.only([".python-version", ".tool-versions"]),
@@ -63,9 +63,9 @@ def probe(case: Case, trial: Trial) -> Probe:
     answer = run(question, attrs.evolve(trial, workspace=None, program=None, clock=False))
     try:
         version, packages, folders = json.loads(answer.stdout.splitlines()[-1])
-        return Probe(attrs.evolve(bare, python=version, packages=packages), tuple(folders))
+        return MachineFacts(attrs.evolve(bare, python=version, packages=packages), tuple(folders))
     except (IndexError, TypeError, ValueError):
-        return Probe(bare)
+        return MachineFacts(bare)
 
 
 def _interpreter(case: Case, shows: environment.Shows) -> str | None:

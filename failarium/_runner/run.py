@@ -19,7 +19,7 @@ from failarium._runner import clock, environment, process, serve_tape, test_repo
 from failarium._runner.output import Output
 from failarium._runner.sandbox import bubblewrap
 from failarium._runner.sandbox.mounts import PATHS_VARIABLE, View
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 from failarium._util import limits
 from failarium._util.errors import FailariumError, invalid, os_errors
 
@@ -35,7 +35,7 @@ def _program(program: Program | None) -> Program | None:
 
 
 @attrs.frozen(kw_only=True)
-class Trial:
+class RunSettings:
     """How to run a case this time, as opposed to what the case is."""
 
     index: int = 0
@@ -49,7 +49,7 @@ class Trial:
     watch: bool = False
     """Whether to note which files the run touches."""
     max_output: int = limits.FILE_BYTES
-    play: Play = Play()  # noqa: RUF009
+    play: TrafficOptions = TrafficOptions()  # noqa: RUF009
     """How the case's tape is matched, timed or recorded."""
     program: Program | None = attrs.field(default=None, converter=_program)
     redactor: Redactor | None = None
@@ -66,7 +66,7 @@ class Trial:
             raise invalid("only a command in a workspace of its own can have isolate= or clock=")
 
 
-def run(case: Case, trial: Trial) -> Outcome:
+def run(case: Case, trial: RunSettings) -> Outcome:
     """Run `case` in a fresh workspace. Whatever the program does is an outcome, not an error."""
     given = _prerequisites(case, trial)
     if callable(trial.program):
@@ -79,14 +79,14 @@ def run(case: Case, trial: Trial) -> Outcome:
         return _run_in(scratch, case, trial, given)
 
 
-def check_runnable(case: Case, trial: Trial) -> None:
+def check_runnable(case: Case, trial: RunSettings) -> None:
     """Raise what `run` would before it starts the program, for a caller about to save evidence."""
     _prerequisites(case, trial)
     if why := (trial.isolate and bubblewrap.obstacle()) or (trial.clock and clock.obstacle()):
         raise FailariumError(why, code="unavailable")
 
 
-def _prerequisites(case: Case, trial: Trial) -> Mapping[str, str]:
+def _prerequisites(case: Case, trial: RunSettings) -> Mapping[str, str]:
     """The variables that the case requires, once it is seen to have all else that it needs."""
     if trial.program is None and case.command == (NO_COMMAND,):
         raise invalid("this case was recorded inside a running program; say what to run: program=")
@@ -95,7 +95,7 @@ def _prerequisites(case: Case, trial: Trial) -> Mapping[str, str]:
     return environment.required(case, isolated=trial.isolate)
 
 
-def _run_in(scratch: Path, case: Case, trial: Trial, given: Mapping[str, str]) -> Outcome:
+def _run_in(scratch: Path, case: Case, trial: RunSettings, given: Mapping[str, str]) -> Outcome:
     root = trial.workspace.resolve() if trial.workspace else scratch / "work"
     cwd, temp, stdin = trial.beside or root / case.cwd, scratch / "temp", None
     workspace.lay(case.files, root)

@@ -1,4 +1,4 @@
-"""A run's traffic: the door that a child process is led to, and what an outcome says of it."""
+"""A run's traffic: the proxy that a child process is led to, and what an outcome says of it."""
 
 import socket
 from collections.abc import Callable, Iterator
@@ -9,13 +9,13 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import Problem
 from failarium._redact.secrets import Redactor
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 
 
 @contextmanager
 def served(
     case: Case,
-    play: Play,
+    options: TrafficOptions,
     redactor: Redactor,
     *,
     env: dict[str, str],
@@ -25,7 +25,7 @@ def served(
 ) -> Iterator[Callable[[], Traffic]]:
     """Serve the case's tape for the length of the block, and give a function to call after it.
 
-    What leads a program to the door is added to `env`, and what it may print of that to `paths`.
+    What leads a program to the proxy is added to `env`, and what it may print of that to `paths`.
     Without a tape to serve, nothing is started or imported.
     """
     if case.tape.mode is None:
@@ -34,16 +34,16 @@ def served(
         yield Traffic
         return
     from failarium._traffic.faults.injector import Injector
-    from failarium._traffic.session import Junction
-    from failarium._wire.proxy_server import Door
+    from failarium._traffic.session import TrafficSession
+    from failarium._wire.proxy_server import ProxyServer
     from failarium._wire.upstream import Upstream
 
-    junction = Junction(case.tape, play, redactor, paths, Injector.of(case, play))
+    session = TrafficSession(case.tape, options, redactor, paths, Injector.of(case, options))
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
-    with Door(junction, Upstream.like(env if play.record else {}), listener) as door:
-        env |= door.variables(env, scratch)
-        paths |= door.aliases(scratch)
-        yield junction.finish
+    with ProxyServer(session, Upstream.like(env if options.record else {}), listener) as proxy:
+        env |= proxy.variables(env, scratch)
+        paths |= proxy.aliases(scratch)
+        yield session.finish
 
 
 def problems(traffic: Traffic) -> tuple[Problem, ...]:

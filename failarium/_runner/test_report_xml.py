@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from failarium._model import decode
-from failarium._model.test_report import Report, ReportedTest, Result
+from failarium._model.test_report import ReportedTest, TestOutcome, TestReport
 from failarium._redact.secrets import Redactor
 from failarium._util import limits
 from failarium._util.errors import FailariumError
@@ -18,7 +18,7 @@ _BYTES = 16 * limits.MIB
 _ELEMENTS = 200_000
 _MESSAGE = 4096
 
-_Reading = tuple[str, Result, str]
+_TestEntry = tuple[str, TestOutcome, str]
 """A test's name, result and message."""
 
 _AROUND_A_TEST = re.compile(
@@ -27,7 +27,7 @@ _AROUND_A_TEST = re.compile(
 _NUNIT_AROUND = re.compile(r"^(?:--)?(?:OneTime)?(?:SetUp|TearDown)(?: ?:|$)", re.MULTILINE)
 
 
-def read(path: Path, redactor: Redactor, paths: Mapping[str, str]) -> Report | None:
+def read(path: Path, redactor: Redactor, paths: Mapping[str, str]) -> TestReport | None:
     """The report at `path`, if there is one, with secrets and `paths` replaced as in output."""
 
     def scrub(text: str) -> str:
@@ -43,12 +43,12 @@ def read(path: Path, redactor: Redactor, paths: Mapping[str, str]) -> Report | N
             for name, result, message in _readings(_parse(_content(path)))
         ]
     except expat.ExpatError as error:
-        return Report(problem=f"it is not well-formed XML: {error}")
+        return TestReport(problem=f"it is not well-formed XML: {error}")
     except OSError as error:
-        return Report(problem=f"it cannot be read: {error.strerror}")
+        return TestReport(problem=f"it cannot be read: {error.strerror}")
     except (ValueError, FailariumError) as error:
-        return Report(problem=scrub(str(error)))
-    return Report(tests=tuple(tests))
+        return TestReport(problem=scrub(str(error)))
+    return TestReport(tests=tuple(tests))
 
 
 def _content(path: Path) -> bytes:
@@ -87,7 +87,7 @@ def _parse(data: bytes) -> Element:
     return builder.close()
 
 
-def _readings(root: Element) -> list[_Reading]:
+def _readings(root: Element) -> list[_TestEntry]:
     if root.tag in ("testsuites", "testsuite"):
         found = list(map(_junit, root.iter("testcase")))
         counted = {suite.get("failures") for suite in root.iter("testsuite")} - {None, "", "0"}
@@ -102,7 +102,7 @@ def _readings(root: Element) -> list[_Reading]:
     raise ValueError(f"it is neither JUnit nor NUnit 3 XML: its root is <{root.tag:.40}>")
 
 
-def _junit(case: Element) -> _Reading:
+def _junit(case: Element) -> _TestEntry:
     name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
     said = {
         child.tag: "\n".join(filter(None, [child.get("message"), child.text])) for child in case
@@ -120,7 +120,7 @@ def _junit(case: Element) -> _Reading:
     return name, "passed", ""
 
 
-def _nunit(suite: Element, broken: str | None) -> Iterator[_Reading]:
+def _nunit(suite: Element, broken: str | None) -> Iterator[_TestEntry]:
     """`broken` is the message of an enclosing suite whose set-up or tear-down failed."""
     if suite.get("result") == "Failed" and suite.get("site") in ("SetUp", "TearDown"):
         broken = suite.findtext("failure/message") or f"its suite failed in {suite.get('site')}"
@@ -133,7 +133,7 @@ def _nunit(suite: Element, broken: str | None) -> Iterator[_Reading]:
             yield (name, "broken", broken) if broken else (name, _nunit_result(child), message)
 
 
-def _nunit_result(case: Element) -> Result:
+def _nunit_result(case: Element) -> TestOutcome:
     said = "\n".join(case.findtext(f"failure/{part}", "") for part in ("message", "stack-trace"))
     match case.get("result"):
         case "Passed" | "Warning":

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 from failarium import sdk
 from failarium._model.verdict import Verdict
 from failarium._parallel.pool import Pool
-from failarium._search.evaluations import ORIGINAL, Candidate, OutOfCalls, Test, Trials
+from failarium._search.evaluations import ORIGINAL, Candidate, Evaluations, OutOfCalls, Test
 from failarium._search.formats import measure
 from failarium._search.journal import Journal
 from failarium._search.lookahead import Course, Fork, follow
-from failarium._search.options import Options, Reduction, Status
+from failarium._search.options import Reduction, ReductionStatus, SearchOptions
 from failarium._search.priors import Noise
 from failarium._search.shrinker import Shrinker
-from failarium._search.strategies import Tally
+from failarium._search.strategies import Recheck
 from failarium._util.errors import FailariumError, FailariumWarning, invalid
 from failarium._util.plugins import REDUCERS
 from failarium._util.stats import Rate
@@ -41,7 +41,7 @@ def search(
     value: T,
     reducer: str | sdk.Reducer[T],
     test: Test,
-    options: Options,
+    options: SearchOptions,
     *,
     hint: Callable[[T, Any], T | None] | None = None,
     finish: Callable[[T, Any], T] | None = None,
@@ -66,13 +66,13 @@ def search(
         raise invalid(f"the reducer {name} cannot take this value: {error}") from error
     with Pool(jobs=options.jobs, executor=options.executor) as pool:
         journal = Journal(options.journal, original.key, test if identity is None else identity)
-        trials = Trials(test, options, pool, journal, tolerate)
-        shrinker = Shrinker(original, plugin, trials, options, hint)
-        result = _Search(shrinker, trials, options, finish).run()
-    if trials.tolerated:
+        evaluations = Evaluations(test, options, pool, journal, tolerate)
+        shrinker = Shrinker(original, plugin, evaluations, options, hint)
+        result = _Search(shrinker, evaluations, options, finish).run()
+    if evaluations.tolerated:
         message = (
-            f"the predicate raised an error for {len(trials.tolerated)} candidates, which were "
-            f"taken not to fail; the first was {trials.tolerated[0]}"
+            f"the predicate raised an error for {len(evaluations.tolerated)} candidates, which "
+            f"were taken not to fail; the first was {evaluations.tolerated[0]}"
         )
         warnings.warn(message, FailariumWarning, stacklevel=3)
     if result.reused and result.status == "flaky" and not result.rate.hits:
@@ -86,11 +86,16 @@ class _Search:
     def __init__(
         self,
         shrinker: Shrinker,
-        trials: Trials,
-        options: Options,
+        evaluations: Evaluations,
+        options: SearchOptions,
         finish: Callable[[Any, Any], Any] | None,
     ) -> None:
-        self.shrinker, self.trials, self.options, self.finish = shrinker, trials, options, finish
+        self.shrinker, self.evaluations, self.options, self.finish = (
+            shrinker,
+            evaluations,
+            options,
+            finish,
+        )
         self.original = shrinker.best
         self.announced: Candidate | None = shrinker.best
         shrinker.pause = self._report
@@ -101,14 +106,14 @@ class _Search:
         return self.shrinker.best
 
     def run(self) -> Reduction[Any]:
-        status: Status
+        status: ReductionStatus
         try:
             try:
                 self._check_original()
                 status = self._within_budget()
                 self._check_result()
             finally:
-                self.trials.close()
+                self.evaluations.close()
             self._report()
             if self._is_flaky():
                 status = "flaky"
@@ -126,17 +131,17 @@ class _Search:
             status=status,
             size=self.best.size,
             original_size=self.original.size,
-            calls=self.trials.calls,
-            reused=len(self.trials.reused),
+            calls=self.evaluations.calls,
+            reused=len(self.evaluations.reused),
             rate=self.rate,
-            history=self.trials.history,
-            curve=(*self.shrinker.gains, (len(self.trials.needed), self.best.size)),
+            history=self.evaluations.history,
+            curve=(*self.shrinker.gains, (len(self.evaluations.needed), self.best.size)),
         )
 
     def _check_original(self) -> None:
         needed, limit = self.options.quorum or (1, 1)
         enough, limit = (FIRST_HITS, FIRST_RUNS) if self.options.flaky else (needed, limit)
-        tally = self._tally(Tally(limit=limit, enough=enough), ORIGINAL)
+        tally = self._tally(Recheck(limit=limit, enough=enough), ORIGINAL)
         if tally.hits < (needed if tally.finished else 1):
             advice = "" if self.options.flaky else "; if it only fails sometimes, ask for flaky"
             raise FailariumError(
@@ -149,40 +154,42 @@ class _Search:
         if self.options.flaky:
             self.shrinker.noise = Noise(tally.hits, tally.runs)
 
-    def _within_budget(self) -> Status:
+    def _within_budget(self) -> ReductionStatus:
         """Reduce, and leave some of the budget for the check of the result."""
-        budget = self.trials.limit
+        budget = self.evaluations.limit
         repeated = self.options.flaky or self.options.quorum
         if budget < math.inf:
-            self.trials.limit -= min(FLAKY_CHECKS, budget // 8 + 1) if repeated else budget > 2
+            self.evaluations.limit -= min(FLAKY_CHECKS, budget // 8 + 1) if repeated else budget > 2
         try:
             self.shrinker.run()
         except OutOfCalls:
             return "budget"
         finally:
-            self.trials.limit = budget
+            self.evaluations.limit = budget
         return "minimal"
 
-    def _tally(self, tally: Tally, label: str) -> Tally:
+    def _tally(self, tally: Recheck, label: str) -> Recheck:
         """Run the best value as `tally` asks, or for as long as the budget lasts."""
         course = Course(label=label, build=lambda _: (self.best, []))
         start = Fork(course=course, walk=tally, best=self.best)
         with contextlib.suppress(OutOfCalls):
-            for fork, answer in follow(start, self.trials, self._report):
+            for fork, answer in follow(start, self.evaluations, self._report):
                 tally = fork.walk
                 if answer and answer.verdict is Verdict.SEEN:
                     self.shrinker.evidence = answer.evidence
         return tally
 
     def _check_result(self) -> None:
-        earned = min(len(self.trials.needed) // CALLS_PER_CHECK[self.options.effort], FLAKY_CHECKS)
+        earned = min(
+            len(self.evaluations.needed) // CALLS_PER_CHECK[self.options.effort], FLAKY_CHECKS
+        )
         limit = max(earned, WARY_CHECKS if self.shrinker.tangled else CHECKS)
         if self.shrinker.noise:
             limit = max(FLAKY_CHECKS, self.shrinker.noise.patience)
         elif self.options.quorum:
             limit = max(limit, self.options.quorum[1])
-        first = self.trials.unused_attempt(self.best)
-        tally = self._tally(Tally(limit=limit, first=first), "result")
+        first = self.evaluations.unused_attempt(self.best)
+        tally = self._tally(Recheck(limit=limit, first=first), "result")
         self.rate = Rate(hits=tally.hits, runs=tally.runs)
 
     def _is_flaky(self) -> bool:
@@ -193,11 +200,11 @@ class _Search:
 
     def _finished(self) -> Any:
         value = self.best.value
-        return self.finish(value, self.trials.witness(self.best)) if self.finish else value
+        return self.finish(value, self.evaluations.witness(self.best)) if self.finish else value
 
     def _report(self) -> None:
         """Tell the caller what is new. It happens before each wait, so not while resuming."""
         if self.options.on_best and self.announced != self.best:
             self.options.on_best(self._finished())
             self.announced = self.best
-        self.trials.report(self.best.size)
+        self.evaluations.report(self.best.size)

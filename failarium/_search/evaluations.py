@@ -13,12 +13,12 @@ import attrs
 from failarium._model.verdict import Verdict
 from failarium._parallel.pool import Job, Pool
 from failarium._search.journal import Journal, RunId
-from failarium._search.options import Answer, Options, Step
+from failarium._search.options import Observation, SearchOptions, Step
 
-Test = Callable[[Any, int], Verdict | Answer]
+Test = Callable[[Any, int], Verdict | Observation]
 """Judges a value. Its second argument is a number that no other run of the reduction has."""
 
-_Timed = tuple[Answer, float, str | None]
+_Timed = tuple[Observation, float, str | None]
 """An answer, the seconds it took, and the tolerated error that stands behind it, if any."""
 
 ORIGINAL = "original"
@@ -45,7 +45,7 @@ class Candidate:
 
 
 @attrs.frozen
-class Run:
+class Evaluation:
     """One run of a candidate. Where runs are repeated, `attempt` tells them apart."""
 
     candidate: Candidate
@@ -57,13 +57,13 @@ class Run:
         return self.candidate.key, self.attempt
 
 
-class Trials:
+class Evaluations:
     """The runs of one reduction: those that have an answer, and those that are under way."""
 
     def __init__(
         self,
         test: Test,
-        options: Options,
+        options: SearchOptions,
         pool: Pool,
         journal: Journal,
         tolerate: tuple[type[Exception], ...],
@@ -79,14 +79,14 @@ class Trials:
         self.tolerated: list[str] = []
         self._tolerate = tolerate
         self._test, self._pool, self._journal, self._on_step = test, pool, journal, options.on_step
-        self._answers: dict[RunId, Answer | Exception] = {}
+        self._answers: dict[RunId, Observation | Exception] = {}
         self._witnesses: dict[Candidate, Any] = {}
         self._attempts: Counter[str] = Counter()
-        self._running: dict[Job[_Timed], Run] = {}
-        self._unreported: list[tuple[Run, str, float]] = []
+        self._running: dict[Job[_Timed], Evaluation] = {}
+        self._unreported: list[tuple[Evaluation, str, float]] = []
         self._numbers = itertools.count(len(journal.answers))
 
-    def known(self, run: Run) -> Answer | Exception | None:
+    def known(self, run: Evaluation) -> Observation | Exception | None:
         """How `run` went, if it has been made. An error matters only if the search gets there."""
         if run.id not in self._answers and run.id in self._journal.answers:
             self._answers[run.id] = self._journal.answers[run.id]
@@ -102,7 +102,7 @@ class Trials:
         before = (attempt + 1 for key, attempt in self._journal.answers if key == candidate.key)
         return max(self._attempts[candidate.key], *before, 0)
 
-    def advance(self, wanted: Iterable[Run]) -> None:
+    def advance(self, wanted: Iterable[Evaluation]) -> None:
         """Work on `wanted`, the most needed first, until some run ends. Call off the others."""
         runs = {run.id: run for run in wanted}
         for job, run in self._running.items():
@@ -149,7 +149,7 @@ class Trials:
             if self._on_step:
                 self._on_step(step)
 
-    def _start(self, run: Run) -> None:
+    def _start(self, run: Evaluation) -> None:
         key = run.candidate.key
         self._attempts[key] = max(self._attempts[key], run.attempt + 1)
         tolerate = () if run.move == ORIGINAL else self._tolerate
@@ -173,7 +173,7 @@ class Trials:
         answer, seconds, excuse = job.result()
         self._unreported.append((run, answer.verdict.value, seconds))
         self._journal.add(run.id, answer)
-        self._answers[run.id] = Answer(answer.verdict, answer.evidence)
+        self._answers[run.id] = Observation(answer.verdict, answer.evidence)
         if answer.verdict is Verdict.SEEN and answer.witness is not None:
             self._witnesses[run.candidate] = answer.witness
         if excuse:
@@ -187,4 +187,4 @@ def _timed(test: Test, value: Any, trial: int, tolerate: tuple[type[Exception], 
     except tolerate as error:
         answer, excuse = Verdict.INCONCLUSIVE, f"{error!r:.200}"
     seconds = time.perf_counter() - started
-    return answer if isinstance(answer, Answer) else Answer(answer), seconds, excuse
+    return answer if isinstance(answer, Observation) else Observation(answer), seconds, excuse

@@ -65,7 +65,7 @@ class Bytes:
                 yield sdk.drop(blocks, b"".join, name=f"{width}-byte blocks", fine=width == 1)
 
 
-class File:
+class LooseFile:
     """A loose file as a whole value. Its name decides which reducer gets the content."""
 
     def __init__(self, name: str) -> None:

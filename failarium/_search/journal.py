@@ -12,7 +12,7 @@ from typing import Any
 
 from failarium._model.verdict import Verdict
 from failarium._search.fingerprint import fingerprint
-from failarium._search.options import Answer
+from failarium._search.options import Observation
 from failarium._util.errors import FailariumError, FailariumWarning
 
 RunId = tuple[str, int]
@@ -25,7 +25,7 @@ class Journal:
     """The answers that one predicate gave for one input. With no path it keeps nothing."""
 
     def __init__(self, path: str | os.PathLike[str] | None, key: str, predicate: object) -> None:
-        self.answers: dict[RunId, Answer] = {}
+        self.answers: dict[RunId, Observation] = {}
         """What earlier reductions wrote."""
         self._path = None if path is None else Path(path)
         self._key, self._predicate = key, predicate
@@ -37,7 +37,7 @@ class Journal:
             except OSError as error:
                 raise self._refusal(error) from error
 
-    def add(self, run: RunId, answer: Answer) -> None:
+    def add(self, run: RunId, answer: Observation) -> None:
         """Write one answer. It outlives this process from the moment that this returns."""
         if self._path is None:
             return
@@ -86,7 +86,7 @@ class Journal:
     def _read(self, line: bytes) -> bool:
         try:
             key, attempt, verdict, evidence = json.loads(line)
-            self.answers[key, int(attempt)] = Answer(Verdict(verdict), evidence)
+            self.answers[key, int(attempt)] = Observation(Verdict(verdict), evidence)
         except (ValueError, TypeError):
             return False
         return True

@@ -13,11 +13,11 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from failarium._model.verdict import Verdict
-from failarium._search.evaluations import Candidate, Run, Trials
-from failarium._search.options import Answer
-from failarium._search.strategies import Deletion, Tally, Walk
+from failarium._search.evaluations import Candidate, Evaluation, Evaluations
+from failarium._search.options import Observation
+from failarium._search.strategies import Deletion, Recheck, Strategy
 
-W = TypeVar("W", bound=Walk)
+W = TypeVar("W", bound=Strategy)
 
 
 @attrs.frozen(kw_only=True)
@@ -49,13 +49,13 @@ class Fork(Generic[W]):
         return self.course.build(self.walk)
 
     @property
-    def run(self) -> Run:
-        return Run(self.built[0], self.walk.attempt + self.runs, self.course.label)
+    def run(self) -> Evaluation:
+        return Evaluation(self.built[0], self.walk.attempt + self.runs, self.course.label)
 
     @property
     def obvious(self) -> bool | None:
         """The answer, if it takes no run: the candidate is the best so far, or no better."""
-        if isinstance(self.walk, Tally):
+        if isinstance(self.walk, Recheck):
             return None
         candidate = self.built[0]
         if isinstance(self.walk, Deletion):  # An item may weigh nothing, and should still go.
@@ -83,8 +83,8 @@ class Fork(Generic[W]):
 
 
 def follow(
-    fork: Fork[W], trials: Trials, pause: Callable[[], None]
-) -> Iterator[tuple[Fork[W], Answer | None]]:
+    fork: Fork[W], evaluations: Evaluations, pause: Callable[[], None]
+) -> Iterator[tuple[Fork[W], Observation | None]]:
     """Each fork on the walk's true path, with the answer that led to it.
 
     `pause` is called before each wait for a run.
@@ -93,29 +93,31 @@ def follow(
         if fork.obvious is not None:
             fork, answer = fork.after(fork.obvious), None
         else:
-            while (known := trials.known(fork.run)) is None:
+            while (known := evaluations.known(fork.run)) is None:
                 pause()
-                trials.advance(itertools.islice(_likeliest(fork, trials), trials.jobs))
+                evaluations.advance(
+                    itertools.islice(_likeliest(fork, evaluations), evaluations.jobs)
+                )
             if isinstance(known, Exception):
                 raise known
-            trials.needed.add(fork.run.id)
+            evaluations.needed.add(fork.run.id)
             fork, answer = fork.after(known.verdict is Verdict.SEEN), known
         yield fork, answer
 
 
-def _likeliest(root: Fork[W], trials: Trials) -> Iterator[Run]:
+def _likeliest(root: Fork[W], evaluations: Evaluations) -> Iterator[Evaluation]:
     """The unanswered runs at and after `root`, by the chance that the walk will ask for them."""
     order = itertools.count()
     heap = [(-1.0, next(order), root)]
     named = set()
-    for _ in range(32 * trials.jobs):  # Many paths can ask the same few questions.
+    for _ in range(32 * evaluations.jobs):  # Many paths can ask the same few questions.
         if not heap:
             return
         odds, _, fork = heapq.heappop(heap)
         if fork.walk.finished:
             continue
         hit = fork.obvious
-        if hit is None and (known := trials.known(fork.run)) is not None:
+        if hit is None and (known := evaluations.known(fork.run)) is not None:
             if isinstance(known, Exception):
                 continue
             hit = known.verdict is Verdict.SEEN
@@ -127,5 +129,5 @@ def _likeliest(root: Fork[W], trials: Trials) -> Iterator[Run]:
             yield fork.run
         chance = fork.walk.chance
         heapq.heappush(heap, (odds * chance, next(order), fork.after(True)))
-        if not isinstance(fork.walk, Tally):  # It asks the same either way.
+        if not isinstance(fork.walk, Recheck):  # It asks the same either way.
             heapq.heappush(heap, (odds * (1 - chance), next(order), fork.after(False)))

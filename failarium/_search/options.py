@@ -18,7 +18,7 @@ from failarium.sdk import Reducer
 T = TypeVar("T")
 
 Effort = Literal["quick", "full"]
-Status = Literal["minimal", "budget", "interrupted", "flaky"]
+ReductionStatus = Literal["minimal", "budget", "interrupted", "flaky"]
 
 
 class Step(TypedDict):
@@ -37,7 +37,7 @@ class Step(TypedDict):
 
 
 @attrs.frozen
-class Answer:
+class Observation:
     """What one run showed."""
 
     verdict: Verdict
@@ -48,7 +48,7 @@ class Answer:
 
 
 @attrs.frozen(kw_only=True)
-class Options:
+class SearchOptions:
     """How to search. `fa.reduce` documents each option."""
 
     effort: Effort = "full"
@@ -84,7 +84,7 @@ class Reduction(Viewable, Generic[T]):
     """The smallest value found that still fails, and how it was found."""
 
     value: T
-    status: Status
+    status: ReductionStatus
     """Why the search ended. "flaky": the result did not always fail when it was run again."""
     size: int
     original_size: int

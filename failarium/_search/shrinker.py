@@ -6,12 +6,12 @@ from typing import Any
 import attrs
 
 from failarium import sdk
-from failarium._search.evaluations import Candidate, Trials
+from failarium._search.evaluations import Candidate, Evaluations
 from failarium._search.formats import Formats, measure
 from failarium._search.lookahead import Course, Fork, W, follow
-from failarium._search.options import Options
+from failarium._search.options import SearchOptions
 from failarium._search.priors import Noise, Spacing
-from failarium._search.strategies import Choice, Deletion, Listing, Walk
+from failarium._search.strategies import Choice, Deletion, Listing, Strategy
 from failarium._search.tree import Node, Task
 from failarium.sdk._reducer import Drop, Part, Replace
 
@@ -35,8 +35,8 @@ class Shrinker:
         self,
         original: Candidate,
         reducer: sdk.Reducer[Any],
-        trials: Trials,
-        options: Options,
+        evaluations: Evaluations,
+        options: SearchOptions,
         hint: Callable[[Any, Any], Any] | None,
     ) -> None:
         self.best = original
@@ -49,7 +49,7 @@ class Shrinker:
         self.noise: Noise | None = None
         self.tangled = False
         """Whether something went that an earlier answer had shown to be needed."""
-        self._reducer, self._trials, self._options = reducer, trials, options
+        self._reducer, self._evaluations, self._options = reducer, evaluations, options
         self._hint = hint
         whole = Part(value=original.value, put=lambda value: value, reducer=reducer, name="")
         self._root = Node(Formats(options.reducers), whole)
@@ -147,7 +147,7 @@ class Shrinker:
     def _walk(self, walk: W, node: Node, label: str) -> W:
         """Follow `walk` to its end, and keep each smaller value that it finds."""
 
-        def build(walk: Walk) -> tuple[Candidate, list[Any]]:
+        def build(walk: Strategy) -> tuple[Candidate, list[Any]]:
             with node.blamed():
                 parts = node.lift(walk.candidate())
             with self._root.blamed():
@@ -156,12 +156,14 @@ class Shrinker:
         course = Course(label=label, build=build, quorum=self._options.quorum or (1, 1))
         parts = None
         # No name holds the first fork, which leads to every later one and so to every candidate.
-        forks = follow(Fork(course=course, walk=walk, best=self.best), self._trials, self.pause)
+        forks = follow(
+            Fork(course=course, walk=walk, best=self.best), self._evaluations, self.pause
+        )
         for fork, answer in forks:
             walk, parts = fork.walk, fork.parts
             if answer and fork.best != self.best:
                 self.best, self.evidence = fork.best, answer.evidence
-                self.gains.append((len(self._trials.needed), self.best.size))
+                self.gains.append((len(self._evaluations.needed), self.best.size))
         if parts:
             node.assign(parts)
         return walk

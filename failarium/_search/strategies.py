@@ -18,7 +18,7 @@ LONGEST_GROUP = 8
 """The most items that are tried together on the chance that none of them can go alone."""
 
 
-class Walk(Protocol):
+class Strategy(Protocol):
     @property
     def finished(self) -> bool: ...
 
@@ -205,7 +205,7 @@ class Choice:
 
 
 @attrs.frozen(kw_only=True)
-class Tally:
+class Recheck:
     """Runs the best value a number of times, and counts. It may stop early, at `enough` hits."""
 
     limit: int
@@ -227,5 +227,5 @@ class Tally:
     def candidate(self) -> None:
         """It names none, since it is always the best so far that is run."""
 
-    def after(self, hit: bool, *, sure: bool) -> "Tally":
+    def after(self, hit: bool, *, sure: bool) -> "Recheck":
         return attrs.evolve(self, hits=self.hits + hit, runs=self.runs + 1)

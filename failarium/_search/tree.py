@@ -33,7 +33,7 @@ class Task:
 
 
 @attrs.define
-class _Scan:
+class _MoveCursor:
     """How far a reducer's moves have been read. It holds for as long as the value does."""
 
     moves: Iterator[tuple[str, sdk.Move[Any]]]
@@ -53,7 +53,7 @@ class Node:
         """For each list of replacements, how many have been passed."""
         self._formats = formats
         self._children: list[Node] = []
-        self._scan: _Scan | None = None
+        self._scan: _MoveCursor | None = None
         self._part = part
         self.name = part.name
         self._file = part.reducer is None
@@ -158,7 +158,7 @@ class Node:
     def _survey(self, fine: bool) -> "tuple[Task | None, list[Node]]":
         """This part's next move, and the parts that its reducer names before that move."""
         if self._scan is None or self._scan.fine != fine:
-            self._scan = _Scan(self._moves(), fine)
+            self._scan = _MoveCursor(self._moves(), fine)
         scan = self._scan
         if scan.task is None:
             count = len(scan.parts)

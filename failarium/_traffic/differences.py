@@ -11,7 +11,7 @@ from typing import Any
 from failarium._model.calls import Difference
 from failarium._redact.secrets import PREFIX
 
-Change = tuple[str, Any, Any]
+FieldChange = tuple[str, Any, Any]
 """A path, the recorded value and the value sent."""
 
 ABSENT = object()
@@ -38,7 +38,7 @@ _FOR_TOOLS = re.compile("|".join(_PLACES))
 _FOR_MODELS = re.compile("|".join(_MOMENTS_AND_IDS + _PLACES))
 
 
-def changes(recorded: Any, sent: Any, path: str = "") -> Iterator[Change]:
+def changes(recorded: Any, sent: Any, path: str = "") -> Iterator[FieldChange]:
     """Each innermost field in which two JSON values differ."""
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for name in {**recorded, **sent}:
@@ -52,7 +52,7 @@ def changes(recorded: Any, sent: Any, path: str = "") -> Iterator[Change]:
         yield path, recorded, sent
 
 
-def is_volatile(change: Change, *, model: bool) -> bool:
+def is_volatile(change: FieldChange, *, model: bool) -> bool:
     """Whether only a temporary path or a local port changed or, for a model, a time or a UUID.
 
     A tool gets less leeway: to it, another UUID or date is usually another question.
@@ -65,7 +65,7 @@ def is_volatile(change: Change, *, model: bool) -> bool:
     return same_type and pattern.sub("\0", str(recorded)) == pattern.sub("\0", str(sent))
 
 
-def drift(found: Iterable[Change]) -> int:
+def drift(found: Iterable[FieldChange]) -> int:
     """How many times, ids and places differ in these volatile changes."""
     values = ([_FOR_MODELS.findall(str(value)) for value in change[1:]] for change in found)
     return sum(was != now for pair in values for was, now in zip_longest(*pair))
@@ -79,7 +79,7 @@ def distance(recorded: Any, sent: Any) -> int:
     return (was - now).total() + (now - was).total()
 
 
-def report(change: Change) -> Difference:
+def report(change: FieldChange) -> Difference:
     path, *values = change
     texts = [None if value is ABSENT else _text(value) for value in values]
     start = max(len(os.path.commonprefix([text or "" for text in texts])) - _CONTEXT, 0)  # noqa: RUF071

@@ -29,7 +29,7 @@ _NOT_JSON = object()
 
 
 @attrs.frozen(kw_only=True)
-class Question:
+class RequestKey:
     """What matching needs of a request, in far less memory than its parsed body."""
 
     adapter: Adapter | None
@@ -65,13 +65,13 @@ class Interpreter:
         installed = sorted(ADAPTERS.working().values(), key=is_first_party)
         self._adapters = [*adapters, *installed]
         self._ignore = ignoring(tuple(ignore))
-        self._questions: WeakKeyDictionary[Request, Question] = WeakKeyDictionary()
+        self._questions: WeakKeyDictionary[Request, RequestKey] = WeakKeyDictionary()
         self._meanings: WeakKeyDictionary[Exchange, Meaning | None] = WeakKeyDictionary()
 
     def adapter(self, request: Request) -> Adapter | None:
         return self.question(request).adapter
 
-    def question(self, request: Request) -> Question:
+    def question(self, request: Request) -> RequestKey:
         question = self._questions.get(request)
         if question is None:
             question = self._questions[request] = self._ask(request)
@@ -116,7 +116,7 @@ class Interpreter:
         }
         return {name: self._ignore.strip(value) for name, value in content.items()}
 
-    def _ask(self, request: Request) -> Question:
+    def _ask(self, request: Request) -> RequestKey:
         adapter, meaning = self._describe(request, None)
         content, url = self._content(request, meaning), urlsplit(request.url)
         streams = isinstance(content["body"], dict) and content["body"].get("stream") is True
@@ -128,7 +128,7 @@ class Interpreter:
             seen[part] += 1
             digests.append(hashlib.sha256(f"{seen[part]} {part}".encode()).digest())
         host = url.netloc.rpartition("@")[2].lower().removesuffix(_USUAL_PORTS.get(url.scheme, ""))
-        return Question(
+        return RequestKey(
             adapter=adapter,
             kind=meaning.kind if meaning else "other",
             route=meaning.route if meaning else "",

@@ -16,7 +16,7 @@ Matching = Literal["strict", "loose"]
 
 
 @attrs.frozen(kw_only=True)
-class Play:
+class TrafficOptions:
     """How one run treats its case's tape."""
 
     matching: Matching = "strict"

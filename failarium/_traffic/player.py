@@ -11,7 +11,7 @@ import attrs
 from failarium._model.calls import Difference, Miss
 from failarium._model.tape import NO_STATUS, Request, Tape
 from failarium._traffic import differences
-from failarium._traffic.interpret import Interpreter, Question
+from failarium._traffic.interpret import Interpreter, RequestKey
 from failarium._traffic.options import Matching
 from failarium._util import wording
 
@@ -40,7 +40,7 @@ class Player:
         self._used: set[int] = set()
         self._asked: Counter[tuple[str, bytes]] = Counter()
         # The index grows only as far as requests need it: a replay in order never waits for it.
-        self._questions: list[Question] = []
+        self._questions: list[RequestKey] = []
         self._unused: defaultdict[bytes, list[int]] = defaultdict(list)
 
     def match(self, request: Request) -> Match | None:
@@ -93,7 +93,7 @@ class Player:
         self._read_all()
         return any(issued in known.quoted for known in self._questions if known.kind != "model")
 
-    def _find(self, request: Request, asked: Question) -> Match | None:
+    def _find(self, request: Request, asked: RequestKey) -> Match | None:
         found = self._equal(asked) or self._alike(request, asked)
         return self._loosely(request, asked) if found is None and self._loose else found
 
@@ -108,7 +108,7 @@ class Player:
         while self._read_next():
             pass
 
-    def _equal(self, asked: Question) -> Match | None:
+    def _equal(self, asked: RequestKey) -> Match | None:
         waiting = self._unused[asked.fingerprint]
         while True:
             for position in waiting:
@@ -119,10 +119,10 @@ class Player:
                 if not self._read_next():
                     return None
 
-    def _all_equal(self, asked: Question) -> list[int]:
+    def _all_equal(self, asked: RequestKey) -> list[int]:
         return [p for p in self._at(asked) if self._questions[p].fingerprint == asked.fingerprint]
 
-    def _at(self, asked: Question) -> Iterator[int]:
+    def _at(self, asked: RequestKey) -> Iterator[int]:
         """The exchanges at the same endpoint. A local server may be on another port by now."""
         self._read_all()
         origins = {asked.origin}
@@ -136,7 +136,7 @@ class Player:
     def _origins(self) -> set[str]:
         return {known.origin for known in self._questions}
 
-    def _alike(self, request: Request, asked: Question, *, used: bool = False) -> Match | None:
+    def _alike(self, request: Request, asked: RequestKey, *, used: bool = False) -> Match | None:
         """The unused (or used) exchange that differs in volatile values alone, and the fewest."""
         candidates = (
             position
@@ -147,7 +147,7 @@ class Player:
         )
         content = cache(partial(self._interpreter.content, request))
 
-        def alike(positions: Iterable[int]) -> Iterator[tuple[int, list[differences.Change]]]:
+        def alike(positions: Iterable[int]) -> Iterator[tuple[int, list[differences.FieldChange]]]:
             for position in positions:
                 recorded = self._interpreter.content(self.tape[position].request)
                 found = list(differences.changes(recorded, content()))
@@ -167,7 +167,7 @@ class Player:
             found.append(("origin", origin, asked.origin))
         return Match(position, tuple(map(differences.report, found)))
 
-    def _loosely(self, request: Request, asked: Question) -> Match | None:
+    def _loosely(self, request: Request, asked: RequestKey) -> Match | None:
         if asked.kind == "tool_list":  # Clients list tools again whenever they see fit.
             return next(map(Match, reversed(self._all_equal(asked))), None)
         if asked.kind != "model":
@@ -196,7 +196,7 @@ class Player:
             return None
         return Match(nearest[0], loose=True)
 
-    def _nearest(self, request: Request, asked: Question, candidates: list[int]) -> list[int]:
+    def _nearest(self, request: Request, asked: RequestKey, candidates: list[int]) -> list[int]:
         """Those that differ in the fewest messages and fields, and then in the fewest words."""
         if len(candidates) > 1:
             outline = asked.outline
@@ -222,7 +222,7 @@ class Player:
                 issuers[issued].add(position)
         return {issued: min(places) for issued, places in issuers.items() if len(places) == 1}
 
-    def _issuer(self, question: Question) -> int | None:
+    def _issuer(self, question: RequestKey) -> int | None:
         """The latest exchange that a request refers to, of those that the tape still holds."""
         known = (self._issuers[id] for id in reversed(question.quoted) if id in self._issuers)
         return next(known, None)

@@ -5,8 +5,16 @@ from collections.abc import Callable
 
 import attrs
 
-from failarium._model.tape import NO_STATUS, Ending, Exchange, Frame, Headers, Request, Response
-from failarium._redact.messages import Censor
+from failarium._model.tape import (
+    NO_STATUS,
+    Exchange,
+    Frame,
+    Headers,
+    Request,
+    Response,
+    ResponseEnding,
+)
+from failarium._redact.messages import MessageRedactor
 from failarium._traffic import content_encoding
 
 HOP_BY_HOP = frozenset(
@@ -25,13 +33,15 @@ def plain_request(method: str, url: str, headers: Headers, body: bytes, most: in
     return Request(method=method, url=url, headers=headers, body=b"".join(f.data for f in frames))
 
 
-class Take:
-    """One exchange with a real server. The door reports the response as it passes."""
+class PendingExchange:
+    """One exchange with a real server. The transport reports the response as it passes."""
 
-    def __init__(self, request: Callable[[], Request], censor: Censor, max_body: int) -> None:
+    def __init__(
+        self, request: Callable[[], Request], redactor: MessageRedactor, max_body: int
+    ) -> None:
         self._request: Request | Callable[[], Request] = request
         self.size = 0
-        self._censor = censor
+        self._redactor = redactor
         self._max_body = max_body
         self._response = Response(status=NO_STATUS, ending="open")
         self._frames: list[Frame] = []
@@ -44,7 +54,7 @@ class Take:
         return request
 
     def head(self, status: int, headers: Headers) -> None:
-        self._censor.learn(headers)
+        self._redactor.learn(headers)
         self._response = Response(
             status=status, headers=without(headers, HOP_BY_HOP), ending="open"
         )
@@ -55,7 +65,7 @@ class Take:
             last, self._last = self._last, time.monotonic()
             self._frames.append(Frame(data, round(self._last - last, 3)))
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: ResponseEnding) -> None:
         self._response = attrs.evolve(self._response, ending=ending)
         self.settle()
 
@@ -68,5 +78,6 @@ class Take:
         response = attrs.evolve(response, headers=headers, frames=tuple(frames))
         self.size = max(self.size, response.size)
         return Exchange(
-            request=self._censor.request(self.settle()), response=self._censor.response(response)
+            request=self._redactor.request(self.settle()),
+            response=self._redactor.response(response),
         )

@@ -1,4 +1,4 @@
-"""A response on its way to the program: what a door writes, and when."""
+"""A response on its way to the program: what a transport writes, and when."""
 
 import math
 import time
@@ -7,7 +7,7 @@ from threading import Event
 
 import attrs
 
-from failarium._model.tape import NO_STATUS, Ending, Frame, Headers, Response
+from failarium._model.tape import NO_STATUS, Frame, Headers, Response, ResponseEnding
 from failarium._traffic import content_encoding
 
 _GLANCE = 0.002
@@ -17,7 +17,7 @@ _LONGEST_GATE = 30.0
 
 @attrs.frozen
 class Pause:
-    """A wait that each door spends in its own way, watching for its client to leave."""
+    """A wait that each transport spends in its own way, watching for its client to leave."""
 
     until: float
     unless: Event | None = None
@@ -37,8 +37,8 @@ class Head:
 
 
 @attrs.frozen
-class Delivery:
-    """A door goes through `steps`, and then breaks the connection if `ending` is "reset"."""
+class ResponseSchedule:
+    """A transport goes through `steps`, and then breaks the connection if `ending` is "reset"."""
 
     response: Response
     """Every delay in it is kept to."""
@@ -50,7 +50,7 @@ class Delivery:
     """Break the connection with a TCP reset, where it would otherwise just be closed."""
 
     @property
-    def ending(self) -> Ending:
+    def ending(self) -> ResponseEnding:
         silent = self.response.status == NO_STATUS and self.response.ending == "complete"
         return "reset" if silent else self.response.ending
 
@@ -61,7 +61,7 @@ class Delivery:
         due = time.monotonic() + (frames[0].delay if frames else 0)
         if frames and frames[0].delay:
             yield Pause(due)
-        if self.begun and time.monotonic() >= due:  # A door cuts a wait short as the run ends.
+        if self.begun and time.monotonic() >= due:  # A transport cuts a wait short as the run ends.
             self.begun.set()
         if response.status != NO_STATUS:
             yield Head(response.status, self._with_length(headers, frames))

@@ -1,4 +1,4 @@
-"""Where all the doors of one run meet: each request is answered from a tape or recorded."""
+"""One run's traffic: each request, from any transport, is answered from a tape or recorded."""
 
 import threading
 from collections import defaultdict
@@ -13,22 +13,22 @@ from failarium._model.tape import (
     Exchange,
     Frame,
     Headers,
-    Note,
     Request,
     Response,
     Tape,
+    TapeNote,
 )
-from failarium._redact.messages import Censor, is_text
+from failarium._redact.messages import MessageRedactor, is_text
 from failarium._redact.secrets import Redactor
 from failarium._traffic import content_encoding, tool_calls
 from failarium._traffic.faults import ledger
 from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.ignore import ignoring, is_telemetry
 from failarium._traffic.interpret import interpreter
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 from failarium._traffic.player import Match, Player
-from failarium._traffic.recorder import Take, plain_request
-from failarium._traffic.response_schedule import Delivery, instant
+from failarium._traffic.recorder import PendingExchange, plain_request
+from failarium._traffic.response_schedule import ResponseSchedule, instant
 from failarium._util.errors import FailariumError
 from failarium.sdk._adapter import Meaning
 from failarium.sdk._frames import dump_json
@@ -37,68 +37,72 @@ from failarium.sdk._session import SessionAdapter
 MISS_STATUS = 424
 """Failed Dependency: no SDK retries it, and no provider sends it."""
 
-_Entry = tuple[Exchange, Match | Miss | None]
+_LoggedExchange = tuple[Exchange, Match | Miss | None]
 """An exchange, and where its answer came from: the tape, nowhere, or a real server."""
 
 
-class Junction:
-    """The traffic of one run. Doors call `begin` from any thread, and the runner `finish`."""
+class TrafficSession:
+    """The traffic of one run. Transports call `begin` from any thread, and the runner `finish`."""
 
     def __init__(
         self,
         tape: Tape,
-        play: Play,
+        options: TrafficOptions,
         redactor: Redactor,
         paths: Mapping[str, str],
         injector: Injector | None = None,
     ) -> None:
         self.tape = tape
-        self.play = play
-        self.censor = Censor(redactor, paths)
+        self.options = options
+        self.redactor = MessageRedactor(redactor, paths)
         self._injector = injector
-        self._interpreter = injector.interpreter if injector else interpreter(tape, play.adapters)
+        self._interpreter = (
+            injector.interpreter if injector else interpreter(tape, options.adapters)
+        )
         self._player = (
             injector.player
             if injector
-            else Player(tape, self._interpreter, "strict" if play.live else play.matching)
+            else Player(tape, self._interpreter, "strict" if options.live else options.matching)
         )
         self._lock = threading.Lock()
-        self._log: list[Take | _Entry] = []
-        self._notes: dict[Note, None] = {}
+        self._log: list[PendingExchange | _LoggedExchange] = []
+        self._notes: dict[TapeNote, None] = {}
         self._awaited: defaultdict[tuple[str, str], list[threading.Event]] = defaultdict(list)
         self._error: FailariumError | None = None
         self.closed = threading.Event()
-        """Set once the run is over, so that no door keeps a client waiting."""
+        """Set once the run is over, so that no transport keeps a client waiting."""
 
-    def begin(self, method: str, url: str, headers: Headers, body: bytes) -> Delivery | Take:
-        """The answer to a request, or else a take: the door is to ask the real server.
+    def begin(
+        self, method: str, url: str, headers: Headers, body: bytes
+    ) -> ResponseSchedule | PendingExchange:
+        """Return the response to send, or start recording one from the real server.
 
-        A door may cut a body short once it is past `play.max_body`.
+        A transport may cut a body short once it is past `options.max_body`.
         """
-        self.censor.learn(headers, url)
+        self.redactor.learn(headers, url)
         if ignoring(self.tape.ignore).blocks(url):
-            return Delivery(error(404, "failarium was told to ignore this URL"))
-        plain = partial(plain_request, method, url, headers, body, self.play.max_body)
-        if self.play.record:
-            return self._take(plain)
+            return ResponseSchedule(error(404, "failarium was told to ignore this URL"))
+        plain = partial(plain_request, method, url, headers, body, self.options.max_body)
+        if self.options.record:
+            return self._start_recording(plain)
         if self.closed.is_set():
             return self.refuse(method, url, "the run is over")
-        request = self.censor.request(plain())
+        request = self.redactor.request(plain())
         try:
             with self._lock:
                 answer = self._answer(request)
         except Exception as fault:  # An adapter's fault must not pass for the program's.
             known = isinstance(fault, FailariumError)
             return self.refuse(method, url, str(fault) if known else f"unexpected {fault!r}")
-        return answer or self._take(lambda: request)
+        return answer or self._start_recording(lambda: request)
 
-    def refuse(self, method: str, url: str, reason: str) -> Delivery:
+    def refuse(self, method: str, url: str, reason: str) -> ResponseSchedule:
         """Count as a miss something that no tape could answer."""
-        miss = Miss(method=method, url=self.censor.url(url), reason=reason)
+        miss = Miss(method=method, url=self.redactor.url(url), reason=reason)
         return self._miss(Request(method=method, url=miss.url), miss, None)
 
-    def note(self, note: Note) -> None:
-        what, url = self.censor.text(note.what), self.censor.url(note.url)
+    def note(self, note: TapeNote) -> None:
+        what, url = self.redactor.text(note.what), self.redactor.url(note.url)
         self._notes[attrs.evolve(note, what=what, url=url)] = None
 
     def finish(self) -> Traffic:
@@ -106,7 +110,7 @@ class Junction:
         self.closed.set()
         with self._lock:
             log = list(self._log)
-        entries = [(self._develop(e), None) if isinstance(e, Take) else e for e in log]
+        entries = [(self._recorded(e), None) if isinstance(e, PendingExchange) else e for e in log]
         if self._error is not None:
             raise self._error
         answered = [(e, how) for e, how in entries if not isinstance(how, Miss)]
@@ -133,9 +137,9 @@ class Junction:
         with self._lock:
             self._log.clear()
 
-    def _answer(self, request: Request) -> Delivery | None:
+    def _answer(self, request: Request) -> ResponseSchedule | None:
         question = self._interpreter.question(request)
-        session = question.adapter if isinstance(question.adapter, SessionAdapter) else None
+        rpc = question.adapter if isinstance(question.adapter, SessionAdapter) else None
         for quoted in question.quoted if self._awaited else ():
             if waiting := self._awaited.get((request.url, quoted)):
                 waiting.pop(0).set()
@@ -144,30 +148,30 @@ class Junction:
         answer = self.tape[match.position].response if match else None
         if why := self._injector and self._injector.excess(len(self._log), request, answer):
             return self._miss(
-                request, Miss(method=request.method, url=request.url, reason=why), session
+                request, Miss(method=request.method, url=request.url, reason=why), rpc
             )
         if match is None:
-            if session and (improvised := session.improvise(request)):
-                return Delivery(improvised)
+            if rpc and (improvised := rpc.improvise(request)):
+                return ResponseSchedule(improvised)
             if is_telemetry(request.url):
-                return Delivery(Response(status=204))
-            if question.kind == "model" and self.play.live and self.play.live():
+                return ResponseSchedule(Response(status=204))
+            if question.kind == "model" and self.options.live and self.options.live():
                 return None
-            return self._miss(request, self._player.explain(request), session)
+            return self._miss(request, self._player.explain(request), rpc)
 
         recorded = self.tape[match.position]
         response = recorded.response
-        if session:
-            response = session.readdress(response, recorded.request, request)
+        if rpc:
+            response = rpc.readdress(response, recorded.request, request)
         played = Exchange(request=request, response=response)
         self._log.append((recorded if played == recorded else played, match))
-        response = response if self.play.realtime else instant(response)
+        response = response if self.options.realtime else instant(response)
         arrived, abort = None, False
         if fault := self._inject(match, Exchange(request=request, response=response)):
             response, arrived, abort = fault.response, fault.arrived, fault.abort
             played = attrs.evolve(played, response=response)
-        response = self.censor.localise(response)
-        return Delivery(response, self._gates(played) if session else {}, arrived, abort)
+        response = self.redactor.localise(response)
+        return ResponseSchedule(response, self._gates(played) if rpc else {}, arrived, abort)
 
     def _inject(self, match: Match, played: Exchange) -> Injection | None:
         if self._injector is None:
@@ -196,45 +200,47 @@ class Junction:
                 self._awaited[played.request.url, asked].append(event)
         return gates
 
-    def _miss(self, request: Request, miss: Miss, session: SessionAdapter | None) -> Delivery:
+    def _miss(self, request: Request, miss: Miss, rpc: SessionAdapter | None) -> ResponseSchedule:
         message = f"failarium has no recorded answer for {miss}"
-        response = session.refuse(request, message) if session else error(MISS_STATUS, message)
+        response = rpc.refuse(request, message) if rpc else error(MISS_STATUS, message)
         self._log.append((Exchange(request=request, response=response), miss))
-        return Delivery(response)
+        return ResponseSchedule(response)
 
-    def _take(self, request: Callable[[], Request]) -> Take:
-        take = Take(request, self.censor, self.play.max_body)
+    def _start_recording(self, request: Callable[[], Request]) -> PendingExchange:
+        pending = PendingExchange(request, self.redactor, self.options.max_body)
         with self._lock:
             if len(self._log) < MAX_EXCHANGES:
-                self._log.append(take)
+                self._log.append(pending)
             else:
                 self._fail(f"the run made more than {MAX_EXCHANGES:,} requests, which is the limit")
-        return take
+        return pending
 
-    def _develop(self, take: Take) -> Exchange:
-        exchange = take.exchange()
+    def _recorded(self, pending: PendingExchange) -> Exchange:
+        exchange = pending.exchange()
         url = exchange.request.url
-        if take.settle().size > self.play.max_body:
+        if pending.settle().size > self.options.max_body:
             self._too_large("request to", url)
-        if take.size > self.play.max_body:
+        if pending.size > self.options.max_body:
             self._too_large("response from", url)
         for side, message in (("request", exchange.request), ("response", exchange.response)):
             if coding := message.header(content_encoding.KEPT):
-                self.note(Note(kind="unscanned", what=f"a {side} body coded as {coding}", url=url))
+                self.note(
+                    TapeNote(kind="unscanned", what=f"a {side} body coded as {coding}", url=url)
+                )
             elif not is_text(message.body):
-                self.note(Note(kind="unscanned", what=f"a binary {side} body", url=url))
+                self.note(TapeNote(kind="unscanned", what=f"a binary {side} body", url=url))
         return exchange
 
     def _too_large(self, side: str, url: str) -> None:
         self._fail(
-            f"the {side} {self.censor.url(url)} is past the limit of {self.play.max_body:,} "
+            f"the {side} {self.redactor.url(url)} is past the limit of {self.options.max_body:,} "
             "bytes for a body; raise max_body (--max-body)"
         )
 
     def _fail(self, message: str) -> None:
         self._error = self._error or FailariumError(message, code="limit_exceeded")
 
-    def _meanings(self, entries: Sequence[_Entry]) -> Iterator[tuple[int | None, Meaning]]:
+    def _meanings(self, entries: Sequence[_LoggedExchange]) -> Iterator[tuple[int | None, Meaning]]:
         position = -1
         for exchange, how in entries:
             missed = isinstance(how, Miss)

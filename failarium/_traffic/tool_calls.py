@@ -12,7 +12,7 @@ from failarium._model.calls import Call
 from failarium.sdk._adapter import Meaning, ToolResult
 
 
-class _Ledger:
+class _CallLinker:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self._unsent: defaultdict[str, deque[int]] = defaultdict(deque)
@@ -83,7 +83,7 @@ def tool_calls(
 
     `marks` has, for each exchange, more fields for the call that it sends.
     """
-    ledger = _Ledger()
+    ledger = _CallLinker()
     for (position, meaning), its_marks in zip(meanings, marks, strict=False):
         if meaning.kind == "model":
             ledger.model(position, meaning)

@@ -1,1 +1,1 @@
-"""The doors by which traffic reaches a junction: a proxy, httpx transports and MCP's stdio."""
+"""The transports that bring requests to a session: the proxy, httpx and MCP's stdio."""

@@ -19,7 +19,7 @@ class GoneError(Exception):
     """The client left while its answer was awaited."""
 
 
-class Link:
+class HttpConnection:
     """A socket and the state of HTTP on it."""
 
     def __init__(self, sock: socket.socket, role: Any) -> None:
@@ -29,7 +29,7 @@ class Link:
     def send(self, *events: Any) -> None:
         self.sock.sendall(b"".join(self.http.send(event) or b"" for event in events))
 
-    def receive(self, client: "Link | None" = None, seconds: float | None = None) -> Any:
+    def receive(self, client: "HttpConnection | None" = None, seconds: float | None = None) -> Any:
         """The next event. The wait ends in `GoneError` if `client` leaves or time is up."""
         while (event := self.http.next_event()) is h11.NEED_DATA:
             while not self.fill():

@@ -1,4 +1,4 @@
-"""The in-process door: a transport for httpx and httpx2, which have the same interface."""
+"""The in-process transport for httpx and httpx2, which have the same interface."""
 
 import sys
 import time
@@ -8,9 +8,9 @@ from typing import Any
 
 from failarium._model.tape import NO_STATUS, Headers
 from failarium._traffic import content_encoding
-from failarium._traffic.recorder import Take
-from failarium._traffic.response_schedule import Delivery, Head, Pause
-from failarium._traffic.session import Junction
+from failarium._traffic.recorder import PendingExchange
+from failarium._traffic.response_schedule import Head, Pause, ResponseSchedule
+from failarium._traffic.session import TrafficSession
 from failarium._util import cancel
 from failarium._wire import providers
 from failarium._wire.http_connection import from_wire, to_wire
@@ -19,14 +19,14 @@ PASSING = "failarium.passing"
 """Marks, among a request's extensions, one that is already on its way to the real server."""
 _ERROR, _MESSAGE = "Failarium-Error", "Failarium-Message"
 
-_Step = Head | bytes | float
+_PlayedStep = Head | bytes | float
 
 
-def handle(junction: Junction, request: Any, send: Callable[[Any], Any]) -> Any:
-    """Answer an httpx request from the junction, or else by `send`, and record that."""
+def handle(session: TrafficSession, request: Any, send: Callable[[Any], Any]) -> Any:
+    """Answer an httpx request from the session, or else by `send`, and record that."""
     request.read()
-    call = _Call(junction, request)
-    if isinstance(call.answer, Delivery):
+    call = _HttpxCall(session, request)
+    if isinstance(call.answer, ResponseSchedule):
         steps = call.steps(call.answer)
         while not isinstance(step := next(steps), Head):
             time.sleep(step if isinstance(step, float) else 0)
@@ -40,11 +40,11 @@ def handle(junction: Junction, request: Any, send: Callable[[Any], Any]) -> Any:
 
 
 async def handle_async(
-    junction: Junction, request: Any, send: Callable[[Any], Awaitable[Any]]
+    session: TrafficSession, request: Any, send: Callable[[Any], Awaitable[Any]]
 ) -> Any:
     await request.aread()
-    call = _Call(junction, request)
-    if isinstance(call.answer, Delivery):
+    call = _HttpxCall(session, request)
+    if isinstance(call.answer, ResponseSchedule):
         steps = call.steps(call.answer)
         while not isinstance(step := next(steps), Head):
             await _sleep(step if isinstance(step, float) else 0)
@@ -62,19 +62,19 @@ def library_of(value: object) -> Any:
     return sys.modules[type(value).__module__.partition(".")[0]]
 
 
-class _Call:
-    def __init__(self, junction: Junction, request: Any) -> None:
-        self._junction, self._request, self._library = junction, request, library_of(request)
+class _HttpxCall:
+    def __init__(self, session: TrafficSession, request: Any) -> None:
+        self._session, self._request, self._library = session, request, library_of(request)
         self._url, self._headers = (
             str(request.url).partition("#")[0],
             from_wire(request.headers.raw),
         )
-        self.answer = junction.begin(request.method, self._url, self._headers, request.content)
+        self.answer = session.begin(request.method, self._url, self._headers, request.content)
 
     def onward(self) -> Any:
         url, headers = self._url, content_encoding.with_known_offer(self._headers)
-        if not self._junction.play.record:
-            url, headers = providers.for_live_call(self._junction.tape, url, headers)
+        if not self._session.options.record:
+            url, headers = providers.for_live_call(self._session.tape, url, headers)
         return self._library.Request(
             self._request.method,
             url,
@@ -83,24 +83,24 @@ class _Call:
             extensions={**self._request.extensions, PASSING: True},
         )
 
-    def failed(self, take: Take, error: Exception) -> None:
-        take.head(NO_STATUS, ((_ERROR, type(error).__name__), (_MESSAGE, str(error))))
-        take.end("reset")
+    def failed(self, pending: PendingExchange, error: Exception) -> None:
+        pending.head(NO_STATUS, ((_ERROR, type(error).__name__), (_MESSAGE, str(error))))
+        pending.end("reset")
 
-    def tapped(self, take: Take, response: Any) -> Any:
-        take.head(response.status_code, from_wire(response.headers.raw))
+    def tapped(self, pending: PendingExchange, response: Any) -> Any:
+        pending.head(response.status_code, from_wire(response.headers.raw))
         return self._library.Response(
             response.status_code,
             headers=response.headers.raw,
-            stream=_stream_types(self._library)[0](response.stream, take, self._library),
+            stream=_stream_types(self._library)[0](response.stream, pending, self._library),
             extensions=response.extensions,
         )
 
-    def played(self, head: Head, steps: Iterator[_Step]) -> Any:
+    def played(self, head: Head, steps: Iterator[_PlayedStep]) -> Any:
         stream = _stream_types(self._library)[1](steps)
         return self._library.Response(head.status, headers=to_wire(head.headers), stream=stream)
 
-    def steps(self, delivery: Delivery) -> Iterator[_Step]:
+    def steps(self, delivery: ResponseSchedule) -> Iterator[_PlayedStep]:
         """The delivery with its pauses as seconds to sleep, and its mishaps as httpx's errors."""
         for step in delivery.steps():
             if isinstance(step, Pause):
@@ -116,7 +116,7 @@ class _Call:
         patience = (self._request.extensions.get("timeout") or {}).get("read")
         started = time.monotonic()
         while seconds := pause.left():
-            if self._junction.closed.is_set():
+            if self._session.closed.is_set():
                 raise self._library.ReadError("the playback is over")
             if patience is not None and time.monotonic() - started > patience:
                 raise self._library.ReadTimeout("timed out")
@@ -137,8 +137,8 @@ class _Call:
 class _Tap:
     """A real response's stream, taken down as the program reads it."""
 
-    def __init__(self, stream: Any, take: Take, library: Any) -> None:
-        self._stream, self._take, self._library = stream, take, library
+    def __init__(self, stream: Any, pending: PendingExchange, library: Any) -> None:
+        self._stream, self._take, self._library = stream, pending, library
 
     def __iter__(self) -> Iterator[bytes]:
         try:
@@ -173,7 +173,7 @@ class _Tap:
 
 
 class _Played:
-    def __init__(self, steps: Iterator[_Step]) -> None:
+    def __init__(self, steps: Iterator[_PlayedStep]) -> None:
         self._steps = steps
 
     def __iter__(self) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""The door's side of a JSON-RPC session on standard input and output.
+"""The proxy's side of a JSON-RPC session on standard input and output.
 
 Each line from the client is a request, and the server's lines about it are its response's frames.
 """
@@ -10,10 +10,10 @@ from contextlib import suppress
 from os.path import basename
 from typing import Any
 
-from failarium._model.tape import Note, Tape
-from failarium._traffic.recorder import Take
-from failarium._traffic.response_schedule import Delivery, Head, Pause
-from failarium._traffic.session import Junction
+from failarium._model.tape import Tape, TapeNote
+from failarium._traffic.recorder import PendingExchange
+from failarium._traffic.response_schedule import Head, Pause, ResponseSchedule
+from failarium._traffic.session import TrafficSession
 from failarium._wire import mcp_wrap
 from failarium.sdk._frames import load_json
 
@@ -28,15 +28,15 @@ def servers(tape: Tape) -> list[str]:
     return sorted({e.request.url.removeprefix(_ORIGIN) for e in tape if e.request.method == METHOD})
 
 
-def serve(sock: socket.socket, name: str, junction: Junction) -> None:
-    lines = _lines(sock, junction.play.max_body + 2)
-    if junction.play.record:
+def serve(sock: socket.socket, name: str, session: TrafficSession) -> None:
+    lines = _lines(sock, session.options.max_body + 2)
+    if session.options.record:
         # A capture compares standard error with a replay's, in which no server is there to log.
-        sock.sendall(mcp_wrap.RECORD if junction.tape.mode == "in-process" else mcp_wrap.MUFFLE)
-        Minutes(junction, _ORIGIN + name).take(lines, sock)
+        sock.sendall(mcp_wrap.RECORD if session.tape.mode == "in-process" else mcp_wrap.MUFFLE)
+        StdioRecorder(session, _ORIGIN + name).record(lines, sock)
     else:
         sock.sendall(mcp_wrap.REPLAY)
-        _Stage(junction, _ORIGIN + _as_recorded(name, junction.tape), sock).play(lines)
+        _StdioPlayer(session, _ORIGIN + _as_recorded(name, session.tape), sock).play(lines)
 
 
 def _as_recorded(name: str, tape: Tape) -> str:
@@ -55,17 +55,17 @@ def _lines(sock: socket.socket, longest: int) -> Iterator[bytes]:
             yield line
 
 
-class Minutes:
+class StdioRecorder:
     """Pairs what a server says with what it was asked, in whatever order the answers come."""
 
-    def __init__(self, junction: Junction, url: str) -> None:
-        self._junction = junction
+    def __init__(self, session: TrafficSession, url: str) -> None:
+        self._session = session
         self._url = url
-        self._unanswered: dict[str, tuple[Take, Any]] = {}
-        self._last: Take | None = None
+        self._unanswered: dict[str, tuple[PendingExchange, Any]] = {}
+        self._last: PendingExchange | None = None
         self._early: list[bytes] = []
 
-    def take(self, lines: Iterator[bytes], sock: socket.socket | None = None) -> None:
+    def record(self, lines: Iterator[bytes], sock: socket.socket | None = None) -> None:
         for line in lines:
             mark, line = line[:1], line[1:]
             if mark == mcp_wrap.FROM_CLIENT:
@@ -84,42 +84,42 @@ class Minutes:
             self._last.end("reset")
         if last_words:
             what = f"the log of a server that quit, which ended: {last_words}"
-            self._junction.note(Note(kind="unrecorded", what=what, url=self._url))
+            self._session.note(TapeNote(kind="unrecorded", what=what, url=self._url))
 
     def _asked(self, line: bytes) -> None:
-        take = self._junction.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))
-        assert isinstance(take, Take)
-        take.head(200, _ANSWERED)
+        pending = self._session.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))
+        assert isinstance(pending, PendingExchange)
+        pending.head(200, _ANSWERED)
         while self._early:
-            take.data(self._early.pop(0))
-        message, self._last = _object(load_json(line)), take
+            pending.data(self._early.pop(0))
+        message, self._last = _object(load_json(line)), pending
         if "method" in message and "id" in message:
             token = _object(_object(message.get("params")).get("_meta")).get("progressToken")
-            self._unanswered[repr(message["id"])] = take, token
+            self._unanswered[repr(message["id"])] = pending, token
         else:
-            take.end("complete")
+            pending.end("complete")
 
     def _said(self, line: bytes) -> None:
         message = _object(load_json(line))
         if "method" not in message and repr(message.get("id")) in self._unanswered:
-            take, _ = self._unanswered.pop(repr(message.get("id")))
-            take.data(line)
-            take.end("complete")
+            pending, _ = self._unanswered.pop(repr(message.get("id")))
+            pending.data(line)
+            pending.end("complete")
             return
         token = _object(message.get("params")).get("progressToken")
         waiting = list(self._unanswered.values())[::-1]
-        about = [take for take, its in waiting if token is None or its == token]
+        about = [pending for pending, its in waiting if token is None or its == token]
         if latest := about[0] if about else self._last:
             latest.data(line)
         else:
             self._early.append(line)
 
 
-class _Stage:
+class _StdioPlayer:
     """Answers from the tape. An answer that has to wait does not hold up the others."""
 
-    def __init__(self, junction: Junction, url: str, sock: socket.socket) -> None:
-        self._junction = junction
+    def __init__(self, session: TrafficSession, url: str, sock: socket.socket) -> None:
+        self._session = session
         self._url = url
         self._sock = sock
         self._writing = threading.Lock()
@@ -129,8 +129,8 @@ class _Stage:
         waiting = []
         try:
             for line in filter(bytes.strip, lines):
-                delivery = self._junction.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))
-                assert isinstance(delivery, Delivery)
+                delivery = self._session.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))
+                assert isinstance(delivery, ResponseSchedule)
                 if delivery.gates or any(frame.delay for frame in delivery.response.frames):
                     waiting.append(threading.Thread(target=self._say, args=[delivery], daemon=True))
                     waiting[-1].start()
@@ -141,13 +141,13 @@ class _Stage:
             for thread in waiting:
                 thread.join()
 
-    def _say(self, delivery: Delivery) -> None:
+    def _say(self, delivery: ResponseSchedule) -> None:
         held = b""
         # An answer that never ends is simply one whose last line never comes.
         for step in delivery.steps(hold=False):
             if isinstance(step, Pause):
                 while seconds := step.left():
-                    over = self._junction.closed if step.unless is None else self._input_over
+                    over = self._session.closed if step.unless is None else self._input_over
                     if over.wait(seconds):
                         break
             elif not isinstance(step, Head):

@@ -1,4 +1,4 @@
-"""The process that stands where an MCP server would. It only moves lines: the door does the rest.
+"""The process that stands where an MCP server would. It only moves lines: the proxy does the rest.
 
 Clients start it for every session, so it imports next to nothing.
 """
@@ -17,7 +17,7 @@ from urllib.parse import quote
 from failarium._util.errors import FailariumError
 
 RECORD, MUFFLE, REPLAY = b"record\n", b"muffle\n", b"replay\n"
-"""The door's orders. To muffle is to record, and keep the server's log from standard error."""
+"""The proxy's orders. To muffle is to record, and keep the server's log from standard error."""
 NOTED = b"+"
 FROM_CLIENT, FROM_SERVER, SERVER_QUIT = b">", b"<", b"!"
 
@@ -31,7 +31,7 @@ _LAUNCHERS = re.compile(
 
 
 def signpost(path: str | None, port: int, token: str) -> str:
-    """`path` with a door's address as its last entry: MCP clients pass on few other variables."""
+    """`path` with a proxy's address as its last entry: MCP clients pass on few other variables."""
     return f"{path or os.defpath}:/nonexistent/failarium-door/{port}/{token}"
 
 
@@ -49,48 +49,48 @@ def server_name(command: Sequence[str]) -> str:
 
 
 def wrap(command: Sequence[str], name: str, path: str) -> int:
-    """Serve on standard input and output as the door in `path` says, and give an exit code."""
-    doors = _SIGNPOST.findall(path)
-    if not doors:
+    """Serve on standard input and output as the proxy in `path` says, and give an exit code."""
+    proxies = _SIGNPOST.findall(path)
+    if not proxies:
         try:
             os.execvp(command[0], list(command))
         except OSError as error:
             raise _cannot_start(command, error) from error
-    port, token = doors[-1]
+    port, token = proxies[-1]
     try:
-        door = socket.create_connection(("127.0.0.1", int(port)))
-        door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        proxy = socket.create_connection(("127.0.0.1", int(port)))
+        proxy.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         request = f"STDIO /{token}/{quote(name, safe='')} HTTP/1.1\r\nHost: failarium\r\n\r\n"
-        door.sendall(request.encode())
-        order = door.recv(len(RECORD), socket.MSG_WAITALL)
+        proxy.sendall(request.encode())
+        order = proxy.recv(len(RECORD), socket.MSG_WAITALL)
     except OSError:
         order = b""
     if order not in (RECORD, MUFFLE, REPLAY):
         message = "the capture or replay that started this program is over; no server was started"
         raise FailariumError(message, code="execution_error")
-    with door:
-        return _replay(door) if order == REPLAY else _Tee(command, door, order == MUFFLE).run()
+    with proxy:
+        return _replay(proxy) if order == REPLAY else _Tee(command, proxy, order == MUFFLE).run()
 
 
-def _replay(door: socket.socket) -> int:
+def _replay(proxy: socket.socket) -> int:
     def ask() -> None:
         with suppress(OSError):
             for line in _lines(0):
-                door.sendall(line)
-            door.shutdown(socket.SHUT_WR)
+                proxy.sendall(line)
+            proxy.shutdown(socket.SHUT_WR)
 
     _start(ask)
     with suppress(OSError):
-        for line in _lines(door.fileno()):
+        for line in _lines(proxy.fileno()):
             _write(1, line)
     return 0
 
 
 class _Tee:
-    """Runs the real server, and tells the door of every line on its way."""
+    """Runs the real server, and tells the proxy of every line on its way."""
 
-    def __init__(self, command: Sequence[str], door: socket.socket, muffle: bool) -> None:
-        self._door, self._lock = door, threading.Lock()
+    def __init__(self, command: Sequence[str], proxy: socket.socket, muffle: bool) -> None:
+        self._proxy, self._lock = proxy, threading.Lock()
         self._client_done = threading.Event()
         self._last_logged = b""
         pipe = subprocess.PIPE
@@ -124,7 +124,7 @@ class _Tee:
             for line in _lines(0):
                 self._tell(FROM_CLIENT, line)
                 with suppress(OSError):  # What the answer causes must follow it on the tape.
-                    self._door.recv(len(NOTED))
+                    self._proxy.recv(len(NOTED))
                 _write(requests.fileno(), line)
             self._client_done.set()
 
@@ -134,7 +134,7 @@ class _Tee:
 
     def _tell(self, mark: bytes, line: bytes) -> None:
         with self._lock, suppress(OSError):  # The session matters more than its recording.
-            self._door.sendall(mark + line.removesuffix(b"\n") + b"\n")
+            self._proxy.sendall(mark + line.removesuffix(b"\n") + b"\n")
 
     def _stop(self, number: int, _: object) -> None:
         self._client_done.set()

@@ -1,4 +1,4 @@
-"""Leading this process's own traffic to a junction, for the length of a block.
+"""Leading this process's own traffic to a session, for the length of a block.
 
 Nothing is patched before the first block begins or after the last one ends.
 """
@@ -17,38 +17,41 @@ from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from failarium._model.tape import Note
-from failarium._traffic.session import Junction
+from failarium._model.tape import TapeNote
+from failarium._traffic.session import TrafficSession
 from failarium._util.errors import FailariumError
 from failarium._wire import httpx_transport
-from failarium._wire.proxy_server import Door
+from failarium._wire.proxy_server import ProxyServer
 from failarium._wire.upstream import Upstream
 
 _LIBRARIES = ("httpx", "httpx2")
 
 
-class _Block:
-    def __init__(self, junction: Junction, patch: bool, around: "_Block | None") -> None:
-        self.junction = junction
+class _Attachment:
+    def __init__(self, session: TrafficSession, patch: bool, around: "_Attachment | None") -> None:
+        self.session = session
         self.patch = patch
         self.around = around
         """For a recording inside another block: that block, by which its requests go on."""
-        self.door: Door | None = None
+        self.proxy: ProxyServer | None = None
         """Opened only once an MCP server is started through `mcp wrap`."""
 
 
 _lock = threading.RLock()
-_blocks: list[_Block] = []
-_here: ContextVar[_Block | None] = ContextVar("failarium_block", default=None)
-_started_in: WeakKeyDictionary[threading.Thread, _Block] = WeakKeyDictionary()
+_blocks: list[_Attachment] = []
+_here: ContextVar[_Attachment | None] = ContextVar("failarium_block", default=None)
+_started_in: WeakKeyDictionary[threading.Thread, _Attachment] = WeakKeyDictionary()
 _patches = ExitStack()
 _lent: Counter[str] = Counter()
 
 
 @contextmanager
-def attached(junction: Junction, *, patch: bool = True) -> Iterator[None]:
-    """Send traffic to `junction` inside this block, and in the tasks and threads that it starts."""
-    block, outer = _Block(junction, patch, _around() if junction.play.record else None), _here.get()
+def attached(session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
+    """Send traffic to `session` inside this block, and in the tasks and threads that it starts."""
+    block, outer = (
+        _Attachment(session, patch, _around() if session.options.record else None),
+        _here.get(),
+    )
     with _lock:
         if patch and not any(other.patch for other in _blocks):
             _install()
@@ -63,8 +66,8 @@ def attached(junction: Junction, *, patch: bool = True) -> Iterator[None]:
             block.around = None
             if not any(other.patch for other in _blocks):
                 _patches.close()
-        if block.door:
-            block.door.close()
+        if block.proxy:
+            block.proxy.close()
 
 
 @contextmanager
@@ -88,35 +91,35 @@ def lending(variables: Mapping[str, str]) -> Iterator[None]:
 def in_playback() -> bool:
     """Whether the caller's requests are answered from a tape."""
     block = _around()
-    while block and block.junction.play.record:
+    while block and block.session.options.record:
         block = block.around
     return block is not None
 
 
-def _around() -> _Block | None:
+def _around() -> _Attachment | None:
     """The block around one that the caller opens. Recordings side by side stay apart."""
     block = _current(patched=False)
-    return block if block and (block is _own() or not block.junction.play.record) else None
+    return block if block and (block is _own() or not block.session.options.record) else None
 
 
-def _own() -> _Block | None:
+def _own() -> _Attachment | None:
     with _lock:
         blocks = _here.get(), _started_in.get(threading.current_thread())
         return next((block for block in blocks if block in _blocks), None)
 
 
-def _open(patched: bool) -> list[_Block]:
+def _open(patched: bool) -> list[_Attachment]:
     with _lock:
-        return [b for b in _blocks if b.patch or not patched if not b.junction.closed.is_set()]
+        return [b for b in _blocks if b.patch or not patched if not b.session.closed.is_set()]
 
 
-def _current(*, patched: bool = True) -> _Block | None:
+def _current(*, patched: bool = True) -> _Attachment | None:
     """The block that the caller is in. A thread from outside belongs to the only one there is."""
     with _lock:
         if block := _own():
             return block if block.patch or not patched else None
         blocks = _open(patched)
-    if len(blocks) > 1 and not all(block.junction.play.record for block in blocks):
+    if len(blocks) > 1 and not all(block.session.options.record for block in blocks):
         raise FailariumError(
             "several playbacks are running, and this thread was started in none of them; "
             "run its work with contextvars.copy_context().run, or use jobs=1",
@@ -167,17 +170,17 @@ def _send(request: Any, send: Any, handle: Callable[..., Any], *, patched: bool 
     block = _current(patched=patched)
     if block is None and _own() is None:
         what = "a request from a thread outside every recording"
-        note = Note(kind="unrecorded", what=what, url=f"//{request.url.netloc.decode()}")
+        note = TapeNote(kind="unrecorded", what=what, url=f"//{request.url.netloc.decode()}")
         for unsure in _open(patched):
-            unsure.junction.note(note)
+            unsure.session.note(note)
     return _through(block, handle, send, request)
 
 
-def _through(block: _Block | None, handle: Callable[..., Any], send: Any, request: Any) -> Any:
+def _through(block: _Attachment | None, handle: Callable[..., Any], send: Any, request: Any) -> Any:
     if block is None:
         return send(request)
     around = block.around if block.around in _blocks else None
-    return handle(block.junction, request, partial(_through, around, handle, send))
+    return handle(block.session, request, partial(_through, around, handle, send))
 
 
 def _install() -> None:
@@ -229,17 +232,17 @@ def _start_process(real: Any, process: Any, args: Any, *rest: Any, **options: An
     words = args if isinstance(args, list | tuple) else [args]
     if "mcp wrap" in " ".join(map(str, words)) and (block := _current()):
         with _lock:
-            block.door = block.door or Door(block.junction, Upstream({}))
+            block.proxy = block.proxy or ProxyServer(block.session, Upstream({}))
         env = os.environ if options.get("env") is None else options["env"]
-        options["env"] = {**env, "PATH": block.door.signposted(env.get("PATH"))}
+        options["env"] = {**env, "PATH": block.proxy.signposted(env.get("PATH"))}
     real(process, args, *rest, **options)
 
 
 def _ask_otherwise(real: Any, connection: Any, method: str, *rest: Any, **options: Any) -> None:
     if block := _current():
         what, url = "a request by urllib or requests", f"//{connection.host}:{connection.port}"
-        if not block.junction.play.record:
-            block.junction.refuse(method, url, f"{what} cannot be replayed in process")
+        if not block.session.options.record:
+            block.session.refuse(method, url, f"{what} cannot be replayed in process")
             raise ConnectionRefusedError(f"failarium cannot replay {what} in process")
-        block.junction.note(Note(kind="unrecorded", what=what, url=url))
+        block.session.note(TapeNote(kind="unrecorded", what=what, url=url))
     real(connection, method, *rest, **options)

@@ -1,4 +1,4 @@
-"""One client's connection to the door: as a proxy, as a base URL, or from `mcp wrap`."""
+"""One client's connection to the proxy: as a proxy, as a base URL, or from `mcp wrap`."""
 
 import base64
 import hmac
@@ -15,13 +15,20 @@ from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 import attrs
 import h11
 
-from failarium._model.tape import Headers, Note, Request, Response
+from failarium._model.tape import Headers, Request, Response, TapeNote
 from failarium._traffic import content_encoding
-from failarium._traffic.recorder import HOP_BY_HOP, Take, without
-from failarium._traffic.response_schedule import Delivery, Head, Pause
-from failarium._traffic.session import Junction, error
+from failarium._traffic.recorder import HOP_BY_HOP, PendingExchange, without
+from failarium._traffic.response_schedule import Head, Pause, ResponseSchedule
+from failarium._traffic.session import TrafficSession, error
 from failarium._wire import mcp_stdio, providers
-from failarium._wire.http_connection import READ, GoneError, Link, from_wire, splice, to_wire
+from failarium._wire.http_connection import (
+    READ,
+    GoneError,
+    HttpConnection,
+    from_wire,
+    splice,
+    to_wire,
+)
 from failarium._wire.upstream import Upstream
 
 _TLS_HANDSHAKE = b"\x16"
@@ -38,7 +45,7 @@ _BROKEN = (OSError, h11.ProtocolError)
 
 @attrs.frozen(kw_only=True)
 class Address:
-    """Where a door is, and the token that keeps other users of the machine from relaying by it."""
+    """Where a proxy is, and the token that keeps other users of the machine from relaying by it."""
 
     port: int
     token: str = attrs.field(repr=False)
@@ -65,18 +72,18 @@ class Address:
         return hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
 
 
-class Visit:
+class ProxyConnection:
     """Serves requests on one connection until either side is done with it."""
 
     def __init__(
-        self, sock: socket.socket, address: Address, junction: Junction, upstream: Upstream
+        self, sock: socket.socket, address: Address, session: TrafficSession, upstream: Upstream
     ) -> None:
-        self._client = Link(sock, h11.SERVER)
+        self._client = HttpConnection(sock, h11.SERVER)
         self._address = address
-        self._junction = junction
+        self._session = session
         self._upstream = upstream
         self._tunnel: str | None = None
-        self._servers: dict[tuple[str, str], Link] = {}
+        self._servers: dict[tuple[str, str], HttpConnection] = {}
 
     def serve(self) -> None:
         try:
@@ -102,7 +109,7 @@ class Visit:
                     error(403, f"{target} is not under the base URL that was given")
                 )
             if method == mcp_stdio.METHOD:
-                mcp_stdio.serve(self._client.sock, unquote(scheme), self._junction)
+                mcp_stdio.serve(self._client.sock, unquote(scheme), self._session)
                 return False
             if scheme.endswith(_ANONYMOUS):
                 headers = without(headers, _CREDENTIALS)
@@ -121,7 +128,7 @@ class Visit:
     def _reject(self, response: Response) -> bool:
         for _ in self._body():
             pass
-        self._deliver(Delivery(response))
+        self._deliver(ResponseSchedule(response))
         return self._client.next_cycle()
 
     def _connect(self, target: str) -> bool:
@@ -148,14 +155,14 @@ class Visit:
                 what = "TLS from a client that does not trust the recorder's certificate"
                 self._passes(what, "CONNECT", self._tunnel)
                 return False
-        self._client = Link(sock, h11.SERVER)
+        self._client = HttpConnection(sock, h11.SERVER)
         return True
 
-    def _passes(self, what: str, method: str, url: str) -> Delivery | None:
+    def _passes(self, what: str, method: str, url: str) -> ResponseSchedule | None:
         """Report what cannot be recorded. Outside a recording, this gives its refusal."""
-        if not self._junction.play.record:
-            return self._junction.refuse(method, url, f"{what} cannot be recorded or replayed")
-        self._junction.note(Note(kind="unrecorded", what=what, url=url))
+        if not self._session.options.record:
+            return self._session.refuse(method, url, f"{what} cannot be recorded or replayed")
+        self._session.note(TapeNote(kind="unrecorded", what=what, url=url))
         return None
 
     def _body(self) -> Iterator[bytes]:
@@ -165,29 +172,33 @@ class Visit:
 
     def _exchange(self, method: str, url: str, headers: Headers, direct: bool) -> None:
         rest, chunks, size = self._body(), [], 0
-        while size <= self._junction.play.max_body and (chunk := next(rest, None)):
+        while size <= self._session.options.max_body and (chunk := next(rest, None)):
             chunks.append(chunk)
             size += len(chunk)
         body = b"".join(chunks)
         if _is_websocket(headers):
-            answer: Delivery | Take | None = self._passes("a WebSocket", method, url)
+            answer: ResponseSchedule | PendingExchange | None = self._passes(
+                "a WebSocket", method, url
+            )
         else:
-            answer = self._junction.begin(method, url, headers, body)
+            answer = self._session.begin(method, url, headers, body)
         via = url if direct else None
-        if isinstance(answer, Delivery):
+        if isinstance(answer, ResponseSchedule):
             for _ in rest:
                 pass
             self._deliver(answer, via, silent=method == "HEAD")
             return
-        if not self._junction.play.record:
-            url, headers = providers.for_live_call(self._junction.tape, url, headers)
+        if not self._session.options.record:
+            url, headers = providers.for_live_call(self._session.tape, url, headers)
         elif direct:
             headers = providers.with_host(headers, url)
-        take = answer or Take(lambda: Request(url=url), self._junction.censor, 0)
-        self._forward(method, urlsplit(url), headers, chain([body], rest), take, via)
-        take.settle()
+        pending = answer or PendingExchange(lambda: Request(url=url), self._session.redactor, 0)
+        self._forward(method, urlsplit(url), headers, chain([body], rest), pending, via)
+        pending.settle()
 
-    def _deliver(self, delivery: Delivery, via: str | None = None, *, silent: bool = False) -> None:
+    def _deliver(
+        self, delivery: ResponseSchedule, via: str | None = None, *, silent: bool = False
+    ) -> None:
         for step in delivery.steps():
             if isinstance(step, Head):
                 self._send_head(step.status, step.headers, via)
@@ -211,7 +222,7 @@ class Visit:
         self._client.send(h11.Response(status_code=status, headers=wire, reason=reason))
 
     def _relocate(self, url: str, location: str) -> str:
-        """Keep a redirected client at the door, and its credentials from any other host."""
+        """Keep a redirected client at the proxy, and its credentials from any other host."""
         target = urljoin(url, location)
         if not target.startswith(("http://", "https://")):
             return location
@@ -223,25 +234,27 @@ class Visit:
         url: SplitResult,
         headers: Headers,
         body: Iterable[bytes],
-        take: Take,
+        pending: PendingExchange,
         via: str | None,
     ) -> None:
         try:
             server = self._ask(method, url, headers, body)
         except (*_BROKEN, ValueError) as problem:
             # The client loses its connection, much as it would have without a proxy.
-            self._junction.note(Note(kind="unreachable", what=str(problem), url=url.geturl()))
-            take.end("reset")
+            self._session.note(TapeNote(kind="unreachable", what=str(problem), url=url.geturl()))
+            pending.end("reset")
             return
         try:
-            self._relay(server, take, via)
+            self._relay(server, pending, via)
         except GoneError:
             with suppress(*_BROKEN, GoneError):
-                _take_the_rest(server, take)
+                _record_the_rest(server, pending)
         except _BROKEN:
-            take.end("reset")
+            pending.end("reset")
 
-    def _ask(self, method: str, url: SplitResult, headers: Headers, body: Iterable[bytes]) -> Link:
+    def _ask(
+        self, method: str, url: SplitResult, headers: Headers, body: Iterable[bytes]
+    ) -> HttpConnection:
         server = self._servers.get(url[:2])
         if server and not (server.next_cycle() and not server.has_left()):
             server.sock.close()
@@ -258,7 +271,7 @@ class Visit:
             server.send(h11.EndOfMessage())
         return server
 
-    def _relay(self, server: Link, take: Take, via: str | None) -> None:
+    def _relay(self, server: HttpConnection, pending: PendingExchange, via: str | None) -> None:
         while not isinstance(event := server.receive(self._client), h11.EndOfMessage):
             if isinstance(event, h11.ConnectionClosed):
                 raise ConnectionError
@@ -267,10 +280,10 @@ class Visit:
                     headers = from_wire(event.headers.raw_items())
                     if any(name == b"transfer-encoding" for name, _ in event.headers):
                         headers = without(headers, frozenset(["content-length"]))
-                    take.head(event.status_code, headers)
+                    pending.head(event.status_code, headers)
                     self._send_head(event.status_code, headers, via)
                 elif isinstance(event, h11.Data):
-                    take.data(bytes(event.data))
+                    pending.data(bytes(event.data))
                     self._client.send(h11.Data(data=event.data))
                 elif event.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
                     self._client.send(event)
@@ -279,19 +292,19 @@ class Visit:
                     return
             except OSError:
                 raise GoneError from None
-        take.end("complete")
+        pending.end("complete")
         with suppress(OSError):
             self._client.send(h11.EndOfMessage())
 
 
-def _take_the_rest(server: Link, take: Take) -> None:
+def _record_the_rest(server: HttpConnection, pending: PendingExchange) -> None:
     until = time.monotonic() + _STRAGGLER_SECONDS
     while server.http.their_state is h11.SEND_BODY and (left := until - time.monotonic()) > 0:
         event = server.receive(seconds=left)
         if isinstance(event, h11.Data):
-            take.data(bytes(event.data))
+            pending.data(bytes(event.data))
         else:
-            take.end("complete")
+            pending.end("complete")
 
 
 def _password(headers: Headers) -> str:

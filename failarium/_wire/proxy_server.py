@@ -10,30 +10,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from failarium._traffic.session import Junction
+from failarium._traffic.session import TrafficSession
 from failarium._wire import providers
 from failarium._wire.http_connection import readable
 from failarium._wire.mcp_wrap import signpost
-from failarium._wire.proxy_connection import Address, Visit
+from failarium._wire.proxy_connection import Address, ProxyConnection
 from failarium._wire.upstream import CA_VARIABLES, Upstream
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _LAST_WORDS_SECONDS = 1.0
 
 
-class Door:
-    """Serves a junction until it is closed. Only a client that knows the token is let in."""
+class ProxyServer:
+    """Serves a session until it is closed. Only a client that knows the token is let in."""
 
     def __init__(
-        self, junction: Junction, upstream: Upstream, listener: socket.socket | None = None
+        self, session: TrafficSession, upstream: Upstream, listener: socket.socket | None = None
     ) -> None:
-        self._junction = junction
+        self._session = session
         self._upstream = upstream
         self._listener = listener or socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.address = Address(port=self._listener.getsockname()[1], token=secrets.token_hex(16))
         self._stop, self._stopped = socket.socketpair()
-        self._visits: dict[socket.socket, threading.Thread] = {}
-        self._thread = threading.Thread(target=self._accept, name="failarium-door", daemon=True)
+        self._connections: dict[socket.socket, threading.Thread] = {}
+        self._thread = threading.Thread(target=self._accept, name="failarium-proxy", daemon=True)
         self._thread.start()
 
     def variables(self, env: Mapping[str, str], folder: Path) -> dict[str, str]:
@@ -41,14 +41,14 @@ class Door:
         from failarium._wire.certificates import authority
 
         bundle = folder / "ca.pem"
-        bundle.write_bytes(authority().pem + (_roots(env) if self._junction.play.record else b""))
+        bundle.write_bytes(authority().pem + (_roots(env) if self._session.options.record else b""))
         added = {
             **dict.fromkeys(_PROXY_VARIABLES, self.address.proxy_url),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), env.get("no_proxy", env.get("NO_PROXY", ""))),
             **dict.fromkeys((*CA_VARIABLES, "AWS_CA_BUNDLE", "GIT_SSL_CAINFO"), str(bundle)),
             "PATH": self.signposted(env.get("PATH")),
         }
-        if self._junction.tape.mode != "proxy":
+        if self._session.tape.mode != "proxy":
             bases = ((name, providers.base_url(name, value)) for name, value in env.items())
             added |= {name: self.address.leading_to(url) for name, url in bases if url}
         return added
@@ -62,19 +62,19 @@ class Door:
         }
 
     def signposted(self, path: str | None) -> str:
-        """A `PATH` by which `failarium mcp wrap` finds this door."""
+        """A `PATH` by which `failarium mcp wrap` finds this proxy."""
         return signpost(path, self.address.port, self.address.token)
 
     def close(self) -> None:
-        self._junction.closed.set()
+        self._session.closed.set()
         self._stop.close()
         self._thread.join()
-        visits = dict(self._visits)
-        for sock in visits:
+        connections = dict(self._connections)
+        for sock in connections:
             with suppress(OSError):
                 sock.shutdown(socket.SHUT_RD)  # What has arrived is still read.
         until = time.monotonic() + _LAST_WORDS_SECONDS
-        for sock, thread in visits.items():
+        for sock, thread in connections.items():
             thread.join(max(until - time.monotonic(), 0))
             with suppress(OSError):
                 sock.shutdown(socket.SHUT_RDWR)
@@ -92,19 +92,21 @@ class Door:
                 try:
                     sock = self._listener.accept()[0]
                 except OSError:  # Out of descriptors, or the client gave up.
-                    if self._junction.closed.wait(0.01):
+                    if self._session.closed.wait(0.01):
                         return
                     continue
-                self._visits[sock] = threading.Thread(target=self._serve, args=[sock], daemon=True)
-                self._visits[sock].start()
+                self._connections[sock] = threading.Thread(
+                    target=self._serve, args=[sock], daemon=True
+                )
+                self._connections[sock].start()
 
     def _serve(self, sock: socket.socket) -> None:
         with sock, suppress(OSError):
             sock.setblocking(True)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # TLS takes a socket over, so it gets a copy, and `close` keeps hold of this one.
-            Visit(sock.dup(), self.address, self._junction, self._upstream).serve()
-        del self._visits[sock]
+            ProxyConnection(sock.dup(), self.address, self._session, self._upstream).serve()
+        del self._connections[sock]
 
 
 def _roots(env: Mapping[str, str]) -> bytes:

@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import h11
 
 from failarium._model.tape import Headers
-from failarium._wire.http_connection import Link, to_wire
+from failarium._wire.http_connection import HttpConnection, to_wire
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _CONNECT_SECONDS = 30
@@ -29,14 +29,14 @@ class Upstream:
         """For a program with the variables `env`, on a host whose own say how to get out."""
         return cls({**os.environ, **env})
 
-    def open(self, url: SplitResult) -> Link:
+    def open(self, url: SplitResult) -> HttpConnection:
         """A connection on which to ask for `url`, in the form that `address` gives."""
         proxy = self._proxy(url)
         sock = self.tunnel(url) if url.scheme == "https" else _connect(proxy or url)
         if url.scheme == "https":
             sock = self._context.wrap_socket(sock, server_hostname=url.hostname)
         sock.settimeout(None)
-        return Link(sock, h11.CLIENT)
+        return HttpConnection(sock, h11.CLIENT)
 
     def address(self, url: SplitResult) -> tuple[str, Headers]:
         """The request target for `url`, and the headers that a proxy on the way wants."""
@@ -50,7 +50,7 @@ class Upstream:
         sock = _connect(proxy or url)
         if proxy:
             with ExitStack() as failing:
-                link = Link(failing.enter_context(sock), h11.CLIENT)
+                link = HttpConnection(failing.enter_context(sock), h11.CLIENT)
                 target = url.netloc if url.port else f"{url.netloc}:{_port(url)}"
                 headers = to_wire((("Host", target), *_credentials(proxy)))
                 link.send(h11.Request(method="CONNECT", target=target, headers=headers))

@@ -21,7 +21,7 @@ __all__ = [
     "edit_json",
 ]
 
-Ending = Literal["complete", "timeout", "lost", "reset", "hang"]
+DeliveryEnding = Literal["complete", "timeout", "lost", "reset", "hang"]
 
 REMOVE: Any = object()
 """What a change gives `edit_json` to take a member out of its object or array."""
@@ -44,7 +44,7 @@ class Delivery:
     response: Response = attrs.field(validator=attrs.validators.instance_of(Response))
     delay: float = attrs.field(default=0.0, kw_only=True)
     """Seconds before anything happens, at most 60."""
-    ending: Ending = attrs.field(default="complete", kw_only=True)
+    ending: DeliveryEnding = attrs.field(default="complete", kw_only=True)
     """Only "complete" sends the response. Over HTTP, "timeout" is a 504, "lost" and "reset" close
     the connection, and "hang" holds it. Over stdio, "reset" ends the server and the rest are
     silence."""
@@ -52,8 +52,10 @@ class Delivery:
     """Whether the server acted on the request."""
 
     def __attrs_post_init__(self) -> None:
-        if self.ending not in get_args(Ending):
-            raise invalid(f"an ending is one of {', '.join(get_args(Ending))}: {self.ending!r}")
+        if self.ending not in get_args(DeliveryEnding):
+            raise invalid(
+                f"an ending is one of {', '.join(get_args(DeliveryEnding))}: {self.ending!r}"
+            )
         if not 0 <= self.delay <= limits.DELAY_SECONDS:
             raise invalid(f"a delay is from 0 to {limits.DELAY_SECONDS} s, not {self.delay!r}")
 

@@ -12,7 +12,7 @@ from failarium._archive import find
 from failarium._cases.swap_source import Roles
 from failarium._runner.run import NO_COMMAND
 from failarium._workflows.experiments.experiment import Experiment, check_failure
-from failarium._workflows.experiments.fixed_case import Candidate
+from failarium._workflows.experiments.fixed_case import FixedCase
 
 _TAIL = 2000
 
@@ -81,7 +81,7 @@ class CaseTest(pytest.Item):
         roles = Roles.of(setting("failarium_sources"), setting("failarium_inputs"))
         isolate = self.config.getoption("failarium_isolate")
         experiment = Experiment(matching="loose", healthy_exits=[0], isolate=isolate, homes=[root])
-        candidate = Candidate.of(case, root, (), roles, None).completed(experiment, trials)
+        candidate = FixedCase.of(case, root, (), roles, None).completed(experiment, trials)
         run = experiment.sample(candidate.case, lambda _: trials)._unless_interrupted()
         if run.seen:
             return _told(

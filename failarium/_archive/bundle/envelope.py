@@ -44,7 +44,7 @@ class _Encryption:
 
 
 @attrs.frozen(kw_only=True)
-class _Header:
+class _EnvelopeHeader:
     """The envelope with its ciphertext cut out. The fields are in the order written."""
 
     format: Literal["infernosim.bundle"]
@@ -62,7 +62,7 @@ def recognise(file: BinaryIO) -> bool:
 
 def write(file: BinaryIO, plaintext: Iterable[bytes], passphrase: bytes) -> None:
     salt, nonce = os.urandom(_SALT), os.urandom(_NONCE)
-    header = _Header(
+    header = _EnvelopeHeader(
         format="infernosim.bundle",
         version=2,
         kdf=_Derivation(name="PBKDF2-HMAC-SHA256", iterations=_ITERATIONS, salt=_text(salt)),
@@ -129,7 +129,7 @@ def malformed(label: str, why: str) -> FailariumError:
     return FailariumError(f"{label} is not a valid bundle: {why}", code="format_error")
 
 
-def _header(file: BinaryIO, label: str) -> tuple[_Header, range]:
+def _header(file: BinaryIO, label: str) -> tuple[_EnvelopeHeader, range]:
     """All of the envelope but its ciphertext, and where in the file that is."""
     limits.check(label, size := file.seek(0, os.SEEK_END), MOST_BYTES)
     file.seek(0)
@@ -141,9 +141,11 @@ def _header(file: BinaryIO, label: str) -> tuple[_Header, range]:
     if not quote:
         raise malformed(label, "it was cut short")
     what = f"the envelope of {label}"
-    document = decode.load_json(head[: opening.end()] + quote + after, what)
+    document = decode.load_json_strictly(head[: opening.end()] + quote + after, what)
     strict = decode.strict_converter(forbid_extra_keys=True)
-    header = decode.decode(document, _Header, what=what, code="format_error", converter=strict)
+    header = decode.decode(
+        document, _EnvelopeHeader, what=what, code="format_error", converter=strict
+    )
     return header, range(opening.end(), tail_at + len(rest))
 
 

@@ -42,7 +42,7 @@ def for_sealing(passphrase: Passphrase) -> bytes:
     return raw
 
 
-def write(file: BinaryIO, entries: Sequence[tar.Entry], passphrase: bytes, label: str) -> None:
+def write(file: BinaryIO, entries: Sequence[tar.TarEntry], passphrase: bytes, label: str) -> None:
     envelope.write(file, tar.pack(entries, label), passphrase)
 
 
@@ -51,7 +51,7 @@ def write_case(file: BinaryIO, case: Case, passphrase: bytes) -> None:
     with tempfile.TemporaryFile() as plain:
         writer.write(case, plain)
         size, read = plain.seek(0, os.SEEK_END), partial(span, plain, "the case")
-        entry = tar.Entry(path=f"case{CASE_SUFFIX}", size=size, read=read, is_case=True)
+        entry = tar.TarEntry(path=f"case{CASE_SUFFIX}", size=size, read=read, is_case=True)
         write(file, [entry], passphrase, "the case")
 
 

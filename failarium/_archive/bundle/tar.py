@@ -28,7 +28,7 @@ _GZIP = 16 + zlib.MAX_WBITS
 
 
 @attrs.frozen(kw_only=True)
-class Entry:
+class TarEntry:
     """A file to pack."""
 
     path: str
@@ -39,9 +39,9 @@ class Entry:
     """A case is compressed already, and is cut into pieces if it is too large for one entry."""
 
 
-def pack(entries: Sequence[Entry], label: str) -> Iterator[bytes]:
+def pack(entries: Sequence[TarEntry], label: str) -> Iterator[bytes]:
     """The plaintext. What `unpack` would refuse is refused before any of it is made."""
-    tally = _Tally(label, invalid)
+    tally = _Totals(label, invalid)
     pieces = [piece for entry in entries for piece in _pieces(entry)]
     for info, _, _ in pieces:
         tally.add(info.name, info.size)
@@ -55,10 +55,10 @@ def unpack(plaintext: Iterable[bytes], label: str) -> Iterator[tuple[str, Iterat
         yield path, (chunk for _, chunk in chunks)
 
 
-_Piece = tuple[tarfile.TarInfo, Entry, int]
+_TarPiece = tuple[tarfile.TarInfo, TarEntry, int]
 
 
-def _pieces(entry: Entry) -> Iterator[_Piece]:
+def _pieces(entry: TarEntry) -> Iterator[_TarPiece]:
     starts = range(0, entry.size, ENTRY_BYTES) if entry.is_case else range(0)
     limits.check(repr(entry.path), entry.size, TOTAL_BYTES if entry.is_case else ENTRY_BYTES)
     for number, start in enumerate(starts or [0], 1):
@@ -69,7 +69,7 @@ def _pieces(entry: Entry) -> Iterator[_Piece]:
         yield info, entry, start
 
 
-def _blocks(pieces: Iterable[_Piece]) -> Iterator[bytes]:
+def _blocks(pieces: Iterable[_TarPiece]) -> Iterator[bytes]:
     for info, entry, start in pieces:
         yield info.tobuf(tarfile.PAX_FORMAT, "utf-8")
         yield from entry.read(start, start + info.size)
@@ -83,7 +83,7 @@ def _deflate(chunks: Iterable[bytes], level: int) -> Iterator[bytes]:
     yield deflater.flush()
 
 
-class _Tally:
+class _Totals:
     """The rules for a bundle's content, which bind the writer and the reader alike."""
 
     def __init__(self, label: str, refusal: Callable[[str], FailariumError]) -> None:
@@ -120,7 +120,7 @@ class _Reader:
         self._inflated, self._at = b"", 0
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
-        tally, joining = _Tally(self._label, self._malformed), None
+        tally, joining = _Totals(self._label, self._malformed), None
         while info := self._entry():
             path, whole = info.name.removeprefix("./"), info.pax_headers.get(_WHOLE)
             tally.add(path, info.size)

@@ -47,7 +47,7 @@ from failarium._model.tape import MAX_BODY
     "adapters",
     multiple=True,
     metavar="JSON",
-    type=lambda text: decode.load_json(text, "the value of --adapter"),
+    type=lambda text: decode.load_json_strictly(text, "the value of --adapter"),
     help='Treat an endpoint as a tool: {"host": "pay.internal", "path": "/refunds"}.',
 )
 @click.option(

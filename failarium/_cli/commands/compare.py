@@ -7,7 +7,7 @@ import click
 import failarium as fa
 from failarium._cli import experiments, options, passphrase, terminal
 from failarium._cli.reply import Reply
-from failarium._workflows.experiments.compare import Divergence, Side
+from failarium._workflows.experiments.compare import ComparisonSide, Divergence
 
 _PARTS = {
     "request": "the requests differ",
@@ -60,7 +60,7 @@ def _text(result: fa.Comparison) -> Iterator[str]:
     yield from filter(None, [(result.stdout_diff + result.stderr_diff).rstrip("\n")])
 
 
-def _side(side: Side) -> str:
+def _side(side: ComparisonSide) -> str:
     streams = {"stdout": side.stdout, "stderr": side.stderr}
     hashes = ", ".join(f"{n} {terminal.size(c.size)} {c.sha256[:12]}" for n, c in streams.items())
     rate = [f"rate {experiments.rate(side.rate)}"] if side.rate else []

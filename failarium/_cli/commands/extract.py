@@ -12,7 +12,7 @@ from failarium._cli.reply import Reply
 @click.option(
     "--out", type=options.PATH, required=True, metavar="DIR", help="An empty or new folder."
 )
-def command(source: options.Source, out: Path) -> Reply:
+def command(source: options.CaseArgument, out: Path) -> Reply:
     """Write a case's files into a folder."""
     case = source.read()
     fa.extract(case, out)

@@ -13,7 +13,7 @@ def command() -> None:
 
 @command.command()
 @options.source
-def dump(source: options.Source) -> Reply:
+def dump(source: options.CaseArgument) -> Reply:
     """Print a case's manifest."""
     manifest = source.read()._manifest()
     return Reply(manifest, [json.dumps(manifest, indent=2, sort_keys=True)])

@@ -10,7 +10,7 @@ _TAIL_BYTES, _TAIL_LINES = 1000, 10
 
 @click.command("inspect")
 @options.source
-def command(source: options.Source) -> Reply:
+def command(source: options.CaseArgument) -> Reply:
     """Show what a case holds, without running it."""
     case = source.read()
     manifest = case._manifest()

@@ -74,11 +74,11 @@ def record(
 def replay(path: Path, name: str | None, realtime: bool) -> int:
     """Be the server of a recorded session. Exits 4 if a request had no recorded answer."""
     from failarium._cli import terminal
-    from failarium._cli.options import Source
+    from failarium._cli.options import CaseArgument
     from failarium._cli.reply import Exit
     from failarium._workflows.replay.mcp_session import replay_session
 
-    misses = replay_session(Source(path).read(), name=name, realtime=realtime).misses
+    misses = replay_session(CaseArgument(path).read(), name=name, realtime=realtime).misses
     if misses:
         terminal.say([f"miss: {miss}" for miss in misses], err=True)
     return Exit.INCONCLUSIVE if misses else Exit.SUCCESS

@@ -22,7 +22,7 @@ from failarium._cli.reply import Reply
 @options.timeout
 @options.predicate
 def command(
-    source: options.Source,
+    source: options.CaseArgument,
     output: dict[str, Any],
     search: dict[str, Any],
     pool: dict[str, Any],

@@ -30,7 +30,7 @@ def import_(trace: Path, path: Path | None, out: Path, force: bool, hash_content
         with atomic.new_file(out, force=force) as file:
             file.write(otel.dump(spans))
     else:
-        case = fa.with_spans(options.Source(path).read(), spans)
+        case = fa.with_spans(options.CaseArgument(path).read(), spans)
         options.Destination(out, force, options.sealing(out, None)).write(case)
     traces = len({span.trace_id for span in spans})
     held = f"{terminal.count(len(spans), 'span')} of {terminal.count(traces, 'trace')}"

@@ -6,7 +6,7 @@ import click
 from failarium._cases.summaries import reduced
 from failarium._cli import options, progress
 from failarium._cli.reply import Reply
-from failarium._search.options import Options
+from failarium._search.options import SearchOptions
 from failarium._workflows.minimize.reduce_path import reduce_path
 
 
@@ -35,6 +35,6 @@ def command(
     options.check_apart(source, out)
     shrink = search.pop("shrink")
     with progress.showing() as on_step:
-        how = Options(on_step=on_step, **search, **pool)
+        how = SearchOptions(on_step=on_step, **search, **pool)
         result = reduce_path(source, argv, how, out=out, shrink=shrink, **settings)
     return progress.reply(result, out, reduced(result))

@@ -25,7 +25,7 @@ _ENDINGS = {
 @options.isolation
 @options.timeout
 @options.predicate
-def command(source: options.Source, **settings: Any) -> Reply:
+def command(source: options.CaseArgument, **settings: Any) -> Reply:
     """Run a case and compare it with the captured run.
 
     Exits 0 on a match, 3 on a mismatch, and 4 if the run was no fair test.

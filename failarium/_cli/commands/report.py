@@ -18,14 +18,14 @@ from failarium._util import atomic
     metavar="CASE",
     help="The case that this one was minimized from, so that the page can name what went.",
 )
-def command(source: options.Source, out: Path, force: bool, original: Path | None) -> Reply:
+def command(source: options.CaseArgument, out: Path, force: bool, original: Path | None) -> Reply:
     """Write a case as one HTML page that needs no network. Nothing is run."""
     sources = [source.path, *filter(None, [original])]
     for path in sources:
         options.check_apart(path, out)
     atomic.check_file(out, force=force)
     case = source.read()
-    before = options.Source(original).read() if original else None
+    before = options.CaseArgument(original).read() if original else None
     fa.report(case, out, original=before, force=force)
     text = [f"Wrote {out} ({terminal.size(size := out.stat().st_size)}): {failure_of(case)}"]
     if any(map(sealed.is_sealed, sources)):

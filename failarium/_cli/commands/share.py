@@ -44,7 +44,7 @@ _ENDINGS = {
 )
 @options.clock
 def command(
-    source: options.Source,
+    source: options.CaseArgument,
     out: Path | None,
     export: Path | None,
     force: bool,

@@ -6,7 +6,7 @@ from failarium._cli.reply import Reply
 
 @click.command("verify")
 @options.source
-def command(source: options.Source) -> Reply:
+def command(source: options.CaseArgument) -> Reply:
     """Check a case's structure and every hash in it."""
     case = source.read()
     data = {

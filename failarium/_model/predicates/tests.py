@@ -50,7 +50,7 @@ class FailedTest(Predicate):
         answer = self._answer(outcome.report)
         return None if isinstance(answer, bool) else Doubt("report", answer)
 
-    def _answer(self, written: test_report.Report | None) -> bool | str:
+    def _answer(self, written: test_report.TestReport | None) -> bool | str:
         """Whether the test failed, or why the report does not say."""
         if written is None:
             return (

@@ -1,4 +1,4 @@
-"""A run under bubblewrap: its own mounts, processes and network, and no way out but the door.
+"""A run under bubblewrap: its own mounts, processes and network, and no way out but the proxy.
 
 Nothing of a case reaches bubblewrap's arguments or variables. The sandbox is made first, and only
 then is its first process, `inside.py`, told what to run.

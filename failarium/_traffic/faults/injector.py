@@ -12,7 +12,7 @@ from failarium._model.tape import NO_STATUS, Exchange, Frame, Request, Response
 from failarium._traffic.faults import actions
 from failarium._traffic.faults.retries import RetryPlayer
 from failarium._traffic.faults.selectors import STDIO, Facts, reader_for
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 from failarium._util import limits
 from failarium.sdk._adapter import Editor, Meaning
 from failarium.sdk._faults import Delivery, Target
@@ -34,7 +34,7 @@ class Injection:
 
     faults: tuple[str, ...]
     response: Response
-    """As a door is to send it."""
+    """As a transport is to send it."""
     status: int
     """What the response means, even over stdio, which has no status."""
     committed: bool
@@ -51,11 +51,11 @@ class Injection:
 class Injector:
     """The faults of one run. Like the player, it is for one thread at a time."""
 
-    def __init__(self, case: Case, play: Play) -> None:
+    def __init__(self, case: Case, options: TrafficOptions) -> None:
         self.rules = case.rules or Rules()
-        self.interpreter = reader_for(case.tape, self.rules.providers, play.adapters)
+        self.interpreter = reader_for(case.tape, self.rules.providers, options.adapters)
         self.player = RetryPlayer(
-            case.tape, self.interpreter, self.rules.matching, loose=play.live is None
+            case.tape, self.interpreter, self.rules.matching, loose=options.live is None
         )
         self.injections: dict[int, Injection] = {}
         """By their request's place in the run."""
@@ -68,9 +68,9 @@ class Injector:
         actions.check(case.faults)
 
     @classmethod
-    def of(cls, case: Case, play: Play) -> "Injector | None":
+    def of(cls, case: Case, options: TrafficOptions) -> "Injector | None":
         """None for a case that is not under stress."""
-        return cls(case, play) if (case.faults or case.rules) and not play.record else None
+        return cls(case, options) if (case.faults or case.rules) and not options.record else None
 
     def facts(self, exchange: Exchange) -> Facts:
         return Facts.of(exchange, self.interpreter, self.rules.providers)

@@ -19,7 +19,7 @@ from failarium.sdk._faults import REMOVE, edit_json
 
 def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool]]) -> Traffic:
     """`traffic` with its ledger, given each exchange as recorded and whether it was missed."""
-    books = _Books(injector)
+    books = _Ledger(injector)
     meanings: list[tuple[int | None, Meaning]] = []
     marks: list[dict[str, Any]] = []
     position = -1
@@ -56,7 +56,7 @@ def _as_heard(heard: Facts, entry: LedgerEntry, reply: Any) -> Meaning:
     )
 
 
-class _Books:
+class _Ledger:
     def __init__(self, injector: Injector) -> None:
         self.entries: list[LedgerEntry] = []
         self._effects = injector.rules.effects

@@ -11,7 +11,7 @@ import attrs
 from failarium._model.rules import MatchRule, PlanMatching
 from failarium._model.tape import Request, Tape
 from failarium._traffic.faults import selectors
-from failarium._traffic.interpret import Interpreter, Question
+from failarium._traffic.interpret import Interpreter, RequestKey
 from failarium._traffic.player import Match, Player
 from failarium._util import jsonpath
 from failarium.sdk._faults import REMOVE, edit_json
@@ -47,7 +47,7 @@ class RetryPlayer(Player):
             request = attrs.evolve(request, url=ANY_SERVER)
         return super().match(request)
 
-    def _find(self, request: Request, asked: Question) -> Match | None:
+    def _find(self, request: Request, asked: RequestKey) -> Match | None:
         key = asked.origin, asked.fingerprint
         rule = next((rule for rule in self._matching.rules if _applies(rule, request)), None)
         if rule and not _admits(rule, request):
@@ -71,7 +71,7 @@ class RetryPlayer(Player):
             self._given[key] = found
         return found
 
-    def _under(self, rule: MatchRule | None, request: Request, asked: Question) -> Match | None:
+    def _under(self, rule: MatchRule | None, request: Request, asked: RequestKey) -> Match | None:
         """The best of the exchanges that fit under a rule, or else less what is always ignored."""
         matching = self._matching
         if rule is None and not (matching.ignored_json_paths or matching.ignored_query_parameters):

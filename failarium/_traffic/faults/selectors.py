@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import attrs
 
 from failarium._model.calls import Call
-from failarium._model.faults import Kind, Select
+from failarium._model.faults import ExchangeKind, Select
 from failarium._model.rules import Effect, PlanProvider
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._traffic.interpret import Interpreter, configured, interpreter
@@ -21,7 +21,7 @@ from failarium.sdk._adapter import Adapter, Meaning
 from failarium.sdk._frames import load_json, read_events
 
 STDIO = "STDIO"
-_KINDS: dict[tuple[str, str], Kind] = {
+_KINDS: dict[tuple[str, str], ExchangeKind] = {
     ("tool", "tools/call"): "mcp_tool_result",
     ("tool_list", "tools/list"): "mcp_tools_list",
 }
@@ -73,7 +73,7 @@ class Facts:
         return cls(exchange, meaning, adapter, providers)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ExchangeKind:
         if self.meaning.kind == "model":
             return "llm_response"
         return _KINDS.get((self.meaning.kind, self.meaning.route), "http_response")

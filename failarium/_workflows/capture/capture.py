@@ -26,14 +26,14 @@ from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner import environment
 from failarium._runner.machine import probe
-from failarium._runner.run import Trial, run
+from failarium._runner.run import RunSettings, run
 from failarium._traffic.ignore import ignoring
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 from failarium._util.errors import FailariumError, FailariumWarning, invalid
 from failarium._workflows.capture import presets
 from failarium._workflows.capture.launchers import runs_on_node
 
-_DOOR_SHOWS = re.compile(rb"HTTPS_PROXY|failarium(?:-ca\.pem|:failarium@)")
+_PROXY_SHOWS = re.compile(rb"HTTPS_PROXY|failarium(?:-ca\.pem|:failarium@)")
 
 
 def capture(
@@ -120,7 +120,7 @@ def capture(
     )
     if chosen:
         case, tape = presets.apply(chosen, case, tape)
-    play = Play(record=True, adapters=extra, max_body=max_body)
+    play = TrafficOptions(record=True, adapters=extra, max_body=max_body)
     program = _program(case, root)
     copy = snapshot(root, exclude)
     texts = [program, *case.command, *case.env.values()]
@@ -130,13 +130,13 @@ def capture(
     # With no tape to hold them, providers' addresses are variables like any other.
     untaped = attrs.evolve(case, env={**tape_settings.host_base_urls(), **case.env})
     redactor = Redactor(variables.secrets)
-    bare = Trial(isolate=isolate, trusted=tuple(environment.find_runtimes(case).values()))
+    bare = RunSettings(isolate=isolate, trusted=tuple(environment.find_runtimes(case).values()))
     trial = attrs.evolve(bare, secrets=variables.secrets, play=play, redactor=redactor)
     began = int(time.time())
     outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, trial)
     # Even an empty tape holds the settings that a replay needs.
     has_settings = chosen is not None or ignoring(tape.ignore).masks_text
-    taped = _needs_a_door(outcome) or bool(traffic and has_settings)
+    taped = _needs_the_proxy(outcome) or bool(traffic and has_settings)
     case = case if taped else untaped
     for problem in outcome.problems:
         if problem.kind == "spawn":
@@ -172,11 +172,11 @@ def capture(
     return case
 
 
-def _needs_a_door(outcome: Outcome) -> bool:
+def _needs_the_proxy(outcome: Outcome) -> bool:
     """Whether a run had traffic, or printed the variables that would have led it to the tape."""
     tape = outcome.traffic.tape
     printed = (chunk for stream in STREAMS for chunk in outcome.stream(stream).chunks())
-    return bool(tape.mode and (tape or tape.notes or any(map(_DOOR_SHOWS.search, printed))))
+    return bool(tape.mode and (tape or tape.notes or any(map(_PROXY_SHOWS.search, printed))))
 
 
 def _inside(root: Path, cwd: str | os.PathLike[str]) -> str:

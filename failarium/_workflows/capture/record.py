@@ -31,8 +31,8 @@ from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner import inprocess
 from failarium._runner.run import NO_COMMAND
-from failarium._traffic.options import Play
-from failarium._traffic.session import Junction
+from failarium._traffic.options import TrafficOptions
+from failarium._traffic.session import TrafficSession
 from failarium._util.errors import FailariumWarning, invalid
 from failarium._util.wording import some
 from failarium._wire import patching
@@ -43,8 +43,8 @@ _LONGEST_STEM = 50
 class Recording:
     """What `record` gives: a block to enter, and afterwards its case."""
 
-    def __init__(self, session: "_Session | Exception") -> None:
-        self._session: _Session | Exception | None = session
+    def __init__(self, opened: "_OpenRecording | Exception") -> None:
+        self._opened: _OpenRecording | Exception | None = opened
         self._stack = ExitStack()
         self._result: Case | Exception = invalid("the case is ready once the block has ended")
         self._redactor = Redactor()
@@ -62,22 +62,22 @@ class Recording:
         return f"<Recording: {self._result if isinstance(self._result, Case) else 'no case'}>"
 
     def __enter__(self) -> Self:
-        if self._session is None:
+        if self._opened is None:
             raise invalid("a recording is for one block; call record() again")
-        if isinstance(session := self._session, _Session):
+        if isinstance(opened := self._opened, _OpenRecording):
             try:
-                self._stack.enter_context(session.attached())
+                self._stack.enter_context(opened.attached())
             except Exception as failure:
-                self._session = failure
+                self._opened = failure
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        session, self._session = self._session, None
+        opened, self._opened = self._opened, None
         try:
             self._stack.close()
-            if not isinstance(session, _Session):
-                raise session or invalid("a recording is for one block")
-            messages = self._conclude(session, error)
+            if not isinstance(opened, _OpenRecording):
+                raise opened or invalid("a recording is for one block")
+            messages = self._conclude(opened, error)
         except Exception as failure:  # The host's run matters more than its recording.
             lost = "written" if isinstance(self._result, Case) else "recorded"
             messages = [f"the run was not {lost}: {failure}"]
@@ -85,19 +85,19 @@ class Recording:
         for message in messages:
             warnings.warn(message, FailariumWarning, stacklevel=2)
 
-    def _conclude(self, session: "_Session", error: BaseException | None) -> list[str]:
+    def _conclude(self, opened: "_OpenRecording", error: BaseException | None) -> list[str]:
         """Make the case and keep it, if either is wanted, and give the warnings."""
         try:
-            case = session.case(error)
+            case = opened.case(error)
         finally:
-            session.junction.forget()
+            opened.session.forget()
         if case is None:
             self._result = invalid("there is no case: with keep=, only a real failure leaves one")
             return []
-        self._result, self._redactor = case, session.redactor
-        if session.keep is not None:
+        self._result, self._redactor = case, opened.redactor
+        if opened.keep is not None:
             stem = re.sub(r"[^\w.-]+", "-", case.name)[:_LONGEST_STEM].strip("-.") or "case"
-            file = session.keep / f"{stem}-{case.id[:12]}{SUFFIX}"
+            file = opened.keep / f"{stem}-{case.id[:12]}{SUFFIX}"
             self.path = Archive.write(case, file, force=True)  # An equal name is an equal case.
             if error is not None:
                 error.add_note(f"Failarium kept this run in {self.path}")
@@ -105,11 +105,11 @@ class Recording:
 
 
 @attrs.define(kw_only=True)
-class _Session:
+class _OpenRecording:
     """A recording in progress."""
 
     blank: Case
-    junction: Junction
+    session: TrafficSession
     redactor: Redactor
     secrets: Mapping[str, str] = attrs.field(repr=False)
     predicate: Predicate | None
@@ -122,14 +122,14 @@ class _Session:
     def attached(self) -> AbstractContextManager[None]:
         # Or each replay of a kept case, and each trial in minimizing it, would keep another.
         self.replayed = TRIAL_VARIABLE in os.environ or patching.in_playback()
-        return patching.attached(self.junction, patch=self.patch)
+        return patching.attached(self.session, patch=self.patch)
 
     def case(self, error: BaseException | None) -> Case | None:
         """The block's case, unless only failures are to be kept and this is none."""
         crashed = isinstance(error, Exception) or (isinstance(error, SystemExit) and error.code)
         if self.keep and (self.replayed or not (crashed or self.predicate is not None)):
             return None
-        traffic = self.junction.finish()
+        traffic = self.session.finish()
         outcome = inprocess.outcome_of(error, "", traffic, self.redactor)
         case = attrs.evolve(self.blank, expected=attrs.evolve(outcome, traffic=Traffic()))
         if self.keep and self.predicate is not None:
@@ -210,10 +210,10 @@ def record(
         elif root is not None:
             later = partial(_with_files_since, time.time_ns(), Path(root).absolute(), exclude)
         redactor = Redactor(variables.secrets)
-        play = Play(record=True, adapters=extra, max_body=max_body)
-        session = _Session(
+        play = TrafficOptions(record=True, adapters=extra, max_body=max_body)
+        opened = _OpenRecording(
             blank=case,
-            junction=Junction(tape, play, redactor, {}),
+            session=TrafficSession(tape, play, redactor, {}),
             redactor=redactor,
             secrets=variables.secrets,
             predicate=predicate,
@@ -225,7 +225,7 @@ def record(
         if keep is None and getattr(failure, "code", None) == "validation_error":
             raise
         return Recording(failure)
-    return Recording(session)
+    return Recording(opened)
 
 
 def _with_files_since(began: int, root: Path, exclude: Iterable[str], blank: Case) -> Case:

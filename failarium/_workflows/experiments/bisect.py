@@ -18,9 +18,9 @@ from failarium._util.to_json import Result
 from failarium._util.wording import some
 from failarium._workflows.experiments.experiment import (
     Experiment,
-    Plan,
-    Tally,
+    StoppingRule,
     TrialOptions,
+    VerdictCounts,
     check_count,
     check_failure,
     measuring,
@@ -28,7 +28,7 @@ from failarium._workflows.experiments.experiment import (
 from failarium._workflows.experiments.git import Commit, Repository
 from failarium._workflows.experiments.run_result import Run
 
-Status = Literal["found", "range", "inconclusive", "interrupted"]
+BisectionStatus = Literal["found", "range", "inconclusive", "interrupted"]
 State = Literal["good", "bad", "skipped"]
 
 _SKIP = 125
@@ -54,7 +54,7 @@ class Probe:
 class Bisection(Result):
     """Where in a history the failure begins."""
 
-    status: Status
+    status: BisectionStatus
     reason: str
     first_bad: str | None
     """The full hash, if the status is "found"."""
@@ -122,7 +122,7 @@ def bisect(
     healthy, unsure = experiment.healthy_exits or (0,), experiment.inconclusive_exits
     if unsure is None:
         unsure = tuple({_SKIP} - {*healthy, case.expected.exit_code or 0})
-    search = _Search(
+    search = _Bisector(
         case=case,
         experiment=attrs.evolve(experiment, healthy_exits=healthy, inconclusive_exits=unsure),
         repository=repository,
@@ -145,7 +145,7 @@ def bisect(
 
 
 @attrs.define(kw_only=True)
-class _Search:
+class _Bisector:
     case: Case
     experiment: Experiment
     repository: Repository
@@ -174,7 +174,7 @@ class _Search:
         why = f"{high - low - 1} of them could not be judged"
         return self.result("range", f"the first bad commit is one of {high - low}, {ends}; {why}")
 
-    def result(self, status: Status, reason: str) -> Bisection:
+    def result(self, status: BisectionStatus, reason: str) -> Bisection:
         last = len(self.commits) - 1
         good, bad = (
             [at for at, probe in self.probes.items() if probe.state == state]
@@ -232,7 +232,7 @@ class _Search:
         start, end = max(pairwise(tried), key=lambda pair: pair[1] - pair[0])
         return (start + end) // 2 if end - start > 1 else None
 
-    def _until_decided(self, tally: Tally) -> int:
+    def _until_decided(self, tally: VerdictCounts) -> int:
         broken = tally[Verdict.INCONCLUSIVE] == tally.total() >= _BROKEN
         decided = self._state(tally[Verdict.SEEN], tally[Verdict.NOT_SEEN], self.trials)
         return tally.total() if broken or decided != "skipped" else self.trials
@@ -249,7 +249,7 @@ class _Search:
         followed = path in other.files or path in self.tracked
         return followed and self.roles.is_source(path, self.case)
 
-    def _probe(self, at: int, plan: Plan) -> Probe:
+    def _probe(self, at: int, plan: StoppingRule) -> Probe:
         commit, is_end = self.commits[at], at in (0, len(self.commits) - 1)
         try:
             other = version(self.case, self.repository.files(commit, self.exclude))

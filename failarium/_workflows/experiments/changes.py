@@ -6,7 +6,7 @@ from typing import Literal
 
 import attrs
 
-from failarium._archive.saved_runs import Conditions
+from failarium._archive.saved_runs import RunConditions
 from failarium._cases.swap_source import Roles, differing
 from failarium._model.case import Case
 from failarium._util.blob import Blob
@@ -65,7 +65,7 @@ def case_changes(before: Case, after: Case, roles: Roles) -> Iterator[Change]:
             yield Change(*key, was.get(key), now.get(key))
 
 
-def condition_changes(before: Conditions, after: Conditions) -> Iterator[Change]:
+def condition_changes(before: RunConditions, after: RunConditions) -> Iterator[Change]:
     for name, field in _CONDITIONS.items():
         if (old := getattr(before, name)) != (new := getattr(after, name)):
             yield Change(field, name, *(None if v is None else str(v) for v in (old, new)))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import attrs
 
-from failarium._archive.saved_runs import Content, TrialRecord
+from failarium._archive.saved_runs import StoredContent, TrialRecord
 from failarium._cases.output_diff import diff
 from failarium._cases.swap_source import Roles
 from failarium._model.calls import Difference
@@ -26,13 +26,13 @@ from failarium._workflows.experiments.experiment import as_case
 from failarium._workflows.experiments.run_result import Run, ending
 from failarium.sdk._frames import load_json
 
-Part = Literal["request", "response", "absent"]
+DivergentPart = Literal["request", "response", "absent"]
 
 _MOST_DIFFERENCES = 5
 
 
 @attrs.frozen(kw_only=True)
-class Side:
+class ComparisonSide:
     """One trial of a run, or the run that a case captured."""
 
     label: str
@@ -41,8 +41,8 @@ class Side:
     verdict: Verdict | None
     exit_code: int | None
     ended: str
-    stdout: Content
-    stderr: Content
+    stdout: StoredContent
+    stderr: StoredContent
     exchanges: int
     rate: Rate | None
     """Of the whole run."""
@@ -55,7 +55,7 @@ class Divergence:
 
     exchange: int
     """Its position, counted from 0."""
-    part: Part
+    part: DivergentPart
     """"absent": one side has no such exchange, having stopped or asked for something unrecorded."""
     url: str
     differences: tuple[Difference, ...]
@@ -66,8 +66,8 @@ class Divergence:
 class Comparison(Result):
     """How two runs differ. It gives no verdict on a fix: `verify_fix` does."""
 
-    first: Side
-    second: Side
+    first: ComparisonSide
+    second: ComparisonSide
     stdout_diff: str
     stderr_diff: str
     traffic: Divergence | None
@@ -112,14 +112,16 @@ def compare(
         left, right = _contrasting(first, trials)
         return _compare(left, right, list(_poor_contrast(left, right)) if None in trials else [])
     left, right = (
-        _Subject.of(given if isinstance(given, Run) else as_case(given, root, capture or {}), index)
+        _Compared.of(
+            given if isinstance(given, Run) else as_case(given, root, capture or {}), index
+        )
         for given, index in zip((first, second), trials, strict=True)
     )
     return _compare(left, right, [])
 
 
 @attrs.frozen
-class _Subject:
+class _Compared:
     case: Case
     outcome: Outcome
     tape: Tape
@@ -127,7 +129,7 @@ class _Subject:
     trial: TrialRecord | None = None
 
     @classmethod
-    def of(cls, given: Case | Run, index: int | None) -> "_Subject":
+    def of(cls, given: Case | Run, index: int | None) -> "_Compared":
         if isinstance(given, Case):
             if index is not None:
                 raise invalid(f"{given.name!r} is a case, so it has no trial {index}")
@@ -136,25 +138,25 @@ class _Subject:
         outcome = given.outcome(trial.index)
         return cls(given.case, outcome, outcome.traffic.tape, given, trial)
 
-    def side(self) -> Side:
+    def side(self) -> ComparisonSide:
         run, trial = self.run, self.trial
         name = run.path.name if run and run.path else self.case.name
-        return Side(
+        return ComparisonSide(
             label=f"{name}, trial {trial.index}" if trial else f"{name}, as captured",
             case_id=self.case.id,
             trial=trial.index if trial else None,
             verdict=trial.verdict if trial else None,
             exit_code=self.outcome.exit_code,
             ended=ending(self.outcome),
-            stdout=Content.of(self.outcome.stream("stdout")),
-            stderr=Content.of(self.outcome.stream("stderr")),
+            stdout=StoredContent.of(self.outcome.stream("stdout")),
+            stderr=StoredContent.of(self.outcome.stream("stderr")),
             exchanges=len(self.tape),
             rate=run.rate if run else None,
             interval=run.interval if run else None,
         )
 
 
-def _contrasting(run: Run, given: tuple[int | None, int | None]) -> tuple[_Subject, _Subject]:
+def _contrasting(run: Run, given: tuple[int | None, int | None]) -> tuple[_Compared, _Compared]:
     """The trials that were named, or else the cleanest pass and a trial that showed the target."""
     first, second = given
     if len(run.trials) < 2:
@@ -174,10 +176,10 @@ def _contrasting(run: Run, given: tuple[int | None, int | None]) -> tuple[_Subje
     if second is None:
         others = (trial for trial in run.trials if trial.index != first)
         second = max(others, key=lambda t: (t.verdict is Verdict.SEEN, t.exit_code != 0)).index
-    return _Subject.of(run, first), _Subject.of(run, second)
+    return _Compared.of(run, first), _Compared.of(run, second)
 
 
-def _poor_contrast(left: _Subject, right: _Subject) -> Iterator[str]:
+def _poor_contrast(left: _Compared, right: _Compared) -> Iterator[str]:
     assert left.trial is not None and right.trial is not None  # noqa: PT018
     if left.trial.verdict is not Verdict.NOT_SEEN or left.trial.exit_code != 0:
         yield f"the first side is no clean pass: trial {left.trial.index}, {left.trial.ended}"
@@ -185,7 +187,7 @@ def _poor_contrast(left: _Subject, right: _Subject) -> Iterator[str]:
         yield f"the second side did not show the target: trial {right.trial.index}"
 
 
-def _compare(left: _Subject, right: _Subject, warnings: list[str]) -> Comparison:
+def _compare(left: _Compared, right: _Compared, warnings: list[str]) -> Comparison:
     first, second = left.side(), right.side()
     changes, chance = list(case_changes(left.case, right.case, Roles.of())), None
     if left.run and right.run and left.run is not right.run:
@@ -225,7 +227,7 @@ def _compare(left: _Subject, right: _Subject, warnings: list[str]) -> Comparison
     )
 
 
-def _divergence(left: _Subject, right: _Subject) -> Divergence | None:
+def _divergence(left: _Compared, right: _Compared) -> Divergence | None:
     if not any(side.tape or side.outcome.misses for side in (left, right)):
         return None
     reader = interpreter(left.case.tape if left.case.tape.mode else right.case.tape)
@@ -278,7 +280,7 @@ def _answered(reader: Interpreter, exchange: Exchange) -> dict[str, Any]:
     }
 
 
-_PARTS: dict[Part, Callable[[Interpreter, Exchange], dict[str, Any]]] = {
+_PARTS: dict[DivergentPart, Callable[[Interpreter, Exchange], dict[str, Any]]] = {
     "request": _asked,
     "response": _answered,
 }

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 import attrs
 
 from failarium._archive import Archive, saved_runs
-from failarium._archive.saved_runs import Conditions, Header, Store, TrialRecord
+from failarium._archive.saved_runs import OutputStore, RunConditions, RunHeader, TrialRecord
 from failarium._model.case import Case, Command, patterns, words
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
@@ -23,8 +23,8 @@ from failarium._model.verdict import Verdict
 from failarium._parallel.pool import Job, Pool
 from failarium._report import progress
 from failarium._runner.environment import find_runtimes
-from failarium._runner.run import Program, Trial, check_runnable, run
-from failarium._traffic.options import Matching, Play
+from failarium._runner.run import Program, RunSettings, check_runnable, run
+from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import atomic, limits
 from failarium._util.errors import FailariumWarning, invalid
 from failarium._util.validators import is_count
@@ -33,8 +33,8 @@ from failarium._workflows.capture.capture import capture
 from failarium._workflows.experiments.run_result import Run, ending, recorded
 from failarium.sdk import Adapter
 
-Tally = Counter[Verdict]
-Plan = Callable[[Tally], int]
+VerdictCounts = Counter[Verdict]
+StoppingRule = Callable[[VerdictCounts], int]
 """How many trials there are to be in all, given the verdicts so far."""
 
 _OUTPUT_BYTES = 16 * limits.MIB
@@ -164,9 +164,9 @@ class Experiment:
             check_runnable(case, self._trial())
         return case
 
-    def conditions(self, case: Case) -> Conditions:
+    def conditions(self, case: Case) -> RunConditions:
         captured = max(case.expected.stream(stream).size for stream in STREAMS)
-        return Conditions(
+        return RunConditions(
             target=repr(case.target(self.predicate)),
             jobs=self._pool().jobs,
             max_output=self.max_output or min(max(_OUTPUT_BYTES, 2 * captured), limits.FILE_BYTES),
@@ -199,28 +199,28 @@ class Experiment:
             doubts.append(Doubt("predicate", "the predicate could not judge the run"))
         return (Verdict.INCONCLUSIVE, doubts[0]) if doubts else (verdict, None)
 
-    def sample(self, case: Case, plan: Plan, stage: str | None = None) -> Run:
+    def sample(self, case: Case, plan: StoppingRule, stage: str | None = None) -> Run:
         """Run `case` as often as `plan` says. Ctrl-C gives the trials that had ended.
 
         A `stage` is saved under its own name inside `out`.
         """
         folder = self.out / stage if self.out and stage else self.out
-        conditions, planned = self.conditions(case), plan(Tally())
-        header = Header(
+        conditions, planned = self.conditions(case), plan(VerdictCounts())
+        header = RunHeader(
             kind="repeat", case_id=case.id, name=case.name, planned=planned, conditions=conditions
         )
         if folder is not None:
             with atomic.new_folder(folder) as draft:
                 Archive.write(case, draft / saved_runs.CASE)
                 saved_runs.write_header(draft, header)
-        store, tally, wanted = Store(folder), Tally(), planned
+        store, tally, wanted = OutputStore(folder), VerdictCounts(), planned
         records: list[TrialRecord] = []
         most = self.max_total_output or 16 * conditions.max_output
         trial = attrs.evolve(
             self._trial(), max_output=conditions.max_output, trusted=self._trusted(case)
         )
         running: dict[Job[Outcome], int] = {}
-        status: saved_runs.Status = "limit"
+        status: saved_runs.RunStatus = "limit"
         try:
             with self._pool() as pool, progress.or_shown(self.on_trial, trial_line) as on_trial:
                 while len(records) < wanted and store.size <= most:
@@ -255,18 +255,20 @@ class Experiment:
             store=store,
         )
 
-    def begin(self, kind: saved_runs.Kind, case: Case, rests_on: Path | None = None) -> Header:
+    def begin(
+        self, kind: saved_runs.RunKind, case: Case, rests_on: Path | None = None
+    ) -> RunHeader:
         """Start to save an investigation, whose stages are then saved inside it."""
         refers = (os.path.relpath(rests_on, self.out),) if rests_on and self.out else ()
-        header = Header(kind=kind, case_id=case.id, name=case.name, refers=refers)
+        header = RunHeader(kind=kind, case_id=case.id, name=case.name, refers=refers)
         if self.out is not None:
             with atomic.new_folder(self.out) as draft:
                 saved_runs.write_header(draft, header)
         return header
 
-    def finish(self, header: Header, result: dict[str, Any]) -> None:
+    def finish(self, header: RunHeader, result: dict[str, Any]) -> None:
         if self.out is not None:
-            status: saved_runs.Status = (
+            status: saved_runs.RunStatus = (
                 "interrupted" if result["status"] == "interrupted" else "complete"
             )
             saved_runs.write_header(self.out, attrs.evolve(header, status=status, result=result))
@@ -277,10 +279,10 @@ class Experiment:
                 self._warned.add(note)
                 warnings.warn(note, FailariumWarning, stacklevel=4)
 
-    def _trial(self) -> Trial:
-        play = Play(matching=self.matching, adapters=tuple(self.adapters))
+    def _trial(self) -> RunSettings:
+        play = TrafficOptions(matching=self.matching, adapters=tuple(self.adapters))
         function = self.program if callable(self.program) else None
-        return Trial(play=play, program=function, isolate=self.isolate, clock=self.clock)
+        return RunSettings(play=play, program=function, isolate=self.isolate, clock=self.clock)
 
     def _trusted(self, case: Case) -> tuple[str, ...]:
         """A case names its runtimes, so each must be seen to be one, and not just any folder."""
@@ -307,7 +309,7 @@ def as_case(
     return case if "predicate" in options else attrs.evolve(case, predicate=nonzero_exit())
 
 
-def measuring(tally: Tally) -> int:
+def measuring(tally: VerdictCounts) -> int:
     """The plan for a rate that other samples are sized from: longer, if the failure is flaky."""
     flaky = tally[Verdict.NOT_SEEN] and not tally[Verdict.INCONCLUSIVE]
     return _FLAKY_PILOT if flaky else _PILOT

@@ -17,7 +17,7 @@ from failarium._util import limits
 from failarium._util.errors import invalid
 from failarium._util.wording import some
 from failarium._workflows.experiments.changes import Change, case_changes
-from failarium._workflows.experiments.experiment import Experiment, Tally
+from failarium._workflows.experiments.experiment import Experiment, VerdictCounts
 
 _FIELDS = ("source", "command", "environment", "timeout", "concurrency", "output")
 _FILE_FIELDS = {"inputs": "*", "prompt": "*[Pp][Rr][Oo][Mm][Pp][Tt]*"}
@@ -25,7 +25,7 @@ _MOST_SOUGHT = 1000
 
 
 @attrs.frozen(kw_only=True)
-class Candidate:
+class FixedCase:
     base: Case
     """What the candidate is measured against."""
     case: Case
@@ -45,7 +45,7 @@ class Candidate:
         exclude: Iterable[str],
         roles: Roles,
         allowed: Mapping[str, str] | None,
-    ) -> "Candidate":
+    ) -> "FixedCase":
         """`base` with the root's source, and with those of its inputs that are allowed."""
         allowed = _checked(allowed or {})
         tree = version(base, snapshot(root, exclude).files)
@@ -80,7 +80,7 @@ class Candidate:
 
     def adjusted(
         self, command: Command | None, env: Mapping[str, str | None] | None, timeout: float | None
-    ) -> "Candidate":
+    ) -> "FixedCase":
         case, variables = self.case, {**self.case.env, **(env or {})}
         for name in env or {}:
             if name in case.secrets or looks_secret(name):
@@ -130,10 +130,10 @@ class Candidate:
         sought = [p for p in self.absent() if not self.roles.inputs.match_file(p)][:_MOST_SOUGHT]
         return [path for path in sought if posixpath.basename(path).encode() in text]
 
-    def completed(self, experiment: Experiment, trials: int) -> "Candidate":
+    def completed(self, experiment: Experiment, trials: int) -> "FixedCase":
         """With the lost inputs on both sides, if the old program still fails with them."""
 
-        def until_seen(tally: Tally) -> int:
+        def until_seen(tally: VerdictCounts) -> int:
             return tally.total() if tally[Verdict.SEEN] or tally[Verdict.INCONCLUSIVE] else trials
 
         if not (lost := self._lost()):

@@ -31,7 +31,7 @@ class Commit:
 
 
 @attrs.frozen
-class _Entry:
+class _TreeEntry:
     mode: str
     id: str
     size: int
@@ -95,7 +95,7 @@ class Repository:
         peeled = self._git(failure, "rev-parse", "--quiet", "--verify", f"{found}^{{commit}}")
         return peeled.decode().strip()
 
-    def _entries(self, commit: Commit) -> dict[str, _Entry]:
+    def _entries(self, commit: Commit) -> dict[str, _TreeEntry]:
         entries = {}
         listed = self._git(f"cannot read {commit.hash}", "ls-tree", "-rlz", commit.hash)
         for line in filter(None, listed.split(b"\0")):
@@ -104,10 +104,10 @@ class Repository:
             if kind == "blob" and not path_problem(path):
                 if not size.isdigit():
                     raise invalid(f"{self.folder} lacks {path} of {commit.hash[:12]}; fetch it")
-                entries[path] = _Entry(mode, id, int(size))
+                entries[path] = _TreeEntry(mode, id, int(size))
         return entries
 
-    def _check_out(self, entries: dict[str, _Entry], root: Path) -> None:
+    def _check_out(self, entries: dict[str, _TreeEntry], root: Path) -> None:
         # With all folders made first and no file opened through a link, nothing lands outside.
         for folder in {path.rpartition("/")[0] for path in entries}:
             (root / folder).mkdir(parents=True, exist_ok=True)

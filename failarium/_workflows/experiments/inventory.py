@@ -20,14 +20,14 @@ _METADATA_BYTES = 96 * limits.MIB
 
 
 @attrs.frozen(kw_only=True)
-class Item:
+class InventoryItem:
     """A saved run with all that is inside it, a case, or a file that is neither."""
 
     path: str
-    kind: saved_runs.Kind | Literal["case", "sealed", "unknown"]
+    kind: saved_runs.RunKind | Literal["case", "sealed", "unknown"]
     bytes: int
     files: int
-    status: saved_runs.Status | None = None
+    status: saved_runs.RunStatus | None = None
     case_id: str | None = None
     refers_to: tuple[str, ...] = ()
     """The baseline that a verification rests on, and the files of the case that was run."""
@@ -39,7 +39,7 @@ class Inventory(Result):
     """One folder's content. If the scan is not complete, every total is a lower bound."""
 
     path: Path
-    items: tuple[Item, ...]
+    items: tuple[InventoryItem, ...]
     complete: bool
     problems: tuple[str, ...]
     max_bytes: int | None
@@ -77,7 +77,7 @@ def inventory(
     check_count("max_entries", max_entries, _MOST_ENTRIES)
     if max_bytes is not None and not (type(max_bytes) is int and max_bytes >= 0):
         raise invalid(f"max_bytes is a whole number of bytes, not {max_bytes!r}")
-    home, scan = Path(folder).absolute(), _Scan(max_entries)
+    home, scan = Path(folder).absolute(), _StorageScan(max_entries)
     if not home.is_dir() and (home.name != saved_runs.STORAGE.name or os.path.lexists(home)):
         raise invalid(f"{folder} is not a folder")
     items = _linked(list(scan.items(home, ".", 0)) if home.is_dir() else [])
@@ -96,16 +96,16 @@ def inventory(
     )
 
 
-class _Scan:
+class _StorageScan:
     def __init__(self, most: int) -> None:
         self._most, self._entries, self._metadata = most, 0, 0
         self.problems: dict[str, None] = {}
 
-    def items(self, folder: Path, path: str, depth: int) -> Iterator[Item]:
+    def items(self, folder: Path, path: str, depth: int) -> Iterator[InventoryItem]:
         entries = self._list(folder, depth)
         if header := next((entry for entry in entries if entry.name == saved_runs.HEADER), None):
             sizes = list(self._sizes(entries, depth))
-            item = Item(path=path, kind="unknown", bytes=sum(sizes), files=len(sizes))
+            item = InventoryItem(path=path, kind="unknown", bytes=sum(sizes), files=len(sizes))
             yield self._described(item, header)
             return
         for entry in entries:
@@ -114,9 +114,11 @@ class _Scan:
                 yield from self.items(Path(entry.path), inner, depth + 1)
             elif inner != ".gitignore":
                 size = sum(self._sizes([entry], depth))
-                yield self._described(Item(path=inner, kind="unknown", bytes=size, files=1), entry)
+                yield self._described(
+                    InventoryItem(path=inner, kind="unknown", bytes=size, files=1), entry
+                )
 
-    def _described(self, item: Item, entry: os.DirEntry[str]) -> Item:
+    def _described(self, item: InventoryItem, entry: os.DirEntry[str]) -> InventoryItem:
         """`item` with what its header or manifest says of it."""
         file, is_run = Path(entry.path), entry.name == saved_runs.HEADER
         if not entry.is_file(follow_symlinks=False):
@@ -172,7 +174,7 @@ class _Scan:
         return sorted(found, key=lambda entry: entry.name)
 
 
-def _linked(items: list[Item]) -> list[Item]:
+def _linked(items: list[InventoryItem]) -> list[InventoryItem]:
     cases, referrers = defaultdict(list), defaultdict(list)
     for item in items:
         if item.kind == "case":

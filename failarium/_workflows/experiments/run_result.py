@@ -10,14 +10,14 @@ from pathlib import Path
 import attrs
 
 from failarium._archive import Archive, saved_runs, tape
-from failarium._archive.saved_runs import Conditions, Store, TrialRecord
+from failarium._archive.saved_runs import OutputStore, RunConditions, TrialRecord
 from failarium._model import decode
 from failarium._model.calls import Call, LedgerEntry, Miss, Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.predicates.base import Doubt
 from failarium._model.tape import Tape
-from failarium._model.test_report import Report, ReportedTest
+from failarium._model.test_report import ReportedTest, TestReport
 from failarium._model.verdict import Verdict
 from failarium._util.blob import Blob
 from failarium._util.errors import FailariumError, invalid
@@ -29,7 +29,7 @@ _MOST_ENDINGS = 20
 
 
 @attrs.frozen(kw_only=True)
-class Ending:
+class TrialEnding:
     """The trials that ended alike."""
 
     verdict: Verdict
@@ -47,12 +47,12 @@ class Run(Result):
     case: Case = attrs.field(repr=False)
     trials: tuple[TrialRecord, ...] = attrs.field(repr=False)
     """In index order."""
-    status: saved_runs.Status
+    status: saved_runs.RunStatus
     planned: int
-    conditions: Conditions
+    conditions: RunConditions
     path: Path | None
     """Where it is saved."""
-    _store: Store = attrs.field(eq=False)
+    _store: OutputStore = attrs.field(eq=False)
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Run":
@@ -76,7 +76,7 @@ class Run(Result):
             planned=header.planned,
             conditions=header.conditions,
             path=folder.absolute(),
-            store=Store(folder.absolute()),
+            store=OutputStore(folder.absolute()),
         )
 
     @property
@@ -110,13 +110,15 @@ class Run(Result):
         return self.rate.interval()
 
     @property
-    def endings(self) -> tuple[Ending, ...]:
+    def endings(self) -> tuple[TrialEnding, ...]:
         """The commonest ways in which trials ended, up to 20 for each verdict."""
         groups = defaultdict(list)
         for trial in self.trials:
             groups[trial.verdict, trial.doubt, trial.ended].append(trial.index)
         found = [
-            Ending(verdict=verdict, doubt=doubt, ended=ended, count=len(indices), first=indices[0])
+            TrialEnding(
+                verdict=verdict, doubt=doubt, ended=ended, count=len(indices), first=indices[0]
+            )
             for (verdict, doubt, ended), indices in groups.items()
         ]
         found.sort(key=lambda ending: -ending.count)
@@ -176,7 +178,7 @@ _OF_TRAFFIC = attrs.fields_dict(_Details).keys() & attrs.fields_dict(Traffic).ke
 
 
 def recorded(
-    index: int, outcome: Outcome, verdict: Verdict, doubt: Doubt | None, store: Store
+    index: int, outcome: Outcome, verdict: Verdict, doubt: Doubt | None, store: OutputStore
 ) -> TrialRecord:
     """The record of a trial, whose content is then in `store`."""
     traffic, report = outcome.traffic, outcome.report
@@ -207,13 +209,13 @@ def ending(outcome: Outcome) -> str:
     return str(outcome.signature)
 
 
-def _restored(record: TrialRecord, store: Store) -> Outcome:
+def _restored(record: TrialRecord, store: OutputStore) -> Outcome:
     details, what = _Details(), f"the record of trial {record.index}"
     if record.details is not None:
         # Leniently, since a tool's arguments are whatever a model made of them.
         document = load_json(store.get(record.details).read())
         details = decode.decode(document, _Details, what=what, code="format_error")
-    report = Report(tests=details.tests or (), problem=details.report_problem)
+    report = TestReport(tests=details.tests or (), problem=details.report_problem)
     return Outcome(
         exit_code=record.exit_code,
         stdout=store.get(record.stdout),

@@ -22,10 +22,10 @@ from failarium._workflows.experiments.experiment import (
     check_failure,
     measuring,
 )
-from failarium._workflows.experiments.fixed_case import Candidate
+from failarium._workflows.experiments.fixed_case import FixedCase
 from failarium._workflows.experiments.run_result import Run
 
-Status = Literal["not_seen", "seen", "inconclusive", "interrupted"]
+VerificationStatus = Literal["not_seen", "seen", "inconclusive", "interrupted"]
 
 _LEAST_TRIALS, _MOST_TRIALS = 10, 1000
 _TAIL = 8 << 10
@@ -35,7 +35,7 @@ _TAIL = 8 << 10
 class Verification(Result):
     """What a sample says of a fix. It can bound a failure's rate, and never prove it to be 0."""
 
-    status: Status
+    status: VerificationStatus
     reasons: tuple[str, ...]
     """Why the status is what it is."""
     notes: tuple[str, ...] = ()
@@ -115,10 +115,10 @@ def verify_fix(
     case = experiment.case(subject, before or root, None if before is None else timeout, exclude)
     check_failure(case, experiment.predicate)
 
-    candidate = Candidate.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)
+    candidate = FixedCase.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)
     candidate = candidate.adjusted(command, env, timeout)
     header = experiment.begin("verify-fix", case, saved.path if saved else None)
-    check = _Check(experiment, candidate, confidence, saved)
+    check = _Verifier(experiment, candidate, confidence, saved)
     try:
         result = check.run(trials, baseline_trials)
     except KeyboardInterrupt:
@@ -144,9 +144,9 @@ def _inheriting(experiment: Experiment, saved: Run, baseline_trials: int | None)
 
 
 @attrs.define
-class _Check:
+class _Verifier:
     experiment: Experiment
-    candidate: Candidate
+    candidate: FixedCase
     confidence: float
     baseline: Run | None
     sample: Run | None = None
@@ -251,7 +251,7 @@ class _Check:
     def _changes(self) -> list[Change]:
         return self.candidate.changes(self.conditions)
 
-    def result(self, status: Status, *reasons: str) -> Verification:
+    def result(self, status: VerificationStatus, *reasons: str) -> Verification:
         return Verification(
             status=status,
             reasons=reasons,

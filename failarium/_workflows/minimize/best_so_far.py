@@ -13,7 +13,7 @@ _WRITING_SHARE = 0.2
 """The most of the time that goes into writing results that are about to be bettered."""
 
 
-class Keeper(Generic[T]):
+class BestSoFarWriter(Generic[T]):
     """Writes to `out`, with a journal beside it for as long as the reduction is unfinished."""
 
     def __init__(self, out: Path, input_id: str, write: Callable[[T], object]) -> None:
@@ -26,7 +26,7 @@ class Keeper(Generic[T]):
         """Whether `out` is what an unfinished reduction of the same input left."""
         return self.journal.is_file()
 
-    def __enter__(self) -> "Keeper[T]":
+    def __enter__(self) -> "BestSoFarWriter[T]":
         self.journal.parent.mkdir(parents=True, exist_ok=True)
         return self
 

@@ -32,7 +32,7 @@ def _key(*values: object) -> str:
 
 
 @attrs.frozen
-class Workspace(_InMemory[Files]):
+class WorkspaceReducer(_InMemory[Files]):
     """Drops files and empty folders, then shrinks the files that may be edited."""
 
     editable: Callable[[str], bool]
@@ -54,7 +54,7 @@ class Workspace(_InMemory[Files]):
                 yield sdk.file(path, blob, partial(put, path))
 
 
-class _Variables(_InMemory[dict[str, str | None]]):
+class _VariablesReducer(_InMemory[dict[str, str | None]]):
     """Drops variables and secrets. A value is a setting, and part of one means something else."""
 
     def measure(self, variables: dict[str, str | None]) -> tuple[int, str]:
@@ -65,7 +65,7 @@ class _Variables(_InMemory[dict[str, str | None]]):
         yield sdk.drop(list(variables.items()), dict, name="variables")
 
 
-class _Faults(_InMemory[tuple[Fault, ...]]):
+class _FaultsReducer(_InMemory[tuple[Fault, ...]]):
     """Drops whole faults."""
 
     def measure(self, faults: tuple[Fault, ...]) -> tuple[int, str]:
@@ -80,17 +80,17 @@ class _Faults(_InMemory[tuple[Fault, ...]]):
 class CaseReducer(_InMemory[Case]):
     """Offers each part of a case side by side, so that the coarsest move of any is made first."""
 
-    workspace: Workspace
+    workspace: WorkspaceReducer
     files_only: bool = False
     tape: TapeReducer = attrs.field(factory=TapeReducer)
 
     def measure(self, case: Case) -> tuple[int, str]:
         parts = [
             self.workspace.measure(case.files),
-            _Variables().measure(_variables(case)),
+            _VariablesReducer().measure(_variables(case)),
             (0, "") if case.stdin is None else (case.stdin.size + 1, case.stdin.sha256),
             self.tape.measure(case.tape),
-            _Faults().measure(case.faults),
+            _FaultsReducer().measure(case.faults),
         ]
         counted = parts[:1] if self.files_only else parts
         return sum(size for size, _ in counted), _key(counted)
@@ -102,9 +102,11 @@ class CaseReducer(_InMemory[Case]):
         yield sdk.part(case.files, setting("files"), reducer=self.workspace)
         if self.files_only:
             return
-        yield sdk.part(_variables(case), partial(_with_variables, case), reducer=_Variables())
+        yield sdk.part(
+            _variables(case), partial(_with_variables, case), reducer=_VariablesReducer()
+        )
         if case.faults:
-            yield sdk.part(case.faults, setting("faults"), reducer=_Faults())
+            yield sdk.part(case.faults, setting("faults"), reducer=_FaultsReducer())
         if case.tape:
             yield sdk.part(case.tape, setting("tape"), reducer=self.tape, name="tape")
         if case.stdin is not None:

@@ -26,18 +26,18 @@ from failarium._model.predicates.process import SameFailure, same_failure
 from failarium._model.tape import Exchange
 from failarium._model.verdict import Verdict
 from failarium._report import progress
-from failarium._runner.run import NO_COMMAND, Program, Trial, run
+from failarium._runner.run import NO_COMMAND, Program, RunSettings, run
 from failarium._search.engine import search
 from failarium._search.evaluations import OutOfCalls
-from failarium._search.options import Answer, Effort, Options, Reduction, Step
-from failarium._traffic.options import Play
+from failarium._search.options import Effort, Observation, Reduction, SearchOptions, Step
+from failarium._traffic.options import TrafficOptions
 from failarium._traffic.turns import orphans, turns
 from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.limits import MIB
 from failarium._util.to_json import Result
-from failarium._workflows.minimize.best_so_far import Keeper
-from failarium._workflows.minimize.case_reducer import CaseReducer, Workspace
+from failarium._workflows.minimize.best_so_far import BestSoFarWriter
+from failarium._workflows.minimize.case_reducer import CaseReducer, WorkspaceReducer
 from failarium._workflows.minimize.live_budget import Live
 from failarium._workflows.minimize.tape_reducer import TapeReducer
 
@@ -128,7 +128,7 @@ def minimize(
     Raises:
         FailariumError: With the code `not_reproduced` if `case` itself does not fail here.
     """
-    options = Options(
+    options = SearchOptions(
         effort=effort,
         max_calls=max_calls,
         jobs=jobs,
@@ -138,22 +138,22 @@ def minimize(
         reducers=reducers,
         on_step=on_step,
     )
-    play = Play(matching="loose", adapters=tuple(adapters))
-    trial = Trial(watch=True, program=program, play=play, isolate=isolate, clock=clock)
-    judge = Judge.of(case, predicate, trial, timeout)
+    play = TrafficOptions(matching="loose", adapters=tuple(adapters))
+    trial = RunSettings(watch=True, program=program, play=play, isolate=isolate, clock=clock)
+    judge = CandidateRunner.of(case, predicate, trial, timeout)
     if live is not None:
         if not (executor is None or isinstance(executor, ThreadPoolExecutor)):
             raise invalid("live mode counts its calls in this process; use jobs, not an executor")
         judge.live = Live(live, play.adapters, afresh=flaky or quorum is not None)
         judge.timeout = judge.timeout or case.timeout  # A replay tells nothing of a model's pace.
     tape = TapeReducer(adapters=play.adapters, live=live is not None)
-    reducer = CaseReducer(Workspace(editable(case, shrink)), tape=tape)
+    reducer = CaseReducer(WorkspaceReducer(editable(case, shrink)), tape=tape)
     if out is None:
         return shrink_case(case, reducer, judge, options)
     write = partial(Archive.write, path=out, force=True, passphrase=passphrase)
-    keeper = Keeper[Case](Path(out), case.id, write)
-    atomic.check_file(Path(out), force=force or keeper.resuming)
-    return shrink_case(case, reducer, judge, options, keeper)
+    writer = BestSoFarWriter[Case](Path(out), case.id, write)
+    atomic.check_file(Path(out), force=force or writer.resuming)
+    return shrink_case(case, reducer, judge, options, writer)
 
 
 def editable(case: Case, shrink: Iterable[str]) -> Callable[[str], bool]:
@@ -165,9 +165,9 @@ def editable(case: Case, shrink: Iterable[str]) -> Callable[[str], bool]:
 def shrink_case(
     case: Case,
     reducer: CaseReducer,
-    judge: "Judge",
-    options: Options,
-    keeper: Keeper[Case] | None = None,
+    judge: "CandidateRunner",
+    options: SearchOptions,
+    writer: BestSoFarWriter[Case] | None = None,
 ) -> Minimized:
     started = time.monotonic()
 
@@ -178,7 +178,7 @@ def shrink_case(
                 outcome = judge(best, 0).witness
         return judge.finish(best, outcome)
 
-    def go(options: Options, identity: object = None) -> Reduction[Case]:
+    def go(options: SearchOptions, identity: object = None) -> Reduction[Case]:
         try:
             return search(
                 case, reducer, judge, options, hint=judge.hint, finish=finish, identity=identity
@@ -191,26 +191,26 @@ def shrink_case(
 
     with progress.or_shown(options.on_step, progress.step_line) as on_step:
         options = attrs.evolve(options, on_step=on_step)
-        if keeper is None:
+        if writer is None:
             found = _recorded(go(options), case, reducer, judge)
         else:
-            with keeper:
-                kept = attrs.evolve(options, journal=keeper.journal, on_best=keeper.offer)
+            with writer:
+                kept = attrs.evolve(options, journal=writer.journal, on_best=writer.offer)
                 question = case.id, judge.target, judge.trial, judge.timeout, judge.live is None
                 found = _recorded(go(kept, identity=question), case, reducer, judge)
-                keeper.finish(found)
+                writer.finish(found)
     return Minimized(
         **attrs.asdict(found, recurse=False),
         original=case,
         seconds=time.monotonic() - started,
-        path=keeper.out.absolute() if keeper else None,
+        path=writer.out.absolute() if writer else None,
         notes=tuple(_notes(found.value, judge)),
         live_calls=None if judge.live is None else judge.live.calls,
         isolated=judge.trial.isolate,
     )
 
 
-def _notes(case: Case, judge: "Judge") -> Iterator[str]:
+def _notes(case: Case, judge: "CandidateRunner") -> Iterator[str]:
     for id, at in orphans(case.tape, judge.trial.play.adapters).items():
         yield f"exchange {at + 1} sends the result of {id} without its call"
     if case.minimization and case.minimization.answers_held_fixed:
@@ -218,7 +218,7 @@ def _notes(case: Case, judge: "Judge") -> Iterator[str]:
 
 
 def _recorded(
-    found: Reduction[Case], original: Case, reducer: CaseReducer, judge: "Judge"
+    found: Reduction[Case], original: Case, reducer: CaseReducer, judge: "CandidateRunner"
 ) -> Reduction[Case]:
     """`found` with its true size, and with a case that remembers how it was made."""
     # The result holds its requests as last sent, which the search never saw.
@@ -237,7 +237,7 @@ def _recorded(
 
 
 @attrs.define(kw_only=True)
-class Judge:
+class CandidateRunner:
     """Runs candidates and judges them. It is sent to workers, so it holds no case."""
 
     target: Predicate
@@ -245,7 +245,7 @@ class Judge:
     """What the result is to store as its predicate."""
     statement: str
     """The source line that must be the one to fail, where the same failure is being kept."""
-    trial: Trial
+    trial: RunSettings
     timeout: float | None
     """Seconds for each run. None until the first run has shown how long one takes."""
     orphans: int
@@ -258,8 +258,8 @@ class Judge:
 
     @classmethod
     def of(
-        cls, case: Case, predicate: PredicateLike | None, trial: Trial, timeout: float | None
-    ) -> "Judge":
+        cls, case: Case, predicate: PredicateLike | None, trial: RunSettings, timeout: float | None
+    ) -> "CandidateRunner":
         chosen = case.failure(predicate)
         statement = ""
         if isinstance(chosen, SameFailure) and (signature := chosen.signature):
@@ -286,7 +286,7 @@ class Judge:
             unchecked=frozenset(unchecked),
         )
 
-    def __call__(self, case: Case, index: int) -> Answer:
+    def __call__(self, case: Case, index: int) -> Observation:
         timed = attrs.evolve(case, timeout=self.timeout) if self.timeout else case
         attempt = partial(self._run, index)
         outcome = self.live.run(timed, attempt) if self.live else attempt(timed, None)
@@ -299,14 +299,14 @@ class Judge:
         if verdict is not Verdict.SEEN:
             problems = (problem.message for problem in outcome.problems)
             self.otherwise = "; ".join([str(outcome.signature), *problems, *outcome.notes])
-            return Answer(verdict)
+            return Observation(verdict)
         # Positions, not names: the journal is in the clear even when the case is sealed.
         touched = case.files if outcome.touched is None else outcome.touched
         used = [at for at, path in enumerate(case.files) if path in touched]
         played = set(range(len(case.tape)) if self.live else outcome.traffic.used)
         unplayed = [at for at in range(len(case.tape)) if at not in played]
         evidence = {"used": used, "unplayed": unplayed, "seconds": outcome.seconds}
-        return Answer(verdict, evidence, witness=outcome)
+        return Observation(verdict, evidence, witness=outcome)
 
     def _run(self, index: int, case: Case, live: Callable[[], bool] | None) -> Outcome:
         play = attrs.evolve(self.trial.play, live=live)

@@ -12,7 +12,7 @@ from failarium._model.verdict import Verdict
 from failarium._parallel.awaiting import resolve
 from failarium._report import progress
 from failarium._search.engine import search
-from failarium._search.options import Effort, Options, Reduction, Step
+from failarium._search.options import Effort, Reduction, SearchOptions, Step
 from failarium._util.errors import invalid
 
 T = TypeVar("T")
@@ -63,7 +63,7 @@ def reduce(
         raise invalid(f"fails is a function that takes a value, not {fails!r}")
     if reducer is None:
         reducer = "text" if isinstance(value, str | bytes) else "json"
-    options = Options(
+    options = SearchOptions(
         effort=effort,
         max_calls=max_calls,
         jobs=jobs,
@@ -76,11 +76,11 @@ def reduce(
     )
     with progress.or_shown(on_step, progress.step_line) as shown:
         options = attrs.evolve(options, on_step=shown)
-        return search(value, reducer, _Test(fails), options, tolerate=_WRONG_SHAPE)
+        return search(value, reducer, _ValueTest(fails), options, tolerate=_WRONG_SHAPE)
 
 
 @attrs.frozen
-class _Test:
+class _ValueTest:
     fails: Callable[[Any], object]
 
     def __call__(self, value: Any, trial: int) -> Verdict:

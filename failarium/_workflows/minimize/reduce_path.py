@@ -17,14 +17,14 @@ from failarium._model.predicates import Predicate
 from failarium._model.predicates.process import SameFailure
 from failarium._model.signature import ROOT
 from failarium._runner import environment, workspace
-from failarium._runner.run import Trial, run
+from failarium._runner.run import RunSettings, run
 from failarium._search.engine import FIRST_RUNS
-from failarium._search.options import Options
+from failarium._search.options import SearchOptions
 from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid
-from failarium._workflows.minimize.best_so_far import Keeper
-from failarium._workflows.minimize.case_reducer import CaseReducer, Workspace
-from failarium._workflows.minimize.minimize import Judge, Minimized, editable, shrink_case
+from failarium._workflows.minimize.best_so_far import BestSoFarWriter
+from failarium._workflows.minimize.case_reducer import CaseReducer, WorkspaceReducer
+from failarium._workflows.minimize.minimize import CandidateRunner, Minimized, editable, shrink_case
 
 INPUT = "{input}"
 
@@ -32,7 +32,7 @@ INPUT = "{input}"
 def reduce_path(
     source: Path,
     command: Sequence[str],
-    options: Options,
+    options: SearchOptions,
     *,
     out: Path,
     force: bool,
@@ -55,21 +55,23 @@ def reduce_path(
     )
     if timeout is not None:
         case = attrs.evolve(case, timeout=timeout)
-    keeper = Keeper[Case](out, case.id, partial(_write_folder if is_folder else _write_file, out))
+    writer = BestSoFarWriter[Case](
+        out, case.id, partial(_write_folder if is_folder else _write_file, out)
+    )
     if not is_folder:
-        atomic.check_file(out, force=force or keeper.resuming)
-    elif not (out.is_dir() and (force or keeper.resuming)):
+        atomic.check_file(out, force=force or writer.resuming)
+    elif not (out.is_dir() and (force or writer.resuming)):
         atomic.check_folder(out)
 
-    trial = Trial(beside=Path.cwd(), watch=is_folder)
+    trial = RunSettings(beside=Path.cwd(), watch=is_folder)
     runs = 0
     if any(isinstance(part, SameFailure) for part in case.failure(predicate)._walk()):
         case, runs = _with_failure(case, trial, options)
         if options.max_calls:
             options = attrs.evolve(options, max_calls=max(options.max_calls - runs, 1))
-    files = Workspace(editable(case, shrink if is_folder else ["*"]), droppable=is_folder)
-    judge = Judge.of(case, predicate, trial, timeout)
-    result = shrink_case(case, CaseReducer(files, files_only=True), judge, options, keeper)
+    files = WorkspaceReducer(editable(case, shrink if is_folder else ["*"]), droppable=is_folder)
+    judge = CandidateRunner.of(case, predicate, trial, timeout)
+    result = shrink_case(case, CaseReducer(files, files_only=True), judge, options, writer)
     return attrs.evolve(result, calls=result.calls + runs)
 
 
@@ -78,7 +80,7 @@ def _one_file(source: Path) -> Files:
     return Files.of(content, executable=content if os.access(source, os.X_OK) else ())
 
 
-def _with_failure(case: Case, trial: Trial, options: Options) -> tuple[Case, int]:
+def _with_failure(case: Case, trial: RunSettings, options: SearchOptions) -> tuple[Case, int]:
     """The case once a run has shown how it fails, and how many runs that took."""
     most = FIRST_RUNS if options.flaky else options.quorum[1] if options.quorum else 1
     runs = 1

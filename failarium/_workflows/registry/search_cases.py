@@ -25,7 +25,7 @@ _MOST_TERMS = 100
 
 
 @attrs.frozen(kw_only=True)
-class Specimen:
+class FoundCase:
     """One case that was found. `Archive.read(specimen.path)` gives all of it."""
 
     path: Path
@@ -37,12 +37,12 @@ class Specimen:
 
 
 @attrs.frozen(kw_only=True)
-class Duplicates:
+class DuplicateCases:
     """The cases found that have one failure."""
 
     failure: str
     count: int
-    cases: tuple[Specimen, ...] = attrs.field(repr=lambda cases: f"({cases[0]!r}, ...)")
+    cases: tuple[FoundCase, ...] = attrs.field(repr=lambda cases: f"({cases[0]!r}, ...)")
     """The smallest first."""
 
 
@@ -51,7 +51,7 @@ class SearchResult(Result):
     """What a search found. Its counts are of all matches, whatever `limit` left out."""
 
     query: str
-    groups: tuple[Duplicates, ...]
+    groups: tuple[DuplicateCases, ...]
     """The commonest failure first."""
     count: int
     failures: int
@@ -132,9 +132,9 @@ def _row(path: Path, name: str) -> Row:
     return "case", json.dumps(summary), texts
 
 
-def _duplicates(home: Path, failure: str, cases: list[Any], limit: int | None) -> Duplicates:
+def _duplicates(home: Path, failure: str, cases: list[Any], limit: int | None) -> DuplicateCases:
     listed = (
-        Specimen(path=home / file, case_id=case_id, name=name, bytes=size, minimized=minimized)
+        FoundCase(path=home / file, case_id=case_id, name=name, bytes=size, minimized=minimized)
         for file, _, size, case_id, name, minimized in cases[:limit]
     )
-    return Duplicates(failure=failure, count=len(cases), cases=tuple(listed))
+    return DuplicateCases(failure=failure, count=len(cases), cases=tuple(listed))

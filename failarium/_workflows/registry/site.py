@@ -13,7 +13,7 @@ import attrs
 
 from failarium._archive import SUFFIX, find, reader, writer
 from failarium._archive.bundle import sealed
-from failarium._cases.walk import Part
+from failarium._cases.walk import CasePart
 from failarium._model.case import Case
 from failarium._redact.personal_data import DETECTORS
 from failarium._report import progress
@@ -34,7 +34,7 @@ _SEARCHED_BYTES, _LEAST_BYTES = 8_000_000, 1000
 
 
 @attrs.frozen(kw_only=True)
-class Held:
+class HeldCase:
     """A file that the site does not have, and does not mention."""
 
     path: Path
@@ -52,7 +52,7 @@ class Site(Result):
     """The cases that have a page and a download."""
     sealed: tuple[Path, ...]
     """Those that have only a download, as sealed as it was."""
-    held: tuple[Held, ...]
+    held: tuple[HeldCase, ...]
 
     def __repr__(self) -> str:
         others = f"{len(self.sealed):,} sealed, {len(self.held):,} held back"
@@ -138,7 +138,7 @@ class _Builder:
         self._listed: dict[str, _Listed] = {}
         self.published: list[Path] = []
         self.sealed: dict[Path, tuple[str, str, int]] = {}
-        self.held: list[Held] = []
+        self.held: list[HeldCase] = []
         (draft / _SPECIMENS).mkdir()
 
     def add(self, path: Path) -> None:
@@ -154,7 +154,7 @@ class _Builder:
                 self._add_case(case)
                 self.published.append(path)
         except FailariumError as error:
-            self.held.append(Held(path=path, reason=str(error)))
+            self.held.append(HeldCase(path=path, reason=str(error)))
 
     def finish(self, title: str) -> None:
         groups = search_text.grouped(
@@ -179,10 +179,10 @@ class _Builder:
         # A site is for others to read, so it gets the user's usual mode, not an owner-only one.
         shutil.copymode(self._draft / _SPECIMENS, self._draft)
 
-    def _held(self, path: Path, case: Case | None) -> Held | None:
+    def _held(self, path: Path, case: Case | None) -> HeldCase | None:
         scanner = Scanner(DETECTORS, {})
         if case is None:
-            scanner.text(path.name, Part("name"))
+            scanner.text(path.name, CasePart("name"))
         else:
             Survey(case, scanner)
         places: defaultdict[Finding, list[str]] = defaultdict(list)
@@ -194,12 +194,12 @@ class _Builder:
             # Many a version looks like an address, and the survey has seen the machine.
             scanner.findings.clear()
             rest = {**case._manifest(), "capture": {**case._manifest()["capture"], "machine": None}}
-            scanner.text(json.dumps(rest, ensure_ascii=False), Part("name"))
-            for finding in scanner.findings[Part("name")] - places.keys():
+            scanner.text(json.dumps(rest, ensure_ascii=False), CasePart("name"))
+            for finding in scanner.findings[CasePart("name")] - places.keys():
                 places[finding].append("the manifest")
         findings = sorted(f for f in places if self._allowed.isdisjoint([f.kind, f.id]))
         reason = some((f"{f.id} ({f.masked}) in {some(places[f], 2)}" for f in findings), 5)
-        return Held(path=path, reason=reason, findings=tuple(findings)) if findings else None
+        return HeldCase(path=path, reason=reason, findings=tuple(findings)) if findings else None
 
     def _add_sealed(self, path: Path) -> None:
         with path.open("rb") as file:

@@ -13,11 +13,11 @@ from failarium._model.tape import Tape
 from failarium._redact.secrets import Redactor, looks_secret
 from failarium._runner import inprocess
 from failarium._runner.run import NO_COMMAND
-from failarium._traffic.options import Play
-from failarium._traffic.session import Junction
+from failarium._traffic.options import TrafficOptions
+from failarium._traffic.session import TrafficSession
 from failarium._util.errors import invalid
 from failarium._wire import mcp_stdio, mcp_wrap
-from failarium._wire.proxy_server import Door
+from failarium._wire.proxy_server import ProxyServer
 from failarium._wire.upstream import Upstream
 
 
@@ -28,10 +28,12 @@ def record_session(
     # The server inherits the whole environment, and with it every secret there.
     known = dict(select_variables((), [*secrets, *filter(looks_secret, os.environ)]).secrets)
     name = name or mcp_wrap.server_name(server)
-    junction = Junction(Tape(mode="in-process"), Play(record=True), Redactor(known), {})
-    status = _serve(junction, server, name)
+    session = TrafficSession(
+        Tape(mode="in-process"), TrafficOptions(record=True), Redactor(known), {}
+    )
+    status = _serve(session, server, name)
     case = Case(command=[NO_COMMAND], name=name, secrets=known)
-    return withhold(attrs.evolve(case, tape=junction.finish().tape), known, {}), status
+    return withhold(attrs.evolve(case, tape=session.finish().tape), known, {}), status
 
 
 def replay_session(case: Case, *, name: str | None, realtime: bool) -> Traffic:
@@ -42,11 +44,13 @@ def replay_session(case: Case, *, name: str | None, realtime: bool) -> Traffic:
     if name is None or name not in names:
         choice = f"give --name, one of: {', '.join(names)}"
         raise invalid(choice if names else "the case holds no MCP session on standard input")
-    junction = inprocess.junction_for(case, Play(realtime=realtime), inprocess.known_secrets(case))
-    _serve(junction, [name], name)
-    return junction.finish()
+    session = inprocess.session_for(
+        case, TrafficOptions(realtime=realtime), inprocess.known_secrets(case)
+    )
+    _serve(session, [name], name)
+    return session.finish()
 
 
-def _serve(junction: Junction, server: Sequence[str], name: str) -> int:
-    with Door(junction, Upstream({})) as door:
-        return mcp_wrap.wrap(server, name, door.signposted(None))
+def _serve(session: TrafficSession, server: Sequence[str], name: str) -> int:
+    with ProxyServer(session, Upstream({})) as proxy:
+        return mcp_wrap.wrap(server, name, proxy.signposted(None))

@@ -9,7 +9,7 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._runner import inprocess
 from failarium._runner.serve_tape import problems
-from failarium._traffic.options import Matching, Play
+from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util.errors import FailariumWarning, invalid
 
 
@@ -44,12 +44,14 @@ def playback(
     A request with no recorded answer gets an error response and is never sent on. Programs swallow
     such errors, so the block ends with a `FailariumWarning` that says what was missed.
     """
-    play = Play(matching=matching, realtime=realtime, adapters=tape_settings.instances(adapters))
-    junction, played = inprocess.junction_for(case, play, inprocess.known_secrets(case)), Playback()
+    play = TrafficOptions(
+        matching=matching, realtime=realtime, adapters=tape_settings.instances(adapters)
+    )
+    session, played = inprocess.session_for(case, play, inprocess.known_secrets(case)), Playback()
     try:
-        with inprocess.playing(case, junction, patch=patch):
+        with inprocess.playing(case, session, patch=patch):
             yield played
     finally:
-        played._traffic = junction.finish()
+        played._traffic = session.finish()
         for problem in problems(played._traffic):
             warnings.warn(problem.message, FailariumWarning, stacklevel=3)

@@ -16,9 +16,9 @@ from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner.machine import probe
-from failarium._runner.run import Program, Trial, run
+from failarium._runner.run import Program, RunSettings, run
 from failarium._traffic.ignore import ignoring
-from failarium._traffic.options import Matching, Play
+from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import atomic, limits
 from failarium._util.blob import Blob, Spool
 from failarium._util.errors import FailariumError
@@ -97,9 +97,9 @@ def replay(
     if kept is not None:
         atomic.check_folder(kept)
     timed = case if timeout is None else attrs.evolve(case, timeout=timeout)
-    play = Play(matching=matching, realtime=realtime, adapters=tuple(adapters))
+    play = TrafficOptions(matching=matching, realtime=realtime, adapters=tuple(adapters))
     target = case.target(predicate)
-    trial = Trial(workspace=kept, play=play, program=program, isolate=isolate, clock=clock)
+    trial = RunSettings(workspace=kept, play=play, program=program, isolate=isolate, clock=clock)
     outcome = run(timed, trial)
     for problem in outcome.problems:
         if problem.kind == "spawn":

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import attrs
 
 from failarium._cases import walk
-from failarium._cases.walk import Part
+from failarium._cases.walk import CasePart
 from failarium._model.case import Case
 from failarium._model.tape import Frame
 from failarium._util.blob import Blob
@@ -41,46 +41,46 @@ class Survey:
 
     def __init__(self, case: Case, scanner: Scanner | None = None) -> None:
         self._case, self._scanner = case, scanner
-        self._sizes: dict[Part, int] = {}
-        self._hashes: dict[Part, Any] = {}
+        self._sizes: dict[CasePart, int] = {}
+        self._hashes: dict[CasePart, Any] = {}
         walk.edit(case, self)
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[CasePart]:
         files = [*self._case.files, *sorted(self._case.files.folders)]
-        return [*(Part("file", path) for path in files), *self._sizes]
+        return [*(CasePart("file", path) for path in files), *self._sizes]
 
-    def items(self, left_out: Iterable[Part]) -> tuple[SharedItem, ...]:
+    def items(self, left_out: Iterable[CasePart]) -> tuple[SharedItem, ...]:
         case = self._case
         items = {part: self._item(part) for part in self.parts}
-        absent: Mapping[Literal["name only", "left out"], Iterable[Part]] = {
+        absent: Mapping[Literal["name only", "left out"], Iterable[CasePart]] = {
             "left out": left_out,
-            "name only": [Part("env", name) for name in (*case.requires, *case.secrets)],
+            "name only": [CasePart("env", name) for name in (*case.requires, *case.secrets)],
         }
         for status, listed in absent.items():
             items |= {
                 part: SharedItem(kind=part.kind, name=part.name, status=status) for part in listed
             }
-        order = get_args(walk.Kind)
+        order = get_args(walk.PartKind)
         return tuple(items[p] for p in sorted(items, key=lambda p: (order.index(p.kind), p.name)))
 
-    def text(self, text: str, part: Part, /) -> str:
+    def text(self, text: str, part: CasePart, /) -> str:
         self._measure(part, [text.encode(errors="surrogateescape")])
         if self._scanner:
-            self._scanner.text(text, Part("file", part.name) if part.kind == "path" else part)
+            self._scanner.text(text, CasePart("file", part.name) if part.kind == "path" else part)
         return text
 
-    def blob(self, blob: Blob, part: Part, /) -> Blob:
+    def blob(self, blob: Blob, part: CasePart, /) -> Blob:
         self._measure(part, blob.chunks())
         return self._scanner.blob(blob, part) if self._scanner else blob
 
-    def frames(self, frames: Sequence[Frame], part: Part, /) -> tuple[Frame, ...]:
+    def frames(self, frames: Sequence[Frame], part: CasePart, /) -> tuple[Frame, ...]:
         self._measure(part, (frame.data for frame in frames))
         if self._scanner:
             self._scanner.frames(frames, part)
         return tuple(frames)
 
-    def _measure(self, part: Part, chunks: Iterable[bytes]) -> None:
+    def _measure(self, part: CasePart, chunks: Iterable[bytes]) -> None:
         if part.kind not in ("file", "path"):  # whose size and hash are known
             self._sizes.setdefault(part, 0)
             digest = self._hashes.setdefault(part, hashlib.sha256())
@@ -88,7 +88,7 @@ class Survey:
                 self._sizes[part] += len(chunk)
                 digest.update(chunk)
 
-    def _item(self, part: Part) -> SharedItem:
+    def _item(self, part: CasePart) -> SharedItem:
         item = SharedItem(kind=part.kind, name=part.name, status="sent")
         if part in self._sizes:
             item = attrs.evolve(item, size=self._sizes[part], sha256=self._hashes[part].hexdigest())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from failarium._cases.walk import Part
+from failarium._cases.walk import CasePart
 from failarium._model.tape import Frame
 from failarium._redact import messages, personal_data
 from failarium._redact.personal_data import Detector
@@ -40,7 +40,7 @@ def _finding(kind: str, value: str, *, secret: bool) -> Finding:
     return Finding(kind=kind, id=f"{kind}-{digest}", masked=f"{head}***{tail}")
 
 
-class Sifter(Redactor):
+class FindingRedactor(Redactor):
     """An editor that replaces what it finds, each value by one stand-in wherever it stands.
 
     To search is to replace all, and throw the result away.
@@ -59,20 +59,20 @@ class Sifter(Redactor):
         self._detectors, self._wanted, self._harmless = tuple(detectors), wanted, set(harmless)
         self._named = {name: finding for name, (_, finding) in values.items()}
         self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self._part = Part("command")
+        self._part = CasePart("command")
         self._spool = Spool()
-        self.findings: defaultdict[Part, set[Finding]] = defaultdict(set)
+        self.findings: defaultdict[CasePart, set[Finding]] = defaultdict(set)
         self.secrets: dict[Finding, str] = {}
         """The value of each password, which may also stand where nothing marks it as one."""
         self.stand_ins: set[str] = set()
-        self.opaque: set[Part] = set()
+        self.opaque: set[CasePart] = set()
         """The parts that are not all text, and so may hold what a search cannot see."""
 
-    def text(self, text: str, part: Part, /) -> str:
+    def text(self, text: str, part: CasePart, /) -> str:
         self._part = part
         return self.scrub_text(text)
 
-    def blob(self, blob: Blob, part: Part, /) -> Blob:
+    def blob(self, blob: Blob, part: CasePart, /) -> Blob:
         self._part, head = part, blob.read(0, _SNIFF)
         if wide := _WIDE.get(head[:2]):
             try:
@@ -84,7 +84,7 @@ class Sifter(Redactor):
             self.opaque.add(part)
         return self._keep(self.stream(blob.chunks()), blob)
 
-    def frames(self, frames: Sequence[Frame], part: Part, /) -> tuple[Frame, ...]:
+    def frames(self, frames: Sequence[Frame], part: CasePart, /) -> tuple[Frame, ...]:
         self._part = part
         if any(b"\0" in frame.data for frame in frames):
             self.opaque.add(part)
@@ -129,7 +129,7 @@ class Sifter(Redactor):
             yield begin, end, other.encode(), finding
 
 
-class Scanner(Sifter):
+class Scanner(FindingRedactor):
     """One that only searches, and so stores nothing."""
 
     def _keep(self, chunks: Iterable[bytes], original: Blob) -> Blob:

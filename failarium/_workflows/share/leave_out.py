@@ -7,7 +7,7 @@ from typing import get_args
 import attrs
 
 from failarium._cases.snapshot import globs
-from failarium._cases.walk import Kind, Part, host
+from failarium._cases.walk import CasePart, PartKind, host
 from failarium._model.case import Case
 from failarium._model.outcome import STREAMS
 from failarium._model.predicates.process import exit_code, same_failure, timed_out
@@ -15,12 +15,12 @@ from failarium._model.tape import Exchange, Headers, Tape
 from failarium._util.errors import invalid
 
 
-def select(selectors: Iterable[str], parts: list[Part]) -> set[Part]:
+def select(selectors: Iterable[str], parts: list[CasePart]) -> set[CasePart]:
     """The parts that these name. One that names none is refused, since a typo would be a leak."""
-    chosen: set[Part] = set()
+    chosen: set[CasePart] = set()
     for selector in selectors:
         kind, _, pattern = selector.partition(":")
-        if kind not in get_args(Kind):
+        if kind not in get_args(PartKind):
             kind, pattern = "file", selector
         if kind == "command":
             raise invalid("the command cannot be left out, though text in it can be redacted")
@@ -37,11 +37,11 @@ def select(selectors: Iterable[str], parts: list[Part]) -> set[Part]:
     return chosen
 
 
-def without(case: Case, gone: Set[Part]) -> Case:
+def without(case: Case, gone: Set[CasePart]) -> Case:
     """`case` less these parts. Variables stay, since the proof needs their values."""
 
-    def has(kind: Kind, name: str = "") -> bool:
-        return Part(kind, name) not in gone
+    def has(kind: PartKind, name: str = "") -> bool:
+        return CasePart(kind, name) not in gone
 
     files = case.files
     return attrs.evolve(
@@ -66,11 +66,11 @@ def output_is_all(case: Case) -> bool:
     return case.predicate is None and case.expected.exit_code == 0
 
 
-def without_evidence(case: Case, gone: Set[Part]) -> Case:
+def without_evidence(case: Case, gone: Set[CasePart]) -> Case:
     """`case` less its output and predicate where they are to go, and still able to judge a run."""
-    if Part("predicate") in gone:
+    if CasePart("predicate") in gone:
         case = attrs.evolve(case, predicate=None, checkpoint=None)
-    blank = {stream: b"" for stream in STREAMS if Part(stream) in gone}
+    blank = {stream: b"" for stream in STREAMS if CasePart(stream) in gone}
     expected = attrs.evolve(case.expected, **blank)  # type: ignore[arg-type]
     if expected == case.expected:
         return case
@@ -84,11 +84,11 @@ def without_evidence(case: Case, gone: Set[Part]) -> Case:
     return attrs.evolve(case, expected=expected, predicate=predicate)
 
 
-def _tape(tape: Tape, gone: Set[Part]) -> Tape:
+def _tape(tape: Tape, gone: Set[CasePart]) -> Tape:
     def headers(pairs: Headers) -> Headers:
-        return tuple(pair for pair in pairs if Part("header", pair[0].lower()) not in gone)
+        return tuple(pair for pair in pairs if CasePart("header", pair[0].lower()) not in gone)
 
-    if Part("matching") in gone:
+    if CasePart("matching") in gone:
         tape = attrs.evolve(tape, ignore=(), adapters=())
     return attrs.evolve(
         tape,

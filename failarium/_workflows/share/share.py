@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import attrs
 
 from failarium._cases import walk
-from failarium._cases.walk import Part
+from failarium._cases.walk import CasePart
 from failarium._model.case import Case
 from failarium._model.predicates.process import same_failure
 from failarium._redact.personal_data import DETECTORS, Detector
@@ -22,7 +22,7 @@ from failarium._workflows.replay.replay import Replay, replay
 from failarium._workflows.share import findings
 from failarium._workflows.share import leave_out as leaving
 from failarium._workflows.share.contents import SharedItem, Survey
-from failarium._workflows.share.findings import Finding, Scanner, Sifter
+from failarium._workflows.share.findings import Finding, FindingRedactor, Scanner
 
 _ALL = "all"
 
@@ -94,8 +94,8 @@ def share(
     unsent = case.env.keys() - sent - hidden
 
     kept = leaving.without(case, gone)
-    sifter = _sifter(kept, redact, hidden, redact_text, redact_matches)
-    clean = walk.edit(kept, sifter)
+    redactor = _redactor(kept, redact, hidden, redact_text, redact_matches)
+    clean = walk.edit(kept, redactor)
     values = {name: value for name, value in clean.env.items() if name not in hidden}
     clean = attrs.evolve(clean, env=values, secrets=[*case.secrets, *hidden])
     copy = attrs.evolve(
@@ -114,12 +114,12 @@ def share(
             copy = attrs.evolve(copy, predicate=same_failure())
 
     unsent_values = _values_of(clean, unsent)
-    scanner = Scanner(DETECTORS, unsent_values, harmless=sifter.stand_ins)
+    scanner = Scanner(DETECTORS, unsent_values, harmless=redactor.stand_ins)
     # A predicate that was left out may have been replaced by a plainer one, which does leave.
-    absent = gone - {Part("predicate")} if copy.predicate is not None else gone
+    absent = gone - {CasePart("predicate")} if copy.predicate is not None else gone
     items = Survey(copy, scanner).items(absent)
     _warn_of_values(items)
-    redacted = tuple(sorted(set().union(*sifter.findings.values())))
+    redacted = tuple(sorted(set().union(*redactor.findings.values())))
     return Shared(case=copy, items=items, redacted=redacted, proof=proof)
 
 
@@ -146,9 +146,9 @@ def _values_of(case: Case, names: Set[str]) -> dict[str, tuple[str, Finding]]:
     }
 
 
-def _sifter(
+def _redactor(
     case: Case, redact: list[str], hidden: Set[str], texts: Iterable[str], patterns: Iterable[str]
-) -> Sifter:
+) -> FindingRedactor:
     """The editor that replaces all that was asked for."""
     values = _values_of(case, hidden)
     for number, text in enumerate(_listed(texts, "redact_text"), 1):
@@ -168,7 +168,7 @@ def _sifter(
     if asked:
         values |= _passwords(case, asked, wanted)
         detectors += [detector for detector in DETECTORS if detector.stand_in]
-    return Sifter(detectors, values, wanted=wanted)
+    return FindingRedactor(detectors, values, wanted=wanted)
 
 
 def _passwords(

@@ -25,7 +25,7 @@ from failarium._workflows.stress.result import Check, StressCase
 _EXCEPTION = re.compile(r"[\w.]{0,60}(?:Error|Exception|Group)(?=:|$)")
 
 
-class _Finding(NamedTuple):
+class _CheckResult(NamedTuple):
     id: str
     failure: str | None
     shows: Predicate | None = None
@@ -78,51 +78,51 @@ class Gate:
             case=case,
         )
 
-    def _asserted(self, outcome: Outcome) -> Iterator[_Finding]:
+    def _asserted(self, outcome: Outcome) -> Iterator[_CheckResult]:
         for assertion in self.plan.assertions:
             if assertion._applies(outcome):
                 breach = assertion._breach(outcome)
-                yield _Finding(assertion.id, breach, _narrowed(assertion, outcome))
+                yield _CheckResult(assertion.id, breach, _narrowed(assertion, outcome))
 
-    def _required(self, case: Case, outcome: Outcome) -> Iterator[_Finding]:
+    def _required(self, case: Case, outcome: Outcome) -> Iterator[_CheckResult]:
         """What every run must do, whatever the plan asserts."""
         met = fired(outcome)
         yield _ending(outcome, self.plan.exit_codes if met else (0,))
         for why in outcome.traffic.exceeded[:1]:
-            yield _Finding("run/limits", why, _missed(outcome))
+            yield _CheckResult("run/limits", why, _missed(outcome))
         told = (a for a in self.plan.assertions if a.type == "no_unexpected_calls" and not a.tool)
         if not any(assertion._applies(outcome) for assertion in told):
             breach = Assertion(type="no_unexpected_calls")._breach(outcome)
-            yield _Finding("run/recorded", breach, _missed(outcome))
+            yield _CheckResult("run/recorded", breach, _missed(outcome))
         if case.faults:
             # In a pair, one fault may rightly keep the agent from ever meeting the other.
             why = "the fault never fired: nothing that it selects was asked for, or had its path"
-            yield _Finding("run/fired", None if met else why, ~fault_fired(case.faults[0].id))
+            yield _CheckResult("run/fired", None if met else why, ~fault_fired(case.faults[0].id))
         excused = frozenset(problem.kind for problem in outcome.problems)
         if case.checkpoint is not None:
             reached = case.checkpoint._bound(self.source.expected)
             missed = reached._judge(outcome, excused) is not Verdict.SEEN
-            yield _Finding(
+            yield _CheckResult(
                 "run/checkpoint", "the run missed its checkpoint" * missed or None, ~reached
             )
         if self.predicate is not None:
             seen = self.predicate._judge(outcome, excused) is Verdict.SEEN
-            yield _Finding(
+            yield _CheckResult(
                 "run/predicate", "the given failure showed" * seen or None, self.predicate
             )
 
 
-def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _Finding:
+def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _CheckResult:
     if outcome.timed_out:
-        return _Finding("run/exit", "the program did not end in time", timed_out())
+        return _CheckResult("run/exit", "the program did not end in time", timed_out())
     if outcome.exit_code is None:
-        return _Finding("run/exit", "the program printed more than the limit, and was stopped")
+        return _CheckResult("run/exit", "the program printed more than the limit, and was stopped")
     if outcome.exit_code in allowed:
-        return _Finding("run/exit", None)
+        return _CheckResult("run/exit", None)
     # An error's message may quote an argument, so only its type is told.
     error = _EXCEPTION.match(outcome.signature.error)
     ended = attrs.evolve(outcome.signature, error=error[0] if error else "", where="")
-    return _Finding("run/exit", f"the program ended with {ended}", same_failure(outcome))
+    return _CheckResult("run/exit", f"the program ended with {ended}", same_failure(outcome))
 
 
 def _missed(outcome: Outcome) -> Predicate:
@@ -143,7 +143,7 @@ def _narrowed(assertion: Assertion, outcome: Outcome) -> Predicate:
     return assertion & same_failure(outcome) if outcome.exit_code else assertion
 
 
-def _failure(failed: list[_Finding], outcome: Outcome) -> Predicate | None:
+def _failure(failed: list[_CheckResult], outcome: Outcome) -> Predicate | None:
     """The first failure that a case can store, in a run that meets a fault and ends as this did."""
     shown = [f.shows for f in failed if f.shows is not None and storable(f.shows)]
     if not shown:

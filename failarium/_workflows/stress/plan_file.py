@@ -69,7 +69,7 @@ class _Agent:
 
 
 @attrs.frozen(kw_only=True)
-class _Document:
+class _PlanDocument:
     matching: PlanMatching = PlanMatching()  # noqa: RUF009
     agent: _Agent | None = None
 
@@ -98,7 +98,7 @@ class _Loader(*_BASES):  # type: ignore[misc]
         return node
 
 
-class _Dumper(yaml.SafeDumper):
+class _PlanDumper(yaml.SafeDumper):
     """Quotes each text that `_Loader`, or any other, would take for something else."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
@@ -113,7 +113,7 @@ def parse(data: bytes, label: str) -> Plan | PlanMatching:
     limits.check(what, len(data), MOST_BYTES)
     raw = _pruned(_load(decode.text(data), what), "$", what)
     read = decode.decode(
-        raw, _Document, what=what, code="validation_error", converter=decode.strict()
+        raw, _PlanDocument, what=what, code="validation_error", converter=decode.strict()
     )
     if read.agent is None:
         return read.matching
@@ -140,7 +140,7 @@ def write_plan(plan: Plan, path: str | os.PathLike[str], *, force: bool = False)
     document["agent"] = {"version": 1, "enabled": True, **adapters, **agent}
     text = yaml.dump(
         document,
-        Dumper=_Dumper,
+        Dumper=_PlanDumper,
         sort_keys=False,
         allow_unicode=True,
         default_flow_style=None,

@@ -18,9 +18,9 @@ from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._parallel.pool import Pool
 from failarium._report import progress
-from failarium._runner.run import Program, Trial, run
+from failarium._runner.run import Program, RunSettings, run
 from failarium._runner.serve_tape import problems
-from failarium._traffic.options import Play
+from failarium._traffic.options import TrafficOptions
 from failarium._util.errors import FailariumError, invalid, os_errors
 from failarium._workflows.replay.mcp_session import replay_session
 from failarium._workflows.stress import reports as reports
@@ -94,7 +94,9 @@ def stress(
     case = case if timeout is None else attrs.evolve(case, timeout=timeout)
     failure = None if predicate is None else Predicate.of(predicate)._bound(case.expected)
     gate = Gate(case, chosen, failure)
-    trial = Trial(play=Play(adapters=extra), program=function, isolate=isolate, clock=clock)
+    trial = RunSettings(
+        play=TrafficOptions(adapters=extra), program=function, isolate=isolate, clock=clock
+    )
     folder = None if report_dir is None else _Folder.at(Path(report_dir), source, passphrase)
 
     done: list[StressCase] = []
@@ -134,7 +136,7 @@ def _line(case: StressCase, planned: int, /) -> str:
     return f"{case.name}: {'passed' if case.passed else 'failed'}, of {planned:,} cases"
 
 
-def _attempt(trial: Trial, case: Case) -> Outcome:
+def _attempt(trial: RunSettings, case: Case) -> Outcome:
     outcome = run(case, trial)
     for problem in outcome.problems:
         if problem.kind == "spawn":

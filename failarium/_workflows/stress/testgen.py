@@ -13,17 +13,17 @@ from failarium._workflows.stress import testgen_files
 from failarium._workflows.stress.inputs import load, stress_plan
 from failarium._workflows.stress.testgen_files import Wiring
 
-Place = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
 
 def generate_tests(
-    source: Place,
-    out: Place,
+    source: PathLike,
+    out: PathLike,
     *,
     wiring: Iterable[Wiring] = ("pytest",),
-    plan: Place | None = None,
+    plan: PathLike | None = None,
     program: Command | None = None,
-    root: Place | None = None,
+    root: PathLike | None = None,
     env: Iterable[str] = (),
     budget: int | None = None,
     seed: int = 0,
@@ -68,7 +68,7 @@ def generate_tests(
     return tuple(texts)
 
 
-def _relative(path: Place, start: Place = ".") -> str:
+def _relative(path: PathLike, start: PathLike = ".") -> str:
     """With a dot in front, so that no tool takes it for an option or a volume's name."""
     found = os.path.relpath(os.path.realpath(path), os.path.realpath(start))
     return found if found.partition("/")[0] in (".", "..") else f"./{found}"

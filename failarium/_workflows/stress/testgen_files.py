@@ -93,10 +93,10 @@ def _compose(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"services": {"stress": service}}
 
 
-class _Dumper(yaml.SafeDumper):
+class _WiringDumper(yaml.SafeDumper):
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
 def _yaml(document: dict[str, Any]) -> str:
-    return _HEADING + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 20)
+    return _HEADING + yaml.dump(document, Dumper=_WiringDumper, sort_keys=False, width=1 << 20)

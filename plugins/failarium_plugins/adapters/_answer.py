@@ -55,7 +55,7 @@ class Spread:
 
 
 @attrs.define
-class Call:
+class AnswerCall:
     """One tool call."""
 
     id: str = ""
@@ -79,21 +79,21 @@ class Call:
 class Answer:
     """All that was found in one response. Keys tell the parts of a stream apart."""
 
-    calls: dict[Hashable, Call] = attrs.Factory(dict)
+    calls: dict[Hashable, AnswerCall] = attrs.Factory(dict)
     texts: dict[Hashable, Spread] = attrs.Factory(dict)
     id: str = ""
     """The response's own id, if a later request can refer to it."""
     usage: sdk.Usage | None = None
 
-    def call(self, key: Hashable) -> Call:
-        return self.calls.setdefault(key, Call())
+    def call(self, key: Hashable) -> AnswerCall:
+        return self.calls.setdefault(key, AnswerCall())
 
     def text(self, key: Hashable = None) -> Spread:
         return self.texts.setdefault(key, Spread())
 
     def add_whole_call(self, node: Object, function: Object, arguments: str, id: str) -> None:
         """Note a call that comes in one piece: `function` has its name and its arguments."""
-        call = self.calls[len(self.calls)] = Call(id=id, nodes=[node])
+        call = self.calls[len(self.calls)] = AnswerCall(id=id, nodes=[node])
         call.name.add_copy(function, "name")
         call.arguments.add_copy(function, arguments)
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import attrs
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, Call, split
+from failarium_plugins.adapters._answer import Answer, AnswerCall, split
 from failarium_plugins.adapters._json import Object, children, objects, remove, string
 
 _URL = re.compile(r"(?:[^:/?#]+://(?:[^/?#]*@)?([^/?#]*))?([^?#]*)")
@@ -68,7 +68,7 @@ class ModelAdapter(ABC):
         """Add what one event, or a whole response, holds to `answer`."""
 
     @abstractmethod
-    def mend(self, events: list[Object], dropped: Call, *, last: bool) -> None:
+    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
         """Put indexes right after a call was dropped, and the stop reason if it was the last."""
 
     def hollow(self, event: Object) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, Call, close_gap
+from failarium_plugins.adapters._answer import Answer, AnswerCall, close_gap
 from failarium_plugins.adapters._json import Object, child, children, number, string
 from failarium_plugins.adapters._model import Link, ModelAdapter, tool_result
 
@@ -46,7 +46,7 @@ class AnthropicMessages(ModelAdapter):
         elif "text" in delta:
             answer.text(index).add_piece(delta, "text", event)
 
-    def mend(self, events: list[Object], dropped: Call, *, last: bool) -> None:
+    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
         close_gap(events, "index", dropped.nodes[-1].get("index"))
         for node in (*events, *(child(event, "delta") for event in events)):
             if last and node.get("stop_reason") == "tool_use":
@@ -58,6 +58,6 @@ def _read_block(block: Object, index: Hashable, answer: Answer) -> None:
     if kind == "text":
         answer.text(index).add_piece(block, "text")
     elif kind.endswith("tool_use"):
-        call = answer.calls[index] = Call(id=string(block, "id"), nodes=[block])
+        call = answer.calls[index] = AnswerCall(id=string(block, "id"), nodes=[block])
         call.name.add_copy(block, "name")
         call.arguments.add_copy(block, "input")

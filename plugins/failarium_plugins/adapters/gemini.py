@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, Call
+from failarium_plugins.adapters._answer import Answer, AnswerCall
 from failarium_plugins.adapters._json import Object, child, children, number, string
 from failarium_plugins.adapters._model import Link, ModelAdapter, text_of, tool_result
 
@@ -47,7 +47,7 @@ class Gemini(ModelAdapter):
                 elif not part.get("thought") and number(candidate, "index") == 0:
                     answer.text().add_piece(part, "text")
 
-    def mend(self, events: list[Object], dropped: Call, *, last: bool) -> None:
+    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
         """Calls have no index, and the stop reason is the same with them or without."""
 
     def hollow(self, event: Object) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from failarium_plugins.adapters._answer import Answer, Call, close_gap
+from failarium_plugins.adapters._answer import Answer, AnswerCall, close_gap
 from failarium_plugins.adapters._json import Object, child, children, string
 from failarium_plugins.adapters.openai_chat import OpenAIChat
 
@@ -24,7 +24,7 @@ class OllamaChat(OpenAIChat):
         for node in children(message, "tool_calls"):
             answer.add_whole_call(node, child(node, "function"), "arguments", string(node, "id"))
 
-    def mend(self, events: list[Object], dropped: Call, *, last: bool) -> None:
+    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
         calls = (
             call for event in events for call in children(child(event, "message"), "tool_calls")
         )

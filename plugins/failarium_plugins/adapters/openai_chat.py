@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, Call, close_gap
+from failarium_plugins.adapters._answer import Answer, AnswerCall, close_gap
 from failarium_plugins.adapters._json import Object, child, children, number, string
 from failarium_plugins.adapters._model import Link, ModelAdapter, tool_result
 
@@ -42,7 +42,7 @@ class OpenAIChat(ModelAdapter):
             for fragment in _calls(delta):
                 _read_fragment(fragment, answer.call(_key(which, fragment, answer)))
 
-    def mend(self, events: list[Object], dropped: Call, *, last: bool) -> None:
+    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
         choices = [choice for event in events for choice in children(event, "choices")]
         fragments = [node for choice in choices for node in _calls(child(choice, "delta"))]
         close_gap(fragments, "index", dropped.nodes[0].get("index"))
@@ -89,7 +89,7 @@ def _key(choice: int, fragment: Object, answer: Answer) -> Hashable:
     return (*place, len(answer.calls))
 
 
-def _read_fragment(fragment: Object, call: Call) -> None:
+def _read_fragment(fragment: Object, call: AnswerCall) -> None:
     function, arguments = _function(fragment)
     call.id = call.id or string(fragment, "id")
     call.nodes.append(fragment)

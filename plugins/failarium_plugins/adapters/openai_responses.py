@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, Call, Spread, close_gap
+from failarium_plugins.adapters._answer import Answer, AnswerCall, Spread, close_gap
 from failarium_plugins.adapters._json import Object, child, children, number, string
 from failarium_plugins.adapters._model import Link, ModelAdapter, tool_result
 from failarium_plugins.adapters.openai_chat import OpenAIChat
@@ -69,7 +69,7 @@ class OpenAIResponses(ModelAdapter):
             text = answer.text((index, number(event, "content_index")))
             _read_value(child(event, "part") or event, "text", text, done=done)
 
-    def mend(self, events: list[Object], dropped: Call, *, last: bool) -> None:
+    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
         close_gap(events, "output_index", _output_index(dropped))
 
 
@@ -80,7 +80,7 @@ def _key(item: Object, position: int, answer: Answer) -> Hashable:
     return twins[0] if len(twins) == 1 and _output_index(answer.calls[twins[0]]) else position
 
 
-def _output_index(call: Call) -> int | None:
+def _output_index(call: AnswerCall) -> int | None:
     return next((number(n, "output_index") for n in call.nodes if "output_index" in n), None)
 
 

@@ -12,7 +12,7 @@ _NOT_JSON = object()
 
 
 @attrs.frozen(kw_only=True)
-class _Edit(ABC):
+class _PathAction(ABC):
     """Changes each value that a JSONPath selects. It fires only if that makes a difference."""
 
     path: str = attrs.field(validator=sdk.check_path)
@@ -58,7 +58,7 @@ class _Edit(ABC):
 
 
 @attrs.frozen(kw_only=True)
-class Delete(_Edit):
+class Delete(_PathAction):
     """Removes a member. An array's item becomes null, so that the others keep their places."""
 
     shift: bool = False
@@ -83,7 +83,7 @@ def _without_marks(value: Any) -> Any:
 
 
 @attrs.frozen(kw_only=True)
-class Set(_Edit):
+class Set(_PathAction):
     """Replaces a value that is there."""
 
     value: Any = None
@@ -93,7 +93,7 @@ class Set(_Edit):
 
 
 @attrs.frozen(kw_only=True)
-class ChangeType(_Edit):
+class ChangeType(_PathAction):
     """Gives a value another JSON type, and keeps what it says where that is possible."""
 
     type: Literal["string", "number", "boolean", "null", "object", "array"]
@@ -107,7 +107,7 @@ class ChangeType(_Edit):
 
 
 @attrs.frozen(kw_only=True)
-class Duplicate(_Edit):
+class Duplicate(_PathAction):
     """Repeats the last item of an array."""
 
     def change(self, value: Any) -> Any:
@@ -115,7 +115,7 @@ class Duplicate(_Edit):
 
 
 @attrs.frozen(kw_only=True)
-class Reverse(_Edit):
+class Reverse(_PathAction):
     """Reverses an array."""
 
     def change(self, value: Any) -> Any:
@@ -123,7 +123,7 @@ class Reverse(_Edit):
 
 
 @attrs.frozen(kw_only=True)
-class Truncate(_Edit):
+class Truncate(_PathAction):
     """Cuts the body after so many bytes. With a path, it cuts the text that is there."""
 
     max_bytes: int = attrs.field(default=0, validator=attrs.validators.ge(0))

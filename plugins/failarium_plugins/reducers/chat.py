@@ -24,7 +24,7 @@ _PROSE = ("content", "text", "input", "system", "instructions", "description")
 _PAYLOADS = ("arguments", "args", "input", "output", "response")
 
 _GONE = object()
-Place = Hashable
+NodeId = Hashable
 """An object's id, or an object's id and one of its keys."""
 
 
@@ -51,10 +51,10 @@ class Chat(Parsed):
             yield sdk.part({key: value}, lambda body: body[key], reducer=self)
         else:
             # Places are known by identity, so no object may stand in two of them.
-            yield from _Request(sdk.load_json(self.dump(value))).moves()
+            yield from _ChatRequest(sdk.load_json(self.dump(value))).moves()
 
 
-class _Request:
+class _ChatRequest:
     def __init__(self, body: Object) -> None:
         self.body = body
         self.history = next((d.history for d in _DIALECTS if d.history in body), "messages")
@@ -91,7 +91,7 @@ class _Request:
             end = max(end, reach[at])
         return groups
 
-    def _extras(self) -> Iterator[Place]:
+    def _extras(self) -> Iterator[NodeId]:
         """What a message or a tool can do without."""
         for message in self.messages:
             blocks = [block for key in _BLOCKS for block in children(message, key)]
@@ -127,14 +127,14 @@ class _Request:
             _edited(self.body, {(id(owner), key): "." if blank and value != owner[key] else value})
         )
 
-    def _drop(self, name: str, units: Sequence[list[Place]]) -> sdk.Move[Object]:
-        def rebuild(kept: list[list[Place]]) -> Object:
+    def _drop(self, name: str, units: Sequence[list[NodeId]]) -> sdk.Move[Object]:
+        def rebuild(kept: list[list[NodeId]]) -> Object:
             staying = set(map(id, kept))
             return self._without(p for unit in units if id(unit) not in staying for p in unit)
 
         return sdk.drop(units, rebuild, name=name)
 
-    def _without(self, places: Iterable[Place]) -> Object:
+    def _without(self, places: Iterable[NodeId]) -> Object:
         """The request less `places`, and less whatever they leave with no purpose."""
         if not (gone := dict.fromkeys(places, _GONE)):
             return self.body
@@ -192,16 +192,16 @@ def _names_a_schema(key: str) -> bool:
     return key.lower().endswith(("schema", "parameters"))
 
 
-def _emptied(holder: Object, gone: Mapping[Place, Any]) -> bool:
+def _emptied(holder: Object, gone: Mapping[NodeId, Any]) -> bool:
     """Whether a message, or an entry of `tools`, had something in it and loses it all."""
-    places: list[Place] = [(id(holder), "content")] if string(holder, "content") else []
+    places: list[NodeId] = [(id(holder), "content")] if string(holder, "content") else []
     for key in (*_BLOCKS, "tool_calls", *_DECLARATIONS):
         places += map(id, children(holder, key))
     places += [id(holder["function_call"])] if holder.get("function_call") else []
     return bool(places) and all(place in gone for place in places)
 
 
-def _edited(node: Any, changes: Mapping[Place, Any]) -> Any:
+def _edited(node: Any, changes: Mapping[NodeId, Any]) -> Any:
     """A copy of `node`, with each place in `changes` replaced or gone."""
     if isinstance(node, list):
         return [_edited(item, changes) for item in node if id(item) not in changes]

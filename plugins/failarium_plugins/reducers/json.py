@@ -74,7 +74,7 @@ class _String(Utf8):
         yield sdk.part(*unquote(value), reducer="text")
 
 
-class _Source(Utf8):
+class _JsonText(Utf8):
     """The source text of one value."""
 
     def moves(self, value: str) -> Iterator[sdk.Move[str]]:
@@ -129,7 +129,7 @@ class _Document(Utf8):
         if len(file.entries) > 1:
             yield sdk.drop(file.entries, file.join, name="records")
         for index, entry in enumerate(file.entries):
-            yield sdk.part(entry.value, partial(file.put, index), reducer=_Source())
+            yield sdk.part(entry.value, partial(file.put, index), reducer=_JsonText())
         if len(value) < _REWRITABLE:
             keys, names = _names(value)
             changes = rewrites.short_names(names)
