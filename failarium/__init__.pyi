@@ -62,9 +62,9 @@ from ._workflows.experiments.repeat import repeat as repeat
 from ._workflows.experiments.run_result import Run as Run
 from ._workflows.experiments.verify_fix import Verification as Verification
 from ._workflows.experiments.verify_fix import verify_fix as verify_fix
-from ._workflows.minimize.minimize import Minimized as Minimized
 from ._workflows.minimize.minimize import minimize as minimize
 from ._workflows.minimize.reduce import reduce as reduce
+from ._workflows.minimize.result import Minimized as Minimized
 from ._workflows.registry.report import report as report
 from ._workflows.registry.search_cases import SearchResult as SearchResult
 from ._workflows.registry.search_cases import search_cases as search_cases

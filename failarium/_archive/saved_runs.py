@@ -22,7 +22,7 @@ from failarium._model.verdict import Verdict
 from failarium._util import atomic, limits
 from failarium._util.blob import CHUNK, EMPTY, Blob, Spool
 from failarium._util.errors import FailariumError, invalid, os_errors
-from failarium._util.to_json import plain
+from failarium._util.to_json import to_json
 
 STORAGE = Path(".failarium")
 HEADER = "run.json"
@@ -189,7 +189,7 @@ class OutputStore:
 
 def _write(path: Path, record: object) -> None:
     with atomic.new_file(path, force=True) as file:
-        file.write(json.dumps(plain(record), indent=1).encode() + b"\n")
+        file.write(json.dumps(to_json(record), indent=1).encode() + b"\n")
 
 
 def _read(path: Path) -> Any:

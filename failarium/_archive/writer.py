@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from failarium._archive import members, tape
 from failarium._model import decode, manifest
-from failarium._model.case import Case
+from failarium._model.case import Case, payloads
 from failarium._util.blob import Blob
 
 _UNIX = 3
@@ -17,7 +17,7 @@ def write(case: Case, file: BinaryIO) -> None:
         members.MANIFEST: Blob.of(manifest.canonical(document)),
         **{name: case.expected.stream(stream) for stream, name in members.OUTPUT.items()},
         **({members.TAPE: Blob.of(tape.dump(case.tape))} if case.tape.mode else {}),
-        **{members.FILES + path: blob for path, blob in manifest.payloads(case).items()},
+        **{members.FILES + path: blob for path, blob in payloads(case).items()},
     }
     # Never write what the reader would refuse.
     decode.check_depth(document, "the case's manifest")

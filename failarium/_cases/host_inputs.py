@@ -14,6 +14,7 @@ from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.signature import ROOT
 from failarium._redact.secrets import PROVIDER_KEYS, findable, looks_secret
 from failarium._runner.environment import HOST_VARIABLES
+from failarium._util import validators
 from failarium._util.errors import invalid
 
 _NOT_BY_GLOB = {*HOST_VARIABLES, *FIXED_ENV, ROOT_VARIABLE, "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"}
@@ -59,10 +60,10 @@ def select_variables(
 
 
 def _matching(patterns: Iterable[str], option: str, notes: list[Note]) -> set[str]:
-    if isinstance(patterns, str | Mapping):
+    if isinstance(patterns, Mapping):
         raise invalid(f"{option} takes a list of variables' names or globs; set values beforehand")
     names: set[str] = set()
-    for pattern in patterns:
+    for pattern in validators.items(patterns, option):
         if "=" in pattern:
             name = pattern.partition("=")[0]
             raise invalid(f"{option} takes a variable's name: set {name} first, and pass {name!r}")

@@ -10,7 +10,7 @@ import attrs
 from failarium._cases.walk import CasePart, edit_inputs
 from failarium._model.case import Case, Note
 from failarium._model.outcome import STREAMS
-from failarium._model.predicates.base import to_data
+from failarium._model.predicates.base import stored_predicate
 from failarium._redact import http_credentials
 from failarium._redact.secrets import PREFIX, PROVIDER_KEYS, Redactor, findable, placeholder
 from failarium._util.blob import Blob, Spool
@@ -49,7 +49,7 @@ def withhold(case: Case, secrets: Mapping[str, str], learned: Mapping[str, str])
     search = _SecretRemover(secrets, learned)
     search.found(case.expected.redacted, "the output or the traffic" if case.tape else "the output")
     bases = [(name, search.text(url, CasePart("env", name))) for name, url in case.tape.base_urls]
-    if any(search.holds(repr(to_data(predicate))) for predicate in case._predicates()):
+    if any(search.holds(repr(stored_predicate(predicate))) for predicate in case._predicates()):
         raise invalid("the predicate quotes a secret, and a case stores its predicate; reword it")
     # Output was redacted as it came, which may have been before the traffic showed a credential.
     stdout, stderr = (

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 from failarium._model import decode
 from failarium._model.case import Note, NoteKind
 from failarium._model.files import Files, parents, path_problem
-from failarium._util import cancel, limits
+from failarium._util import cancel, limits, validators
 from failarium._util.blob import CHUNK, Blob, Spool
 from failarium._util.errors import invalid, os_errors
 
@@ -66,8 +66,7 @@ def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
 
 def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
     """Patterns in gitignore syntax, which is that of every option that picks files."""
-    if isinstance(patterns, str):
-        raise invalid(f"{what} takes a list of patterns, such as [{patterns!r}]")
+    patterns = validators.items(patterns, what)
     try:
         return GitIgnoreSpec.from_lines(patterns, backend="simple")
     except ValueError as error:

@@ -18,12 +18,12 @@ from failarium._model.files import Files
 from failarium._model.machine import Machine
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate
-from failarium._model.predicates.base import to_data
+from failarium._model.predicates.base import stored_predicate
 from failarium._model.rules import Rules
 from failarium._model.tape import Exchange, Frame, Headers, Request, Tape
-from failarium._util import validators
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
+from failarium._util.to_json import all_fields, to_document, to_json
 
 PartKind = Literal[
     "command",
@@ -109,7 +109,7 @@ def edit(case: Case, editor: TrafficVisitor) -> Case:
     if case.captured_at is not None:
         editor.text(str(case.captured_at), CasePart("time"))
     if case.minimization is not None:
-        editor.text(json.dumps(attrs.asdict(case.minimization)), CasePart("minimization"))
+        editor.text(json.dumps(to_json(case.minimization, all_fields)), CasePart("minimization"))
     return attrs.evolve(
         edit_inputs(case, editor),
         fixed_env={n: editor.text(v, CasePart("command")) for n, v in case.fixed_env.items()},
@@ -176,7 +176,7 @@ def _data(value: Any, cls: Any, part: CasePart, editor: CaseVisitor) -> Any:
     """A value that a case stores as JSON, edited as that text."""
     if value is None:
         return None
-    document = to_data(value) if isinstance(value, Predicate) else validators.document(value)
+    document = stored_predicate(value) if isinstance(value, Predicate) else to_document(value)
     text = json.dumps(document, ensure_ascii=False)
     if (edited := editor.text(text, part)) == text:
         return value

@@ -122,6 +122,6 @@ def _fail(error: BaseException, *, as_json: bool) -> tuple[Exit, Iterable[str]]:
 
 
 def _print_envelope(**envelope: Any) -> None:
-    from failarium._util.to_json import plain
+    from failarium._util.to_json import to_json
 
-    click.echo(github.inert(json.dumps(envelope, indent=2, sort_keys=True, default=plain)))
+    click.echo(github.inert(json.dumps(envelope, indent=2, sort_keys=True, default=to_json)))

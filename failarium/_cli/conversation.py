@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import attrs
-
 from failarium._cli import terminal
 from failarium._model.tape import Exchange, Tape
 from failarium._traffic.interpret import interpreter
+from failarium._util.to_json import all_fields, to_json
 from failarium.sdk._adapter import Meaning
 
 _WIDEST = 160
@@ -44,7 +43,7 @@ def lines(described: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _entry(exchange: Exchange, meaning: Meaning | None) -> dict[str, Any]:
-    told = attrs.asdict(meaning or Meaning(kind="other", route="", key=None))
+    told = to_json(meaning or Meaning(kind="other", route="", key=None), all_fields)
     return {
         "method": exchange.request.method,
         "url": exchange.request.url,

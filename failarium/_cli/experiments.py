@@ -1,6 +1,5 @@
 """What repeat, compare, bisect and verify-fix share on the command line."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,6 +13,7 @@ from failarium._archive import saved_runs
 from failarium._archive.bundle import sealed
 from failarium._cli import options, passphrase, terminal
 from failarium._report import progress
+from failarium._util.errors import warn
 from failarium._workflows.experiments.experiment import trial_line
 
 _ARGV = "failarium.argv"
@@ -69,7 +69,7 @@ class Subject:
         if self.path is not None and sealed.is_sealed(self.path):
             if out:
                 message = f"the case is sealed, but its copy in {out} is not"
-                warnings.warn(message, fa.FailariumWarning, stacklevel=1)
+                warn(message)
             return out
         return out or (None if no_save or kind is None else saved_runs.new_place(kind))
 

@@ -17,8 +17,9 @@ from failarium._model.calls import Call
 from failarium._model.case import Case
 from failarium._model.manifest import canonical
 from failarium._redact.secrets import Redactor
-from failarium._util import limits, validators
+from failarium._util import limits
 from failarium._util.errors import FailariumError, os_errors
+from failarium._util.to_json import to_document
 from failarium.sdk._frames import load_json
 
 PATH = ".failarium/agent-spans.jsonl"
@@ -109,7 +110,7 @@ def with_spans(case: Case, spans: Iterable[Span]) -> Case:
 
 
 def dump(spans: Iterable[Span]) -> bytes:
-    return b"".join(canonical(validators.document(span)) for span in spans)
+    return b"".join(canonical(to_document(span)) for span in spans)
 
 
 class _NotOtlpError(ValueError):

@@ -22,7 +22,7 @@ from failarium._mcp.calls import Tool, ToolContext
 from failarium._mcp.tools import TOOLS
 from failarium._util import cancel
 from failarium._util.errors import FailariumError, invalid
-from failarium._util.to_json import plain
+from failarium._util.to_json import to_json
 
 _INSTRUCTIONS = """\
 Failarium turns a failing run into a case that replays offline, and runs experiments on it. A usual
@@ -122,7 +122,7 @@ async def _watch(
     def work() -> None:
         try:
             with cancel.scope(stop):
-                result.set_result(shapes.bounded(plain(tool.run(call))))
+                result.set_result(shapes.bounded(to_json(tool.run(call))))
         except BaseException as error:
             result.set_exception(error)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from failarium._util.stats import Rate
-from failarium._util.to_json import members
+from failarium._util.to_json import member_types
 
 MOST_ITEMS = 100
 _MOST_CHARACTERS = 20_000
@@ -52,7 +52,7 @@ def bounded(data: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _model(cls: type) -> type[BaseModel]:
-    hints = dict(members(cls)) if attrs.has(cls) else get_type_hints(cls)
+    hints = dict(member_types(cls)) if attrs.has(cls) else get_type_hints(cls)
     if cls is Rate:
         hints["estimate"] = float | None  # JSON has no NaN
     # By alias, since a result may have a member whose name pydantic keeps for itself.

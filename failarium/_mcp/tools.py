@@ -15,6 +15,8 @@ from failarium._mcp.calls import Judged, Tool, ToolContext, optional
 from failarium._mcp.pages import InspectTool
 from failarium._util import atomic
 from failarium._util.errors import invalid
+from failarium._workflows.minimize.result import SmallCase, small_case
+from failarium._workflows.replay.replay import Replayed, replayed
 
 _CASE = "The path of a .failarium file."
 _CHECKPOINT = "Text that the program prints to stdout once its real check has run, pass or fail."
@@ -52,21 +54,21 @@ class CaptureTool(Judged):
 class ReplayTool(Judged):
     """Run a case once, offline, and say whether it fails as it did."""
 
-    returns = summaries.Replayed
+    returns = Replayed
 
     case: str = Field(description=_CASE)
     matching: Literal["strict", "loose"] | None = optional(_LOOSE)
 
-    def run(self, call: ToolContext) -> summaries.Replayed:
+    def run(self, call: ToolContext) -> Replayed:
         case = call.case(self.case)
-        return summaries.replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
+        return replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
 
 
 class MinimizeTool(Judged):
     """Shrink a case to the files, inputs and turns that its failure needs. `out` always holds the
     best case so far, and after a cancellation the same call goes on from there."""
 
-    returns = summaries.SmallCase
+    returns = SmallCase
 
     case: str = Field(description=_CASE)
     out: str = Field(description="The .failarium file to write.")
@@ -76,7 +78,7 @@ class MinimizeTool(Judged):
     shrink: list[str] | None = optional("Globs of source files that may be edited too.")
     jobs: int | None = optional(_JOBS)
 
-    def run(self, call: ToolContext) -> summaries.SmallCase:
+    def run(self, call: ToolContext) -> SmallCase:
         out = call.path(self.out)
         result = fa.minimize(
             call.case(self.case),
@@ -86,7 +88,7 @@ class MinimizeTool(Judged):
             **self.given("effort", "max_calls", "flaky", "shrink", "jobs"),
             **self.running(call),
         )
-        return summaries.small_case(result)
+        return small_case(result)
 
 
 class _ExperimentTool(Judged):

@@ -9,19 +9,21 @@ import attrs
 
 from failarium._model import manifest
 from failarium._model.faults import Fault, faults
-from failarium._model.files import Files, path_problem
+from failarium._model.files import Files, parents, path_problem
 from failarium._model.machine import Machine
-from failarium._model.minimization import Minimization
+from failarium._model.minimization import Extent, Minimization
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
-from failarium._model.predicates.base import Checked, storable
+from failarium._model.predicates.base import Checked, storable, stored_predicate
 from failarium._model.predicates.process import same_failure, stdout_contains
 from failarium._model.rules import Rules
 from failarium._model.tape import Tape
-from failarium._util import limits
+from failarium._util import validators
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
 from failarium._util.frozen import frozen_text
+from failarium._util.to_json import all_fields, to_document, to_json
+from failarium._util.validators import timeout_seconds
 from failarium._util.viewable import Viewable
 from failarium._util.wording import brief, count
 
@@ -56,13 +58,6 @@ def words(command: Command) -> tuple[str, ...]:
         raise invalid(f"a command is a list of strings: {error}") from error
 
 
-def seconds(timeout: float) -> float:
-    """A timeout, once it is seen to be one."""
-    if not (isinstance(timeout, int | float) and 0 < timeout <= limits.TIMEOUT_SECONDS):
-        raise invalid(f"a timeout is more than 0 seconds and at most a week, not {timeout!r}")
-    return float(timeout)
-
-
 def _files(content: Mapping[str, bytes | str | Blob]) -> Files:
     return Files.of(content)
 
@@ -80,9 +75,7 @@ def _names(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def patterns(exclude: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(exclude, str):
-        raise invalid(f"exclude takes a list of patterns, such as [{exclude!r}]")
-    return tuple(exclude)
+    return validators.items(exclude, "exclude")
 
 
 def _check_text(what: str, text: object) -> None:
@@ -111,7 +104,7 @@ class Case(Viewable):
     """Variables whose values were left out in sharing. Whoever runs the case must set them."""
     stdin: Blob | None = attrs.field(default=None, converter=_stdin)
     cwd: str = "."
-    timeout: float = attrs.field(default=60.0, converter=seconds)
+    timeout: float = attrs.field(default=60.0, converter=timeout_seconds)
     tape: Tape = attrs.field(factory=Tape)
     faults: tuple[Fault, ...] = attrs.field(default=(), converter=faults)
     """What goes wrong with the tape's answers in every run."""
@@ -180,15 +173,96 @@ class Case(Viewable):
             return failure
         return Checked(failure, self.checkpoint._bound(self.expected))
 
+    def _extent(self) -> Extent:
+        return Extent(
+            files=len(self.files),
+            variables=len(self.env) + len(self.secrets),
+            exchanges=len(self.tape),
+            faults=len(self.faults),
+        )
+
     def _predicates(self) -> list[Predicate]:
         return [stored for stored in (self.predicate, self.checkpoint) if stored is not None]
 
     def _manifest(self) -> Mapping[str, Any]:
         # Another writer may have added fields of its own. They count towards the id, so a case
         # that was read keeps its manifest for as long as it is not changed.
-        return self._as_read or manifest.describe(self)
+        return self._as_read or _describe(self)
 
     def __repr__(self) -> str:
         parts = {"file": self.files, "variable": self.env, "exchange": self.tape}
         held = ", ".join(count(len(items), noun) for noun, items in parts.items())
         return f"<Case {brief(self.name, 60)!r}: {held}; {brief(self.expected.signature)}>"
+
+
+def payloads(case: Case) -> dict[str, Blob]:
+    """What the manifest lists as files, in path order: the workspace, and standard input."""
+    listed = dict(case.files.blobs)
+    if case.stdin is not None:
+        if listed.keys() & {manifest.STDIN_PATH, *parents(manifest.STDIN_PATH)}:
+            raise invalid(
+                f"{manifest.STDIN_PATH!r} is where standard input is stored; rename that file"
+            )
+        listed[manifest.STDIN_PATH] = case.stdin
+    return dict(sorted(listed.items()))
+
+
+def _describe(case: Case) -> dict[str, Any]:
+    """The manifest of a case, as JSON values."""
+    argv, expected = list(case.command), case.expected
+    tape = case.tape.mode and manifest.TapeEntry(digest=case.tape.digest, exchanges=len(case.tape))
+    described = manifest.Manifest(
+        format="failarium",
+        format_version=2 if tape else 1,
+        tape=tape or None,
+        case_id="",
+        name=case.name,
+        description=case.description,
+        command=manifest.portable(argv),
+        argv=None if all(argv) else argv,
+        cwd=case.cwd,
+        timeout_seconds=case.timeout,
+        capture=manifest.Capture(
+            platform="posix", source_date_epoch=0, machine=case.machine, started_at=case.captured_at
+        ),
+        environment=manifest.Environment(
+            fixed=dict(case.fixed_env),
+            workspace_variable=manifest.ROOT_VARIABLE,
+            selected=dict(case.env) or None,
+            secrets=list(case.secrets) or None,
+            required=list(case.requires) or None,
+        ),
+        files=[
+            manifest.FileEntry(
+                path=path,
+                sha256=blob.sha256,
+                size=blob.size,
+                mode=0o755 if path in case.files.executable else 0o644,
+            )
+            for path, blob in payloads(case).items()
+        ],
+        folders=sorted(case.files.folders) or None,
+        exclude=list(case.exclude) or None,
+        stdin=None if case.stdin is None else manifest.STDIN_PATH,
+        runtimes=dict(case.runtimes) or None,
+        expected=manifest.Expected(
+            exit_code=manifest.KILLED if expected.exit_code is None else expected.exit_code,
+            timed_out=expected.timed_out or None,
+            stdout_sha256=expected.stream("stdout").sha256,
+            stdout_size=expected.stream("stdout").size,
+            stderr_sha256=expected.stream("stderr").sha256,
+            stderr_size=expected.stream("stderr").size,
+        ),
+        faults=to_document(case.faults) or None,
+        rules=to_document(case.rules),
+        minimization=case.minimization,
+        predicate=None if case.predicate is None else stored_predicate(case.predicate),
+        checkpoint=None if case.checkpoint is None else stored_predicate(case.checkpoint),
+    )
+    document = to_json(described, _present_fields)
+    return {**document, "case_id": manifest.identify(document)}
+
+
+def _present_fields(value: object) -> dict[str, Any]:
+    """A manifest leaves out each extension that is unused."""
+    return {name: item for name, item in all_fields(value).items() if item is not None}

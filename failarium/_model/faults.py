@@ -10,6 +10,7 @@ import attrs
 from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
+from failarium._util.to_json import to_document
 
 ExchangeKind = Literal["any", "mcp_tool_result", "mcp_tools_list", "llm_response", "http_response"]
 Category = Literal[
@@ -99,7 +100,7 @@ class Mutation:
             given = {"operation": given}
         elif attrs.has(type(given)) and callable(getattr(given, "apply", None)):
             name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(given).__name__).lower()
-            action, given = given, {**validators.document(given), "operation": name}
+            action, given = given, {**to_document(given), "operation": name}
         options = dict(given) if isinstance(given, Mapping) else {}
         if not isinstance(operation := options.pop("operation", None), str):
             raise invalid(f"a mutation has an operation, such as delete; got {given!r:.60}")

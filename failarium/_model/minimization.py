@@ -2,14 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import attrs
 
 from failarium._util.errors import invalid
-
-if TYPE_CHECKING:
-    from failarium._model.case import Case
 
 MOST_POINTS = 32
 _COUNTS = range(1 << 53)
@@ -24,15 +20,6 @@ class Extent:
     variables: int
     exchanges: int
     faults: int
-
-    @classmethod
-    def of(cls, case: "Case") -> "Extent":
-        return cls(
-            files=len(case.files),
-            variables=len(case.env) + len(case.secrets),
-            exchanges=len(case.tape),
-            faults=len(case.faults),
-        )
 
 
 def thinned(curve: Iterable[Sequence[int]], most: int = MOST_POINTS) -> tuple[tuple[int, ...], ...]:

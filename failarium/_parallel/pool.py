@@ -15,7 +15,7 @@ import attrs
 from failarium._parallel import remote_blobs
 from failarium._util import cancel
 from failarium._util.errors import invalid
-from failarium._util.validators import is_count
+from failarium._util.validators import check_count
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -55,8 +55,7 @@ class Pool:
     """
 
     def __init__(self, *, jobs: int | None = None, executor: futures.Executor | None = None):
-        if jobs is not None and not is_count(jobs):
-            raise invalid(f"jobs is a whole number, at least 1, not {jobs!r}")
+        check_count("jobs", jobs)
         if executor is not None and not callable(getattr(executor, "submit", None)):
             raise invalid(f"executor is a concurrent.futures.Executor, not {executor!r}")
         self.jobs = jobs or (1 if executor is None else EXECUTOR_JOBS)

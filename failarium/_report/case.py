@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from failarium._model.case import Case
-from failarium._model.minimization import Extent
 from failarium._model.outcome import STREAMS
 from failarium._report import excerpts
 from failarium._report.abridge import abridged
@@ -16,8 +15,8 @@ from failarium._report.pages import render
 from failarium._report.plot import plot
 from failarium._report.timeline import Room, timeline
 from failarium._traffic.turns import turns
-from failarium._util import validators
 from failarium._util.blob import Blob
+from failarium._util.to_json import to_document
 from failarium._util.wording import brief, size, some
 
 _MOST_FILES = 500
@@ -57,7 +56,7 @@ def page(case: Case, *, original: Case | None = None, download: str | None = Non
             for name, blob in output.items()
             if blob.size
         ],
-        spelled=lambda fault: json.dumps(validators.document(fault), ensure_ascii=False),
+        spelled=lambda fault: json.dumps(to_document(fault), ensure_ascii=False),
     )
 
 
@@ -94,7 +93,7 @@ def _file(path: str, blob: Blob, most: int, *, raised: bool = False) -> ShownFil
 
 def _removals(case: Case, original: Case | None) -> list[Removal]:
     if original is not None:
-        before, after, named = Extent.of(original), Extent.of(case), _gone(original, case)
+        before, after, named = original._extent(), case._extent(), _gone(original, case)
     elif case.minimization is not None:
         before, after, named = case.minimization.before, case.minimization.after, {}
     else:

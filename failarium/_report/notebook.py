@@ -8,7 +8,7 @@ from failarium._report.case import outline
 from failarium._report.pages import environment, render
 from failarium._report.plot import plot
 from failarium._report.timeline import Room, timeline
-from failarium._util import to_json
+from failarium._util.to_json import shown_members
 from failarium._util.wording import brief
 
 _ROOM = Room(first=1, last=3, troubled=3, text=600, folded_lines=200, folded_text=20_000)
@@ -24,7 +24,7 @@ def view(value: object) -> str:
 
 
 def _fields(value: object) -> dict[str, str]:
-    found = {name: getattr(value, name) for name in to_json.members(type(value))}  # type: ignore[arg-type]
+    found = shown_members(value)
     return {name: brief(item, 300) for name, item in found.items() if item not in (None, (), "")}
 
 

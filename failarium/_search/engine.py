@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from failarium._search.options import Reduction, ReductionStatus, SearchOptions
 from failarium._search.priors import Noise
 from failarium._search.shrinker import Shrinker
 from failarium._search.strategies import Recheck
-from failarium._util.errors import FailariumError, FailariumWarning, invalid
+from failarium._util.errors import FailariumError, invalid, warn
 from failarium._util.plugins import REDUCERS
 from failarium._util.stats import Rate
 
@@ -74,7 +73,7 @@ def search(
             f"the predicate raised an error for {len(evaluations.tolerated)} candidates, which "
             f"were taken not to fail; the first was {evaluations.tolerated[0]}"
         )
-        warnings.warn(message, FailariumWarning, stacklevel=3)
+        warn(message)
     if result.reused and result.status == "flaky" and not result.rate.hits:
         journal.discard()  # Something that the predicate reads may have changed since.
     return result
@@ -122,7 +121,7 @@ class _Search:
         except (KeyboardInterrupt, BrokenExecutor) as error:
             if isinstance(error, BrokenExecutor):
                 message = f"the executor broke, so this is the best so far: {error}"
-                warnings.warn(message, FailariumWarning, stacklevel=4)
+                warn(message)
             status = "interrupted"
             with contextlib.suppress(KeyboardInterrupt):
                 self._report()

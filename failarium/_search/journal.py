@@ -6,14 +6,13 @@ the journal answering for as long as it can. The file is JSON Lines: a header, t
 
 import json
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 from failarium._model.verdict import Verdict
 from failarium._search.fingerprint import fingerprint
 from failarium._search.options import Observation
-from failarium._util.errors import FailariumError, FailariumWarning
+from failarium._util.errors import FailariumError, warn
 
 RunId = tuple[str, int]
 """A candidate's key, and which of its runs this is."""
@@ -68,7 +67,7 @@ class Journal:
             if not self._is_ours(file.readline()):
                 if file.tell():
                     message = f"{path} is for another input or predicate, so it starts afresh"
-                    warnings.warn(message, FailariumWarning, stacklevel=2)
+                    warn(message)
                 return
             self._begun, whole = True, file.tell()
             while (line := file.readline()).endswith(b"\n") and self._read(line):

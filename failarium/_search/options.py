@@ -2,16 +2,17 @@
 
 import os
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Generic, Literal, TypedDict, TypeVar, get_args
 
 import attrs
 
 from failarium._model.verdict import Verdict
+from failarium._util import validators
 from failarium._util.errors import invalid
 from failarium._util.stats import Rate
-from failarium._util.validators import is_count
+from failarium._util.validators import check_count, is_count
 from failarium._util.viewable import Viewable
 from failarium.sdk import Reducer
 
@@ -47,6 +48,10 @@ class Observation:
     """Anything that pickles. It is never journalled, and is kept only for the best value."""
 
 
+def _reducers(given: Iterable[str | Reducer[Any]]) -> tuple[str | Reducer[Any], ...]:
+    return validators.items(given, "reducers")
+
+
 @attrs.frozen(kw_only=True)
 class SearchOptions:
     """How to search. `fa.reduce` documents each option."""
@@ -57,7 +62,7 @@ class SearchOptions:
     executor: Executor | None = None
     flaky: bool = False
     quorum: tuple[int, int] | None = None
-    reducers: Sequence[str | Reducer[Any]] = ()
+    reducers: Sequence[str | Reducer[Any]] = attrs.field(default=(), converter=_reducers)
     journal: str | os.PathLike[str] | None = None
     on_step: Callable[[Step], object] | None = None
     on_best: Callable[[Any], object] | None = None
@@ -65,10 +70,7 @@ class SearchOptions:
     def __attrs_post_init__(self) -> None:
         if self.effort not in get_args(Effort):
             raise invalid(f'effort is "quick" or "full", not {self.effort!r}')
-        if self.max_calls is not None and not is_count(self.max_calls):
-            raise invalid(f"max_calls is a whole number, at least 1, not {self.max_calls!r}")
-        if not isinstance(self.reducers, list | tuple):
-            raise invalid(f"reducers is a list of reducers, not {self.reducers!r}")
+        check_count("max_calls", self.max_calls)
         match self.quorum:
             case None:
                 pass

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from failarium._util import validators
 from failarium._util.errors import invalid
 from failarium._util.regex import compile_regex
 
@@ -23,9 +24,7 @@ def is_telemetry(url: str) -> bool:
 
 def entries(given: Iterable[str]) -> tuple[str, ...]:
     """`given` as a tape stores it, once each entry is seen to be valid."""
-    if isinstance(given, str):
-        raise invalid(f"ignore takes a list of field names, such as [{given!r}]")
-    given = tuple(given)
+    given = validators.items(given, "ignore")
     if not all(isinstance(entry, str) for entry in given):
         raise invalid(f"ignore takes the names of fields, /patterns/ and URLs, not {given!r}")
     ignoring(stored := tuple(sorted(set(given))))

@@ -1,5 +1,7 @@
 """The one error and the one warning that the library raises."""
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +20,8 @@ ErrorCode = Literal[
     "io_error",  # the operating system refused a read or a write
     "failarium_error",  # anything unforeseen
 ]
+
+_NOT_THE_CALLER = ("failarium", "contextlib")
 
 
 class FailariumError(Exception):
@@ -47,3 +51,11 @@ def os_errors(doing: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise FailariumError(f"{doing}: {error.strerror or error}", code="io_error") from error
+
+
+def warn(message: str) -> None:
+    """Issue a `FailariumWarning` at the line of the user's code that called the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_CALLER:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FailariumWarning, stacklevel=level)

@@ -6,6 +6,7 @@ from functools import lru_cache
 import attrs
 
 from failarium._util.errors import invalid
+from failarium._util.validators import check_confidence
 
 
 @attrs.frozen(kw_only=True)
@@ -26,8 +27,7 @@ class Rate:
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The exact (Clopper-Pearson) two-sided interval for the true rate."""
-        if not 0 < confidence < 1:
-            raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
+        check_confidence(confidence)
         tail = (1 - confidence) / 2
         misses = self.runs - self.hits
         return 1 - upper_bound(misses, self.runs, tail), upper_bound(self.hits, self.runs, tail)

@@ -1,11 +1,10 @@
-"""Checks for the fields of a plan. They hold whether a file or a Python call filled the field."""
+"""Checks for arguments and fields. They hold whether a file or a Python call gave the value."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
-
-import attrs
 
 from failarium._util import limits
 from failarium._util.errors import invalid
@@ -22,6 +21,48 @@ RAW = {"raw": True}
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _SPAN = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?(ns|us|µs|ms|s|m|h)")
+
+
+def is_count(number: object, least: int = 1) -> bool:
+    """Whether `number` is a whole number from `least` up. Python's True is not one here."""
+    return isinstance(number, int) and not isinstance(number, bool) and number >= least
+
+
+def check_count(name: str, number: Any, *, least: int = 1, most: float = math.inf) -> None:
+    """Refuse an argument that is given and is not a whole number in this range."""
+    if number is None or (is_count(number, least) and number <= most):
+        return
+    allowed = f", at least {least:,}" if most == math.inf else f" from {least:,} to {most:,}"
+    raise invalid(f"{name} is a whole number{allowed}, not {number!r:.40}")
+
+
+def check_confidence(confidence: object) -> None:
+    if not (isinstance(confidence, float) and 0 < confidence < 1):
+        raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
+
+
+def timeout_seconds(timeout: float) -> float:
+    """Return a timeout as a float, or refuse it."""
+    if not (isinstance(timeout, int | float) and 0 < timeout <= limits.TIMEOUT_SECONDS):
+        raise invalid(f"a timeout is more than 0 seconds and at most a week, not {timeout!r}")
+    return float(timeout)
+
+
+def items(values: Iterable[T], name: str = "") -> tuple[T, ...]:
+    """Return a list as a tuple, or refuse what is no list.
+
+    A string would be taken letter by letter, and a mapping would lose its values. The message
+    gives only the type, since people pass `env={"KEY": secret}`.
+    """
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        wanted = f"{name} takes a list" if name else "expected a list"
+        raise invalid(f"{wanted}, not one {type(values).__name__}; put it in brackets")
+    return tuple(values)
+
+
+def texts(values: Iterable[str]) -> tuple[str, ...]:
+    """`items` as an attrs converter, with the types that a field of strings needs."""
+    return items(values)
 
 
 def each(check: Callable[[Any], object]) -> Validator:
@@ -44,10 +85,14 @@ def _identifier(text: object) -> None:
 identifier, regex, jsonpath = each(_identifier), each(compile_regex), each(compile_path)
 
 
-def between(least: int, most: int) -> Validator:
+def required(_: Any, field: Any, value: object) -> None:
+    if value is None:
+        raise invalid(f"{field.name} cannot be None")
+
+
+def between(least: int, most: float) -> Validator:
     def validate(_: Any, field: Any, value: object) -> None:
-        if value is not None and not (type(value) is int and least <= value <= most):
-            raise invalid(f"{field.name} is from {least:,} to {most:,}, not {value!r:.40}")
+        check_count(field.name, value, least=least, most=most)
 
     return validate
 
@@ -75,16 +120,6 @@ def duration(value: float | str | None) -> float | None:
     return float(seconds)
 
 
-def items(values: Iterable[T]) -> tuple[T, ...]:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise invalid(f"expected a list, not {values!r:.60}; put it in brackets")
-    return tuple(values)
-
-
-def texts(values: Iterable[str]) -> tuple[str, ...]:
-    return items(values)
-
-
 def text_map(values: Mapping[str, str | int | float]) -> Mapping[str, str]:
     """Names and texts. YAML reads `Retry-After: 1` as a number, which means its spelling."""
     if not isinstance(values, Mapping) or not all(
@@ -93,21 +128,3 @@ def text_map(values: Mapping[str, str | int | float]) -> Mapping[str, str]:
     ):
         raise invalid(f"expected names with a text for each, not {values!r:.60}")
     return FrozenMap({n: v if isinstance(v, str) else json.dumps(v) for n, v in values.items()})
-
-
-def document(value: Any) -> Any:
-    """Part of a plan as JSON values, as a file spells it: without what is left at its default."""
-    if hasattr(value, "_document"):
-        return value._document()
-    if isinstance(value, tuple | list):
-        return list(map(document, value))
-    if isinstance(value, Mapping):
-        return {name: document(item) for name, item in value.items()}
-    if not attrs.has(type(value)):
-        return value
-    found = ((field, getattr(value, field.name)) for field in attrs.fields(type(value)))
-    return {field.name: document(item) for field, item in found if item != field.default}
-
-
-def is_count(number: object) -> bool:
-    return isinstance(number, int) and not isinstance(number, bool) and number >= 1

@@ -1,4 +1,4 @@
-"""How a value shows itself in a notebook. This is the one import that points up, and it is lazy."""
+"""How a value shows itself in a notebook."""
 
 
 class Viewable:
@@ -7,6 +7,8 @@ class Viewable:
     __slots__ = ()
 
     def _repr_html_(self) -> str:
-        from failarium._report.notebook import view
+        from importlib.metadata import entry_points  # slow to import, and seldom needed
 
-        return view(self)
+        # Values lie below the reports and must not import them, so the reports plug themselves in.
+        view = entry_points(group="failarium._views")["notebook"].load()
+        return str(view(self))

@@ -3,11 +3,11 @@ from typing import Any
 
 import click
 
-from failarium._cases.summaries import reduced
 from failarium._cli import options, progress
 from failarium._cli.reply import Reply
 from failarium._search.options import SearchOptions
 from failarium._workflows.minimize.reduce_path import reduce_path
+from failarium._workflows.minimize.result import reduced
 
 
 @click.command("reduce")

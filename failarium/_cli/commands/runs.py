@@ -9,7 +9,7 @@ from failarium._cases import summaries
 from failarium._cli import experiments, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.outcome import STREAMS
-from failarium._util.to_json import plain
+from failarium._util.to_json import to_json
 
 
 @click.group("runs")
@@ -31,10 +31,10 @@ def show(folder: Path, index: int | None) -> Reply:
             "runs": "\n".join(map(str, inner)),
         }
         text = [f"A {header.kind} of {header.name} ({header.status})", *terminal.fields(rows)]
-        return Reply({**plain(header), "runs": inner}, text)
+        return Reply({**to_json(header), "runs": inner}, text)
     run = fa.Run.read(folder)
     if index is None:
-        return Reply({**run.to_dict(), "trials": plain(run.trials)}, experiments.summary(run))
+        return Reply({**run.to_dict(), "trials": to_json(run.trials)}, experiments.summary(run))
     trial, outcome = run.trial(index), run.outcome(index)
     rows = {"ended": trial.ended, "doubt": trial.doubt.message if trial.doubt else None}
     for stream in STREAMS:
@@ -42,7 +42,7 @@ def show(folder: Path, index: int | None) -> Reply:
             place = folder / saved_runs.CONTENT / blob.sha256
             rows[stream] = f"{place}\n{summaries.preview(outcome, stream)}"
     text = [f"Trial {index}: {trial.verdict.value.replace('_', ' ')}", *terminal.fields(rows)]
-    return Reply({**plain(trial), **summaries.previews(outcome)}, text)
+    return Reply({**to_json(trial), **summaries.previews(outcome)}, text)
 
 
 @command.command("list")

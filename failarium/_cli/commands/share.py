@@ -3,7 +3,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import attrs
 import click
 
 import failarium as fa
@@ -77,8 +76,8 @@ def command(
         text += ["", "Nothing was written. Add --out FILE or --export DIR."]
     data = {
         **describe.identity(shared.case),
-        "items": [{"id": item.id, **attrs.asdict(item)} for item in shared.items],
-        "redacted": [attrs.asdict(finding) for finding in shared.redacted],
+        "items": shared.items,
+        "redacted": shared.redacted,
         "requires": shared.case.requires,
         "verdict": proof and proof.verdict.value,
         "still_fails": shared.still_fails,

@@ -1,7 +1,7 @@
 """The predicate type, its three connectives, and the one rule for inconclusive runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from operator import or_
 from typing import Any, ClassVar, NoReturn
@@ -11,6 +11,7 @@ import attrs
 from failarium._model.outcome import Outcome, ProblemKind
 from failarium._model.verdict import Verdict
 from failarium._util.errors import invalid
+from failarium._util.to_json import all_fields, to_json
 
 KINDS: dict[str, type["Predicate"]] = {}
 """The predicates that are plain data, by the name under which an archive stores them."""
@@ -20,10 +21,11 @@ Excused = frozenset[ProblemKind]
 
 @attrs.frozen
 class Doubt:
-    """Why a run says nothing either way."""
+    """One reason why a run shows neither the failure nor its absence."""
 
     kind: str
-    """A problem's kind, or checkpoint, report, fault, other_failure, declared or predicate."""
+    """A problem's kind, or "checkpoint", "report", "fault", "other_failure", "declared" or
+    "predicate"."""
     message: str
 
 
@@ -32,17 +34,21 @@ class Predicate(ABC):
 
     Combine predicates with `&`, `|` and `~`. Any function of an `Outcome` that returns a bool or a
     `Verdict` may stand wherever a predicate does, but only the built-in ones are stored in a case.
+
+    To write your own, subclass this and define `holds`. You may also define `doubt` and
+    `expected_problems`.
     """
 
     kind: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
-        if kind := cls.__dict__.get("kind"):
-            KINDS[kind] = cls
+        # A user's class must not take over a stored kind: files would then mean something else.
+        if cls.__dict__.get("kind") and cls.__module__.startswith(f"{__package__}."):
+            KINDS[str(cls.kind)] = cls
 
     @staticmethod
     def of(check: "PredicateLike") -> "Predicate":
-        """`check` as a predicate."""
+        """Return `check` as a predicate. A plain function of an outcome is wrapped."""
         if isinstance(check, Predicate):
             return check
         if not callable(check):
@@ -76,27 +82,31 @@ class Predicate(ABC):
         return f"{self.kind or type(self).__name__}({', '.join(map(repr, fields))})"
 
     @abstractmethod
-    def _holds(self, outcome: Outcome) -> bool | Verdict:
-        """The answer for a run that was a fair test."""
+    def holds(self, outcome: Outcome) -> bool | Verdict:
+        """Return whether `outcome` shows the failure.
 
-    def _asks_for(self) -> Excused:
-        """The problems that are the very thing this predicate looks for."""
+        It is not called for a run that timed out, overflowed or missed the tape, unless
+        `expected_problems` names that. To judge a run, call the predicate itself.
+        """
+
+    def expected_problems(self) -> frozenset[ProblemKind]:
+        """Return the kinds of `Problem` that are part of the failure, such as "timeout"."""
         return frozenset()
 
     def _judge(self, outcome: Outcome, excused: Excused) -> Verdict:
-        if {problem.kind for problem in outcome.problems} - excused - self._asks_for():
+        if {problem.kind for problem in outcome.problems} - excused - self.expected_problems():
             return Verdict.INCONCLUSIVE
-        return Verdict.of(self._holds(outcome))
+        return Verdict.of(self.holds(outcome))
 
-    def _doubt(self, outcome: Outcome) -> Doubt | None:
-        """Why this predicate, apart from its parts, cannot judge a run that was a fair test."""
+    def doubt(self, outcome: Outcome) -> Doubt | None:
+        """Return the reason if `holds` is inconclusive for `outcome`, and otherwise None."""
         return None
 
     def _doubts(self, outcome: Outcome) -> Iterator[Doubt]:
         """All that speaks against trusting a run, even if one part settles the verdict alone."""
-        asked = self._asks_for()
+        asked = self.expected_problems()
         yield from (Doubt(p.kind, p.message) for p in outcome.problems if p.kind not in asked)
-        yield from filter(None, (part._doubt(outcome) for part in self._walk()))
+        yield from filter(None, (part.doubt(outcome) for part in self._walk()))
 
     def _bound(self, expected: Outcome) -> "Predicate":
         """This predicate with every "same failure" in it pinned to the failure in `expected`."""
@@ -110,28 +120,29 @@ PredicateLike = Predicate | Callable[[Outcome], bool | Verdict]
 
 
 def storable(predicate: Predicate) -> bool:
-    return all(part.kind for part in predicate._walk())
+    return all(KINDS.get(part.kind or "") is type(part) for part in parts_of(predicate))
 
 
-def to_data(predicate: Predicate) -> dict[str, Any]:
-    """A storable predicate as JSON values."""
+def parts_of(predicate: Predicate) -> Iterator[Predicate]:
+    """The predicate, and all that it is made of."""
+    return predicate._walk()
 
-    def plain(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return list(map(plain, value))
-        if not attrs.has(type(value)):
-            return value
-        fields = {name: plain(item) for name, item in attrs.asdict(value, recurse=False).items()}
-        return {"kind": value.kind, **fields} if isinstance(value, Predicate) else fields
 
-    return dict(plain(predicate))
+def stored_predicate(predicate: Predicate) -> dict[str, Any]:
+    """Return a storable predicate as JSON values."""
+
+    def members(value: object) -> Mapping[str, Any]:
+        kind = {"kind": value.kind} if isinstance(value, Predicate) else {}
+        return {**kind, **all_fields(value)}
+
+    return dict(to_json(predicate, members))
 
 
 @attrs.frozen(repr=False)
 class Custom(Predicate):
     function: Callable[[Outcome], bool | Verdict]
 
-    def _holds(self, outcome: Outcome) -> bool | Verdict:
+    def holds(self, outcome: Outcome) -> bool | Verdict:
         return self.function(outcome)
 
     def __repr__(self) -> str:
@@ -148,11 +159,11 @@ class _Connective(Predicate):
         sides = map(Predicate.of, checks)
         return cls(tuple(p for s in sides for p in (s.parts if isinstance(s, cls) else [s])))
 
-    def _holds(self, outcome: Outcome) -> Verdict:
+    def holds(self, outcome: Outcome) -> Verdict:
         return self(outcome)
 
-    def _asks_for(self) -> Excused:
-        return frozenset().union(*(part._asks_for() for part in self.parts))
+    def expected_problems(self) -> Excused:
+        return frozenset().union(*(part.expected_problems() for part in self.parts))
 
     def _bound(self, expected: Outcome) -> Predicate:
         return type(self)(tuple(part._bound(expected) for part in self.parts))
@@ -169,7 +180,7 @@ class All(_Connective):
 
     def _judge(self, outcome: Outcome, excused: Excused) -> Verdict:
         # In `timed_out() & stderr_contains(...)`, the second part judges a run that timed out.
-        excused |= self._asks_for()
+        excused |= self.expected_problems()
         verdict = Verdict.SEEN
         for part in self.parts:
             if verdict is not Verdict.NOT_SEEN:  # so that an earlier part can guard a later one
@@ -196,7 +207,7 @@ class Not(Predicate):
     kind = "not"
     part: Predicate
 
-    def _holds(self, outcome: Outcome) -> Verdict:
+    def holds(self, outcome: Outcome) -> Verdict:
         return self(outcome)
 
     def _judge(self, outcome: Outcome, excused: Excused) -> Verdict:
@@ -220,17 +231,17 @@ class Checked(Predicate):
     part: Predicate
     checkpoint: Predicate
 
-    def _holds(self, outcome: Outcome) -> Verdict:
-        return Verdict.INCONCLUSIVE if self._doubt(outcome) else self.part(outcome)
+    def holds(self, outcome: Outcome) -> Verdict:
+        return Verdict.INCONCLUSIVE if self.doubt(outcome) else self.part(outcome)
 
-    def _asks_for(self) -> Excused:
-        return self.part._asks_for()
+    def expected_problems(self) -> Excused:
+        return self.part.expected_problems()
 
     def _doubts(self, outcome: Outcome) -> Iterator[Doubt]:
         yield from self.part._doubts(outcome)
-        yield from filter(None, [self._doubt(outcome)])
+        yield from filter(None, [self.doubt(outcome)])
 
-    def _doubt(self, outcome: Outcome) -> Doubt | None:
+    def doubt(self, outcome: Outcome) -> Doubt | None:
         excused = frozenset(problem.kind for problem in outcome.problems)  # judged elsewhere
         if self.checkpoint._judge(outcome, excused) is Verdict.SEEN:
             return None

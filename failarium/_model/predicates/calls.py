@@ -1,6 +1,7 @@
 """Predicates over tool calls, for failures that a framework swallows before it exits with 0."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,10 @@ import attrs
 from failarium._model.calls import Call
 from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Predicate
+from failarium._util import validators
 from failarium._util.errors import invalid
+
+_COUNT = [validators.required, validators.between(1, math.inf)]
 
 
 def tool_called(
@@ -42,11 +46,6 @@ def _a_name(_: Any, __: Any, tool: Any) -> None:
         raise invalid(f"a tool is given by its name, or by None for any, not {tool!r}")
 
 
-def _a_count(_: Any, __: Any, times: Any) -> None:
-    if type(times) is not int or times < 1:
-        raise invalid(f"times is a whole number, at least 1, not {times!r}")
-
-
 @attrs.frozen(repr=False)
 class _OverCalls(Predicate):
     tool: str | None = attrs.field(validator=_a_name)
@@ -64,14 +63,14 @@ class ToolCalled(_OverCalls):
     kind = "tool_called"
     arguments: str = attrs.field()
     """A JSON object, as text so that it cannot change."""
-    times: int = attrs.field(validator=_a_count)
+    times: int = attrs.field(validator=_COUNT)
 
     @arguments.validator
     def _an_object(self, _: Any, text: str) -> None:
         if not isinstance(json.loads(text), dict):
             raise invalid(f"arguments must be a JSON object, not {text}")
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         wanted = json.loads(self.arguments)
         hits = [not wanted or _includes(call.arguments, wanted) for call in self._calls(outcome)]
         return sum(hits) >= self.times
@@ -84,9 +83,9 @@ class ToolCalled(_OverCalls):
 @attrs.frozen(repr=False)
 class CallRepeated(_OverCalls):
     kind = "call_repeated"
-    times: int = attrs.field(validator=_a_count)
+    times: int = attrs.field(validator=_COUNT)
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         counts = Counter(call.identity for call in self._calls(outcome))
         return max(counts.values(), default=0) >= self.times
 
@@ -104,10 +103,10 @@ class ToolFailed(_OverCalls):
         if not isinstance(text, str):
             raise invalid(f"the text to look for must be a string, not {text!r}")
 
-    def _holds(self, outcome: Outcome) -> bool:
-        return bool(self._failed(outcome))
+    def holds(self, outcome: Outcome) -> bool:
+        return bool(self.failed_calls(outcome))
 
-    def _failed(self, outcome: Outcome) -> list[Call]:
+    def failed_calls(self, outcome: Outcome) -> list[Call]:
         failed = (call for call in self._calls(outcome) if call.error)
         return [c for c in failed if not self.containing or _mentions(c.result, self.containing)]
 

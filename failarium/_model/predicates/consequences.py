@@ -11,6 +11,7 @@ from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Excused, Predicate
 from failarium._util import jsonpath, limits, validators
 from failarium._util.errors import invalid
+from failarium._util.to_json import to_document
 from failarium._util.wording import times
 
 Type = Literal[
@@ -54,7 +55,7 @@ class FaultFired(Predicate):
     kind = "fault_fired"
     id: str = attrs.field(validator=validators.identifier)
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         return self.id in fired(outcome)
 
 
@@ -85,7 +86,7 @@ class Assertion(Predicate):
 
     def __attrs_post_init__(self) -> None:
         needed, optional = _TAKES[self.type]
-        given = validators.document(self).keys() - {"id", "type", "faults", "include_baseline"}
+        given = to_document(self).keys() - {"id", "type", "faults", "include_baseline"}
         if lacking := [name for name in needed if name not in given]:
             raise invalid(f"an assertion of the type {self.type} needs {' and '.join(lacking)}")
         if extra := sorted(given - {*needed, *optional}):
@@ -94,27 +95,28 @@ class Assertion(Predicate):
             raise invalid("verification_value needs a verification_path that says where it is")
 
     def __repr__(self) -> str:
-        given = ", ".join(f"{name}={value!r}" for name, value in validators.document(self).items())
+        given = ", ".join(f"{name}={value!r}" for name, value in to_document(self).items())
         return f"Assertion({given})"
 
-    def _holds(self, outcome: Outcome) -> bool:
-        return self._applies(outcome) and self._breach(outcome) is not None
+    def holds(self, outcome: Outcome) -> bool:
+        return self.applies_to(outcome) and self.breach(outcome) is not None
 
-    def _asks_for(self) -> Excused:
+    def expected_problems(self) -> Excused:
         asked: dict[str, Excused] = {
             "no_unexpected_calls": frozenset({"miss"}),
             "deadline": frozenset({"timeout"}),
         }
         return asked.get(self.type, frozenset())
 
-    def _applies(self, outcome: Outcome) -> bool:
+    def applies_to(self, outcome: Outcome) -> bool:
+        """Return whether the faults that fired in the run are those that this is about."""
         met = fired(outcome)
         if not self.faults:
             return True
         return not met.isdisjoint(self.faults) if met else self.include_baseline
 
-    def _breach(self, outcome: Outcome) -> str | None:
-        """How the run broke it, in words that quote nothing of the run's content."""
+    def breach(self, outcome: Outcome) -> str | None:
+        """Say how the run broke this assertion, if it did, without quoting the run's content."""
         if self.type in _COMMITS:
             return self._miscounted(outcome)
         if self.type == "require_verification_before_retry":

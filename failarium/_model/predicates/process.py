@@ -57,7 +57,7 @@ def same_failure(outcome: Outcome | None = None) -> Predicate:
 class NonzeroExit(Predicate):
     kind = "nonzero_exit"
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         return outcome.exit_code not in (0, None)
 
 
@@ -71,7 +71,7 @@ class ExitCode(Predicate):
         if type(code) is not int:
             raise invalid(f"an exit code is a whole number, not {code!r}")
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         return outcome.exit_code == self.code
 
 
@@ -86,7 +86,7 @@ class Contains(Predicate):
     stream: Stream
     text: str = attrs.field(validator=_some_text)
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         needle, window = self.text.encode(errors="surrogateescape"), b""
         for chunk in outcome.stream(self.stream).chunks():
             window = window[-len(needle) :] + chunk
@@ -107,7 +107,7 @@ class Matches(Predicate):
     def __attrs_post_init__(self) -> None:
         compile_regex(self.pattern)
 
-    def _holds(self, outcome: Outcome) -> bool | Verdict:
+    def holds(self, outcome: Outcome) -> bool | Verdict:
         output = outcome.stream(self.stream)
         if output.size > limits.REGEX_BYTES:
             return Verdict.INCONCLUSIVE
@@ -121,10 +121,10 @@ class Matches(Predicate):
 class TimedOut(Predicate):
     kind = "timed_out"
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         return outcome.timed_out
 
-    def _asks_for(self) -> Excused:
+    def expected_problems(self) -> Excused:
         return frozenset({"timeout"})
 
 
@@ -133,12 +133,12 @@ class SameFailure(Predicate):
     kind = "same_failure"
     signature: Signature | None = None
 
-    def _holds(self, outcome: Outcome) -> bool:
+    def holds(self, outcome: Outcome) -> bool:
         if self.signature is None:
             raise invalid("same_failure() has nothing to compare with here; give it an outcome")
         return outcome.signature == self.signature
 
-    def _asks_for(self) -> Excused:
+    def expected_problems(self) -> Excused:
         hang = self.signature is not None and self.signature.exit_code is None
         return frozenset({"timeout"} if hang else ())
 

@@ -42,11 +42,11 @@ class FailedTest(Predicate):
         if not (isinstance(name, str) and name.strip()):
             raise invalid(f"a test's name is text that is not empty, not {name!r}")
 
-    def _holds(self, outcome: Outcome) -> bool | Verdict:
+    def holds(self, outcome: Outcome) -> bool | Verdict:
         answer = self._answer(outcome.report)
         return answer if isinstance(answer, bool) else Verdict.INCONCLUSIVE
 
-    def _doubt(self, outcome: Outcome) -> Doubt | None:
+    def doubt(self, outcome: Outcome) -> Doubt | None:
         answer = self._answer(outcome.report)
         return None if isinstance(answer, bool) else Doubt("report", answer)
 

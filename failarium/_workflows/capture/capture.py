@@ -3,7 +3,6 @@
 import os
 import re
 import time
-import warnings
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -29,7 +28,7 @@ from failarium._runner.machine import probe
 from failarium._runner.run import RunSettings, run
 from failarium._traffic.ignore import ignoring
 from failarium._traffic.options import TrafficOptions
-from failarium._util.errors import FailariumError, FailariumWarning, invalid
+from failarium._util.errors import FailariumError, invalid, warn
 from failarium._workflows.capture import presets
 from failarium._workflows.capture.launchers import runs_on_node
 
@@ -168,7 +167,7 @@ def capture(
     case = withhold(case, variables.secrets, redactor.learned)
     for note in case.notes:
         if note.kind == "warning":
-            warnings.warn(note.message, FailariumWarning, stacklevel=2)
+            warn(note.message)
     return case
 
 

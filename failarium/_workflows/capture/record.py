@@ -4,7 +4,6 @@ import os
 import re
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -33,7 +32,7 @@ from failarium._runner import inprocess
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.session import TrafficSession
-from failarium._util.errors import FailariumWarning, invalid
+from failarium._util.errors import invalid, warn
 from failarium._util.wording import some
 from failarium._wire import patching
 
@@ -83,7 +82,7 @@ class Recording:
             messages = [f"the run was not {lost}: {failure}"]
             self._result = self._result if isinstance(self._result, Case) else failure
         for message in messages:
-            warnings.warn(message, FailariumWarning, stacklevel=2)
+            warn(message)
 
     def _conclude(self, opened: "_OpenRecording", error: BaseException | None) -> list[str]:
         """Make the case and keep it, if either is wanted, and give the warnings."""
@@ -148,7 +147,7 @@ def _pinned(predicate: Predicate, outcome: Outcome) -> Predicate:
     """A failed tool as the very call that failed. Minimizing would find an easier one to break."""
     if not isinstance(predicate, ToolFailed):
         return predicate
-    call = predicate._failed(outcome)[0]
+    call = predicate.failed_calls(outcome)[0]
     failed = tool_failed(call.tool or None, containing=predicate.containing)
     arguments = call.arguments if isinstance(call.arguments, dict) else None
     return failed & tool_called(call.tool or None, arguments=arguments)

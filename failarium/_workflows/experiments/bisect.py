@@ -9,19 +9,20 @@ from typing import Literal, Unpack
 
 import attrs
 
+from failarium._archive.saved_runs import MOST_TRIALS
 from failarium._cases.swap_source import Roles, differing, misplaced, swapped, version
 from failarium._model.case import Case, Command, patterns
 from failarium._model.verdict import Verdict
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.stats import Rate, at_most, runs_to_see
 from failarium._util.to_json import Result
+from failarium._util.validators import check_count
 from failarium._util.wording import some
 from failarium._workflows.experiments.experiment import (
     Experiment,
     StoppingRule,
     TrialOptions,
     VerdictCounts,
-    check_count,
     check_failure,
     measuring,
 )
@@ -110,8 +111,8 @@ def bisect(
         inputs: Globs of files to keep as the case has them. They win over `sources`.
         exclude: Globs of files to pass over, besides those that capture was told to.
     """
-    check_count("trials", trials)
-    check_count("threshold", threshold, trials or _MOST_TRIALS)
+    check_count("trials", trials, most=MOST_TRIALS)
+    check_count("threshold", threshold, most=trials or _MOST_TRIALS)
     exclude = patterns(exclude)
     experiment = Experiment(matching="loose", homes=[repo], **options)
     roles = Roles.of(sources if isinstance(case, Case) else ["*"], inputs)

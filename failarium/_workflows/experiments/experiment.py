@@ -1,7 +1,6 @@
 """Running one case many times, and judging each trial. Every experiment is made of this."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -26,8 +25,8 @@ from failarium._runner.environment import find_runtimes
 from failarium._runner.run import Program, RunSettings, check_runnable, run
 from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import atomic, limits
-from failarium._util.errors import FailariumWarning, invalid
-from failarium._util.validators import is_count
+from failarium._util.errors import invalid, warn
+from failarium._util.validators import check_count
 from failarium._util.wording import some
 from failarium._workflows.capture.capture import capture
 from failarium._workflows.experiments.run_result import Run, ending, recorded
@@ -94,11 +93,6 @@ def _name(function: object) -> str:
     return str(getattr(function, "__qualname__", type(function).__qualname__))
 
 
-def check_count(name: str, number: object, most: int = saved_runs.MOST_TRIALS) -> None:
-    if number is not None and not (is_count(number) and number <= most):  # type: ignore[operator]
-        raise invalid(f"{name} is a whole number from 1 to {most:,}, not {number!r}")
-
-
 @attrs.frozen(kw_only=True)
 class Experiment:
     """How trials are run, judged and kept."""
@@ -124,8 +118,8 @@ class Experiment:
     _warned: set[str] = attrs.field(factory=set, init=False)
 
     def __attrs_post_init__(self) -> None:
-        check_count("max_output", self.max_output, limits.FILE_BYTES)
-        check_count("max_total_output", self.max_total_output, 1024 * limits.TOTAL_BYTES)
+        check_count("max_output", self.max_output, most=limits.FILE_BYTES)
+        check_count("max_total_output", self.max_total_output, most=1024 * limits.TOTAL_BYTES)
         if both := set(self.healthy_exits or ()).intersection(self.inconclusive_exits or ()):
             raise invalid(f"the exit code {min(both)} cannot be both healthy and inconclusive")
         if self.healthy_exits == ():
@@ -277,7 +271,7 @@ class Experiment:
         for note in outcome.notes:
             if note not in self._warned:
                 self._warned.add(note)
-                warnings.warn(note, FailariumWarning, stacklevel=4)
+                warn(note)
 
     def _trial(self) -> RunSettings:
         play = TrafficOptions(matching=self.matching, adapters=tuple(self.adapters))

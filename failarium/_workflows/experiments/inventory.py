@@ -13,7 +13,7 @@ from failarium._archive.bundle import sealed
 from failarium._util import cancel, limits
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.to_json import Result
-from failarium._workflows.experiments.experiment import check_count
+from failarium._util.validators import check_count
 
 _MOST_ENTRIES = 1_000_000
 _METADATA_BYTES = 96 * limits.MIB
@@ -74,9 +74,8 @@ def inventory(
         max_entries: How many files and folders to look at, at most.
         max_bytes: A budget to hold the total against.
     """
-    check_count("max_entries", max_entries, _MOST_ENTRIES)
-    if max_bytes is not None and not (type(max_bytes) is int and max_bytes >= 0):
-        raise invalid(f"max_bytes is a whole number of bytes, not {max_bytes!r}")
+    check_count("max_entries", max_entries, most=_MOST_ENTRIES)
+    check_count("max_bytes", max_bytes, least=0)
     home, scan = Path(folder).absolute(), _StorageScan(max_entries)
     if not home.is_dir() and (home.name != saved_runs.STORAGE.name or os.path.lexists(home)):
         raise invalid(f"{folder} is not a folder")

@@ -3,9 +3,11 @@
 import os
 from typing import Unpack
 
+from failarium._archive.saved_runs import MOST_TRIALS
 from failarium._model.case import Case, Command
 from failarium._traffic.options import Matching
-from failarium._workflows.experiments.experiment import Experiment, TrialOptions, check_count
+from failarium._util.validators import check_count
+from failarium._workflows.experiments.experiment import Experiment, TrialOptions
 from failarium._workflows.experiments.run_result import Run
 
 
@@ -45,7 +47,7 @@ def repeat(
         out: A new or empty folder to save the run in. Each trial is there as soon as it ends.
         on_trial: Called as each trial ends.
     """
-    check_count("trials", trials)
+    check_count("trials", trials, most=MOST_TRIALS)
     homes = [] if isinstance(case, Case) else [root]
     experiment = Experiment(matching=matching, homes=homes, **options)
     return experiment.sample(experiment.case(case, root, timeout), lambda _: trials)

@@ -3,7 +3,6 @@
 import json
 import os
 from collections import defaultdict
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from failarium._model.verdict import Verdict
 from failarium._util.blob import Blob
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.stats import Rate
-from failarium._util.to_json import Result
+from failarium._util.to_json import Result, all_fields, to_json
 from failarium.sdk._frames import load_json
 
 _MOST_ENDINGS = 20
@@ -171,7 +170,7 @@ class _Details:
     exceeded: tuple[str, ...] = ()
 
     def dumped(self) -> Blob:
-        return Blob.of(json.dumps(self, default=partial(attrs.asdict, recurse=False)))
+        return Blob.of(json.dumps(to_json(self, all_fields)))
 
 
 _OF_TRAFFIC = attrs.fields_dict(_Details).keys() & attrs.fields_dict(Traffic).keys()

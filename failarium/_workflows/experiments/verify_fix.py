@@ -8,17 +8,18 @@ from typing import Literal, Unpack
 
 import attrs
 
+from failarium._archive.saved_runs import MOST_TRIALS
 from failarium._cases.swap_source import Roles
 from failarium._model.case import Case, Command, patterns
 from failarium._util.errors import invalid
 from failarium._util.stats import runs_to_see, upper_bound
 from failarium._util.to_json import Result
+from failarium._util.validators import check_confidence, check_count
 from failarium._util.wording import some
 from failarium._workflows.experiments.changes import Change, condition_changes
 from failarium._workflows.experiments.experiment import (
     Experiment,
     TrialOptions,
-    check_count,
     check_failure,
     measuring,
 )
@@ -99,10 +100,9 @@ def verify_fix(
         allow_change: The reason for each change besides source: by "command", "inputs", "prompt",
             "environment", "timeout", "concurrency" or "output", or by a glob of input files.
     """
-    check_count("trials", trials)
-    check_count("baseline_trials", baseline_trials)
-    if not (isinstance(confidence, float) and 0 < confidence < 1):
-        raise invalid(f"a confidence lies between 0 and 1, as 0.95 does; got {confidence!r}")
+    check_count("trials", trials, most=MOST_TRIALS)
+    check_count("baseline_trials", baseline_trials, most=MOST_TRIALS)
+    check_confidence(confidence)
     if isinstance(case, Case | Run) == (before is not None):
         raise invalid("a plain command needs `before`, the folder without the fix; a case does not")
     exclude = patterns(exclude)

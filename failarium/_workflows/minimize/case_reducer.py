@@ -11,7 +11,7 @@ from failarium import sdk
 from failarium._model.case import Case
 from failarium._model.faults import Fault
 from failarium._model.files import Files
-from failarium._util import validators
+from failarium._util.to_json import to_document
 from failarium._workflows.minimize.tape_reducer import TapeReducer
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class _FaultsReducer(_InMemory[tuple[Fault, ...]]):
     """Drops whole faults."""
 
     def measure(self, faults: tuple[Fault, ...]) -> tuple[int, str]:
-        texts = [ascii(validators.document(fault)) for fault in faults]
+        texts = [ascii(to_document(fault)) for fault in faults]
         return sum(map(len, texts)), _key(texts)
 
     def moves(self, faults: tuple[Fault, ...]) -> Iterator[sdk.Move[tuple[Fault, ...]]]:

@@ -10,8 +10,7 @@ from failarium._model.outcome import Outcome
 from failarium._model.tape import NO_STATUS, Exchange
 from failarium._search.evaluations import OutOfCalls
 from failarium._traffic.interpret import interpreter
-from failarium._util.errors import invalid
-from failarium._util.validators import is_count
+from failarium._util.validators import check_count
 from failarium.sdk._adapter import Adapter
 
 _PASSING = (NO_STATUS, 408, 429, 502, 503, 504, 529)
@@ -22,8 +21,7 @@ class Live:
     """The budget of one minimization, and the answers that it has paid for."""
 
     def __init__(self, budget: int, adapters: Sequence[Adapter], *, afresh: bool) -> None:
-        if not is_count(budget):
-            raise invalid(f"live is the most requests to send, at least 1, not {budget!r}")
+        check_count("live", budget)
         self.calls = 0
         self._budget, self._adapters = budget, adapters
         self._afresh = afresh

@@ -13,12 +13,11 @@ import attrs
 
 from failarium import sdk
 from failarium._archive import Archive
-from failarium._cases import summaries
 from failarium._cases.snapshot import globs
 from failarium._model.calls import Traffic
-from failarium._model.case import Case, seconds
+from failarium._model.case import Case
 from failarium._model.file_roles import is_program, named_files
-from failarium._model.minimization import Extent, Minimization, thinned
+from failarium._model.minimization import Minimization, thinned
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import storable
@@ -35,49 +34,17 @@ from failarium._traffic.turns import orphans, turns
 from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.limits import MIB
-from failarium._util.to_json import Result
+from failarium._util.validators import timeout_seconds
 from failarium._workflows.minimize.best_so_far import BestSoFarWriter
 from failarium._workflows.minimize.case_reducer import CaseReducer, WorkspaceReducer
 from failarium._workflows.minimize.live_budget import Live
+from failarium._workflows.minimize.result import Minimized
 from failarium._workflows.minimize.tape_reducer import TapeReducer
 
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
 """A candidate that takes this many times as long as the original is taken to hang."""
 _OUTPUT_SLACK = 16 * MIB
 _HELD = "the model's answers were held fixed: only a live run shows that it still gives them"
-
-
-@attrs.frozen(kw_only=True, repr=False)
-class Minimized(Reduction[Case], Result):
-    """The smallest case found that still fails, and how it was found."""
-
-    original: Case
-    seconds: float
-    path: Path | None = None
-    """Where the case was written, if anywhere."""
-    notes: tuple[str, ...] = ()
-    """What a reader of the result should know of its conversation."""
-    live_calls: int | None = None
-    """How many requests went to the provider, or None outside live mode."""
-    isolated: bool = False
-    """Whether every run was in a sandbox."""
-
-    @property
-    def case(self) -> Case:
-        return self.value
-
-    @property
-    def answers_held_fixed(self) -> bool:
-        """Whether the model's answers were replayed, whatever became of its requests."""
-        return bool(self.case.minimization and self.case.minimization.answers_held_fixed)
-
-    def _data(self) -> summaries.SmallCase:
-        return summaries.small_case(self)
-
-    def __repr__(self) -> str:
-        sizes = f"{self.original_size:,} to {self.size:,} bytes"
-        status = f"{self.status}, answers held fixed" if self.answers_held_fixed else self.status
-        return f"<Minimized {sizes} in {self.calls:,} calls, {status}: {self.case!r}>"
 
 
 def minimize(
@@ -228,8 +195,8 @@ def _recorded(
     record = Minimization(
         answers_held_fixed=judge.live is None and any(by_model),
         status=found.status,
-        before=Extent.of(original),
-        after=Extent.of(found.value),
+        before=original._extent(),
+        after=found.value._extent(),
         curve=thinned(curve),
     )
     case = attrs.evolve(found.value, minimization=record.following(original.minimization))
@@ -270,7 +237,7 @@ class CandidateRunner:
                 )
             if signature.where.partition(" in ")[0] in case.files:
                 statement = case.expected.signature.statement
-        if timeout is None and "timeout" in chosen._asks_for():
+        if timeout is None and "timeout" in chosen.expected_problems():
             timeout = case.timeout
         output = max(case.expected.stream(stream).size for stream in STREAMS)
         most = min(trial.max_output, 2 * output + _OUTPUT_SLACK)
@@ -281,7 +248,7 @@ class CandidateRunner:
             stored=stored if storable(stored) else None,
             statement=statement,
             trial=attrs.evolve(trial, max_output=most),
-            timeout=None if timeout is None else seconds(timeout),
+            timeout=None if timeout is None else timeout_seconds(timeout),
             orphans=len(orphans(case.tape, trial.play.adapters)),
             unchecked=frozenset(unchecked),
         )

@@ -14,6 +14,7 @@ from failarium._cases.snapshot import read_file, snapshot
 from failarium._model.case import Case
 from failarium._model.files import Files
 from failarium._model.predicates import Predicate
+from failarium._model.predicates.base import parts_of
 from failarium._model.predicates.process import SameFailure
 from failarium._model.signature import ROOT
 from failarium._runner import environment, workspace
@@ -24,7 +25,8 @@ from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid
 from failarium._workflows.minimize.best_so_far import BestSoFarWriter
 from failarium._workflows.minimize.case_reducer import CaseReducer, WorkspaceReducer
-from failarium._workflows.minimize.minimize import CandidateRunner, Minimized, editable, shrink_case
+from failarium._workflows.minimize.minimize import CandidateRunner, editable, shrink_case
+from failarium._workflows.minimize.result import Minimized
 
 INPUT = "{input}"
 
@@ -65,7 +67,7 @@ def reduce_path(
 
     trial = RunSettings(beside=Path.cwd(), watch=is_folder)
     runs = 0
-    if any(isinstance(part, SameFailure) for part in case.failure(predicate)._walk()):
+    if any(isinstance(part, SameFailure) for part in parts_of(case.failure(predicate))):
         case, runs = _with_failure(case, trial, options)
         if options.max_calls:
             options = attrs.evolve(options, max_calls=max(options.max_calls - runs, 1))

@@ -7,7 +7,7 @@ from failarium._model.case import Case
 from failarium._report.case import page
 from failarium._util import atomic
 from failarium._util.errors import invalid
-from failarium._workflows.minimize.minimize import Minimized
+from failarium._workflows.minimize.result import Minimized
 
 
 def report(

@@ -16,7 +16,7 @@ from failarium._report.failure import failure_of
 from failarium._util import limits
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.to_json import Result
-from failarium._util.validators import is_count
+from failarium._util.validators import check_count
 from failarium._util.wording import brief, count, safe
 from failarium._workflows.registry import search_text
 from failarium._workflows.registry.index import Index, Row
@@ -89,8 +89,7 @@ def search_cases(
     """
     if not isinstance(query, str):
         raise invalid(f"a query is text, not {query!r:.60}; the folder comes second")
-    if not (limit is None or is_count(limit)):
-        raise invalid(f"limit is a whole number, at least 1, not {limit!r}")
+    check_count("limit", limit)
     limits.check("the query", len(terms := list(search_text.terms(query))), _MOST_TERMS, "words")
     home = Path(folder)
     names = list(_archive.names(home, recursive=recursive))

@@ -1,6 +1,5 @@
 """Playing a case's tape inside the program's own process."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -10,7 +9,7 @@ from failarium._model.case import Case
 from failarium._runner import inprocess
 from failarium._runner.serve_tape import problems
 from failarium._traffic.options import Matching, TrafficOptions
-from failarium._util.errors import FailariumWarning, invalid
+from failarium._util.errors import invalid, warn
 
 
 class Playback:
@@ -54,4 +53,4 @@ def playback(
     finally:
         played._traffic = session.finish()
         for problem in problems(played._traffic):
-            warnings.warn(problem.message, FailariumWarning, stacklevel=3)
+            warn(problem.message)

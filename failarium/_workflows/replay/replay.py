@@ -1,14 +1,15 @@
 """Replay: run a case as it is, and say whether it went as it did before."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
 
-from failarium._cases import summaries
 from failarium._cases.output_diff import diff
+from failarium._cases.summaries import Identity, Previews, identity, previews
+from failarium._model.calls import Difference, Miss
 from failarium._model.case import Case
 from failarium._model.outcome import STREAMS, Outcome, Stream
 from failarium._model.predicates import PredicateLike
@@ -56,8 +57,8 @@ class Replay(Result):
     def isolated(self) -> bool:
         return self.outcome.isolated
 
-    def _data(self) -> summaries.Replayed:
-        return summaries.replayed(self)
+    def _data(self) -> "Replayed":
+        return replayed(self)
 
     def __repr__(self) -> str:
         return f"<Replay {'matched' if self.matched else self.verdict.value}: {self.outcome!r}>"
@@ -140,3 +141,60 @@ def _comparable(case: Case, actual: Outcome, stream: Stream) -> tuple[Blob, Blob
     if ignored.masks_text and max(before.size, after.size) <= limits.REGEX_BYTES:
         return Blob.of(ignored.mask(before.read())), Blob.of(ignored.mask(after.read()))
     return before, after
+
+
+class ReplayedRun(Previews):
+    exit_code: int | None
+    timed_out: bool
+    failure: str
+    stdout_sha256: str
+    stderr_sha256: str
+
+
+class Replayed(Identity):
+    actual: ReplayedRun
+    comparisons: Mapping[str, bool]
+    diff: str
+    differences: Sequence[str]
+    doubts: Sequence[str]
+    expected_exit_code: int | None
+    isolated: bool
+    matched: bool
+    mismatches: Sequence[str]
+    misses: Sequence[Miss]
+    tolerated: Sequence[Difference]
+    notes: Sequence[str]
+    problems: Sequence[str]
+    same_failure: bool
+    verdict: Verdict
+    workspace: Path | None
+
+
+def replayed(result: Replay) -> Replayed:
+    case, outcome = result.case, result.outcome
+    return {
+        **identity(case),
+        "actual": {
+            **previews(outcome),
+            "exit_code": outcome.exit_code,
+            "timed_out": outcome.timed_out,
+            "failure": str(outcome.signature),
+            "stdout_sha256": outcome.stream("stdout").sha256,
+            "stderr_sha256": outcome.stream("stderr").sha256,
+        },
+        "comparisons": result.comparisons,
+        "diff": result.diff,
+        "differences": result.differences,
+        "doubts": result.doubts,
+        "expected_exit_code": case.expected.exit_code,
+        "isolated": result.isolated,
+        "matched": result.matched,
+        "mismatches": [part for part, equal in result.comparisons.items() if not equal],
+        "misses": outcome.misses,
+        "tolerated": outcome.traffic.tolerated,
+        "notes": outcome.notes,
+        "problems": [problem.message for problem in outcome.problems],
+        "same_failure": result.same_failure,
+        "verdict": result.verdict,
+        "workspace": result.workspace,
+    }

@@ -1,7 +1,6 @@
 """Share: choose what of a case leaves, see all that would, and prove that it still fails."""
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 
 import attrs
@@ -14,7 +13,8 @@ from failarium._redact.personal_data import DETECTORS, Detector
 from failarium._redact.secrets import SHORTEST
 from failarium._runner.run import Program
 from failarium._runner.sandbox import bubblewrap
-from failarium._util.errors import FailariumWarning, invalid
+from failarium._util import validators
+from failarium._util.errors import invalid, warn
 from failarium._util.regex import compile_regex
 from failarium._util.viewable import Viewable
 from failarium._util.wording import some
@@ -87,10 +87,12 @@ def share(
         clock: As for `replay`.
         program: As for `replay`.
     """
-    gone = leaving.select(_listed(leave_out, "leave_out"), Survey(case).parts)
-    redact = _listed(redact, "redact")
+    gone = leaving.select(validators.items(leave_out, "leave_out"), Survey(case).parts)
+    redact = validators.items(redact, "redact")
     hidden = _variables(case, [word[4:] for word in redact if word.startswith("env:")])
-    sent = _variables(case, _listed(env, "env")) - {p.name for p in gone if p.kind == "env"}
+    sent = _variables(case, validators.items(env, "env")) - {
+        p.name for p in gone if p.kind == "env"
+    }
     unsent = case.env.keys() - sent - hidden
 
     kept = leaving.without(case, gone)
@@ -123,12 +125,6 @@ def share(
     return Shared(case=copy, items=items, redacted=redacted, proof=proof)
 
 
-def _listed(words: Iterable[str], option: str) -> list[str]:
-    if isinstance(words, str):
-        raise invalid(f"{option} takes a list; put your one string in brackets")
-    return list(words)
-
-
 def _variables(case: Case, patterns: Iterable[str]) -> set[str]:
     chosen: set[str] = set()
     for pattern in patterns:
@@ -147,16 +143,20 @@ def _values_of(case: Case, names: Set[str]) -> dict[str, tuple[str, Finding]]:
 
 
 def _redactor(
-    case: Case, redact: list[str], hidden: Set[str], texts: Iterable[str], patterns: Iterable[str]
+    case: Case,
+    redact: Sequence[str],
+    hidden: Set[str],
+    texts: Iterable[str],
+    patterns: Iterable[str],
 ) -> FindingRedactor:
     """The editor that replaces all that was asked for."""
     values = _values_of(case, hidden)
-    for number, text in enumerate(_listed(texts, "redact_text"), 1):
+    for number, text in enumerate(validators.items(texts, "redact_text"), 1):
         if len(text) < SHORTEST:
             raise invalid(f"text to redact needs {SHORTEST} characters, or it occurs by chance")
         values[f"text-{number}"] = findings.named("text", f"text-{number}", text)
     detectors = []
-    for pattern in _listed(patterns, "redact_matches"):
+    for pattern in validators.items(patterns, "redact_matches"):
         compile_regex(pattern)
         detectors.append(Detector("match", pattern, lambda _, number: f"redacted{number}"))
 
@@ -198,4 +198,4 @@ def _warn_of_values(items: Iterable[SharedItem]) -> None:
             f"the value of {variable.removeprefix('env:')} is not sent as a variable, but it "
             f"stands in {some(ids, 4)}; to replace it there, redact {variable}"
         )
-        warnings.warn(message, FailariumWarning, stacklevel=3)
+        warn(message)

@@ -80,8 +80,8 @@ class Gate:
 
     def _asserted(self, outcome: Outcome) -> Iterator[_CheckResult]:
         for assertion in self.plan.assertions:
-            if assertion._applies(outcome):
-                breach = assertion._breach(outcome)
+            if assertion.applies_to(outcome):
+                breach = assertion.breach(outcome)
                 yield _CheckResult(assertion.id, breach, _narrowed(assertion, outcome))
 
     def _required(self, case: Case, outcome: Outcome) -> Iterator[_CheckResult]:
@@ -91,8 +91,8 @@ class Gate:
         for why in outcome.traffic.exceeded[:1]:
             yield _CheckResult("run/limits", why, _missed(outcome))
         told = (a for a in self.plan.assertions if a.type == "no_unexpected_calls" and not a.tool)
-        if not any(assertion._applies(outcome) for assertion in told):
-            breach = Assertion(type="no_unexpected_calls")._breach(outcome)
+        if not any(assertion.applies_to(outcome) for assertion in told):
+            breach = Assertion(type="no_unexpected_calls").breach(outcome)
             yield _CheckResult("run/recorded", breach, _missed(outcome))
         if case.faults:
             # In a pair, one fault may rightly keep the agent from ever meeting the other.
@@ -137,7 +137,7 @@ def _narrowed(assertion: Assertion, outcome: Outcome) -> Predicate:
     if assertion.type != "exactly_once_effect":
         return assertion
     twice = attrs.evolve(assertion, type="at_most_once_effect")
-    if twice._breach(outcome):
+    if twice.breach(outcome):
         return twice
     # A program that cannot even start commits nothing either.
     return assertion & same_failure(outcome) if outcome.exit_code else assertion
@@ -154,7 +154,7 @@ def _failure(failed: list[_CheckResult], outcome: Outcome) -> Predicate | None:
     if outcome.exit_code == 0:  # Or the smallest case would also crash, for a reason of its own.
         parts.append(exit_code(0))
     # Without these, the run would be no fair test.
-    problems = {problem.kind for problem in outcome.problems} - shown[0]._asks_for()
+    problems = {problem.kind for problem in outcome.problems} - shown[0].expected_problems()
     parts += [timed_out()] * ("timeout" in problems) + [_missed(outcome)] * ("miss" in problems)
     return reduce(and_, parts)
 

@@ -1,7 +1,6 @@
 """What `stress` works on: a case or an incident, its plan, and the program to put under it."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
@@ -25,7 +24,7 @@ from failarium._redact.secrets import Redactor
 from failarium._runner.environment import is_python
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic.faults import actions, selectors
-from failarium._util.errors import FailariumError, FailariumWarning, invalid
+from failarium._util.errors import FailariumError, invalid, warn
 from failarium._util.plugins import ADAPTERS
 from failarium._workflows.stress import plan_file
 from failarium._workflows.stress.derive_plan import derive
@@ -186,7 +185,7 @@ def with_program(
 def _warn(notes: Iterable[Note]) -> None:
     for note in notes:
         if note.kind == "warning":
-            warnings.warn(note.message, FailariumWarning, stacklevel=4)
+            warn(note.message)
 
 
 def _lives_elsewhere(argv: Sequence[str]) -> bool:

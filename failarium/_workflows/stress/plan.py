@@ -16,6 +16,8 @@ from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
 from failarium._util.regex import compile_regex
+from failarium._util.to_json import to_document
+from failarium._util.validators import check_count
 
 BASELINE = "baseline"
 _ID_DIGITS = 16
@@ -34,10 +36,7 @@ class PlannedCase:
     @property
     def id(self) -> str:
         """A hash of what its faults do. It is the same on every machine and for every recording."""
-        acts = [
-            [f.id, validators.document(f.select), validators.document(f._steps())]
-            for f in self.faults
-        ]
+        acts = [[f.id, to_document(f.select), to_document(f._steps())] for f in self.faults]
         return _digest(acts)[:_ID_DIGITS]
 
     @property
@@ -104,7 +103,7 @@ class Plan(Rules):
     @property
     def hash(self) -> str:
         """A SHA-256 of the plan's content, however it was written down."""
-        return _digest(validators.document(self))
+        return _digest(to_document(self))
 
     def cases(
         self,
@@ -115,8 +114,8 @@ class Plan(Rules):
         pairs: int = 0,
     ) -> tuple[PlannedCase, ...]:
         """The baseline, a case for each fault, then the pairs. See `stress` for the options."""
-        _check_count("pairs", pairs, 0)
-        _check_count("budget", 1 if budget is None else budget, 1)
+        check_count("pairs", pairs, least=0, most=limits.CASES)
+        check_count("budget", budget, most=limits.CASES)
         if only := validators.texts(only):
             return self._named(only, pairs, seed)
         chosen = [PlannedCase((fault,)) for fault in self.faults] + self._pairs(pairs, seed)
@@ -177,11 +176,6 @@ def _check_unique(where: str, names: Sequence[str]) -> None:
     for at, name in enumerate(names):
         if name and first.setdefault(name, at) != at:
             _refuse(f"{name!r} is used twice", where.format(at))
-
-
-def _check_count(name: str, value: object, least: int) -> None:
-    if type(value) is not int or not least <= value <= limits.CASES:
-        raise invalid(f"{name} is a whole number from {least} to {limits.CASES:,}, not {value!r}")
 
 
 def _covers(effect: Select, fault: Select) -> bool:

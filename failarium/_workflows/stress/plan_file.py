@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -17,8 +16,9 @@ from failarium._model.manifest import canonical
 from failarium._model.predicates.consequences import Assertion
 from failarium._model.rules import Effect, PlanLimits, PlanMatching, PlanProvider
 from failarium._util import atomic, limits, validators
-from failarium._util.errors import FailariumError, FailariumWarning, invalid, os_errors
+from failarium._util.errors import FailariumError, invalid, os_errors, warn
 from failarium._util.frozen import FrozenMap
+from failarium._util.to_json import to_document
 from failarium._workflows.stress.plan import Plan
 
 MOST_BYTES = 8 * limits.MIB
@@ -134,7 +134,7 @@ def read(path: Path) -> Plan | PlanMatching:
 
 def write_plan(plan: Plan, path: str | os.PathLike[str], *, force: bool = False) -> Path:
     """Write `plan` as an owner-only YAML file, to edit and give to `stress`."""
-    agent = validators.document(plan)
+    agent = to_document(plan)
     document = {"matching": agent.pop("matching")} if "matching" in agent else {}
     adapters = {"adapters": {"providers": agent.pop("providers")}} if plan.providers else {}
     document["agent"] = {"version": 1, "enabled": True, **adapters, **agent}
@@ -196,7 +196,7 @@ def _pruned(value: Any, path: str, what: str) -> Any:
     foreign = _NOT_OURS.get(path, "").split()
     if unused := [f"{path}.{name}" for name in foreign if value.get(name)]:
         message = f"{what} sets {', '.join(unused)}, which Failarium does not use"
-        warnings.warn(message, FailariumWarning, stacklevel=2)
+        warn(message)
     return {
         name: item if name in _ANY_VALUE else _pruned(item, f"{path}.{name}", what)
         for name, item in value.items()

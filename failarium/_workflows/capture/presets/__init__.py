@@ -19,6 +19,7 @@ from failarium._model.case import Case, Note
 from failarium._model.tape import Tape
 from failarium._project import settings
 from failarium._traffic import ignore
+from failarium._util import validators
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.frozen import FrozenMap, frozen_text
 from failarium._wire import providers
@@ -28,9 +29,7 @@ _Tables = Mapping[str, Mapping[str, Any]]
 
 
 def _words(words: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(words, str):
-        raise invalid(f"a preset takes a list here, such as [{words!r}]")
-    return tuple(words)
+    return validators.items(words, "a preset")
 
 
 def _by_word(lists: Mapping[str, Iterable[str]]) -> Mapping[str, tuple[str, ...]]:
