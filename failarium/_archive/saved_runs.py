@@ -77,6 +77,7 @@ class RunConditions:
     jobs: int = 1
     max_output: int
     matching: Literal["strict", "loose"] = "strict"
+    realtime: bool = False
     isolated: bool = False
     clock: bool = False
     program: str | None = None

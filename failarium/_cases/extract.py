@@ -3,13 +3,14 @@
 import os
 from pathlib import Path
 
-from failarium._model.case import Case
+from failarium._cases.load import CaseLike, load_case
 from failarium._runner import workspace
 from failarium._util import atomic
 
 
-def extract(case: Case, folder: str | os.PathLike[str]) -> Path:
+def extract(case: CaseLike, folder: str | os.PathLike[str]) -> Path:
     """Write the case's files into `folder`, which must be empty or new. Nothing is run."""
+    files = load_case(case).files
     with atomic.new_folder(Path(folder)) as draft:
-        workspace.lay(case.files, draft)
+        workspace.lay(files, draft)
     return Path(folder)

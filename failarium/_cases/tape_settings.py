@@ -1,26 +1,19 @@
 """What capture and `record` share: the settings that a tape is recorded with."""
 
-import json
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import attrs
 
 from failarium._model.case import Case, Note
 from failarium._model.file_roles import is_source
 from failarium._model.tape import AdapterSetting, Mode, Tape
+from failarium._traffic.adapters import AdapterLike, settings_of
 from failarium._traffic.ignore import entries
-from failarium._traffic.interpret import configured
-from failarium._util.errors import invalid
-from failarium._util.plugins import ADAPTERS
 from failarium._util.wording import some
 from failarium._wire import providers
 from failarium.sdk._adapter import Adapter
-
-AdapterLike = Adapter | str | Mapping[str, Any]
-"""An adapter, an installed one's name, or `{"name": NAME, ...}` with options for its class."""
 
 _MOST_NOTES = 10
 _SOURCE_BYTES = 256 << 10
@@ -31,7 +24,7 @@ def blank_tape(
     mode: Mode, adapters: Iterable[AdapterLike], ignore: Iterable[str], *, defaults: bool = False
 ) -> tuple[Tape, tuple[Adapter, ...]]:
     """A tape to record on, and those of `adapters` that it cannot store."""
-    split = _settings(adapters)
+    split = settings_of(adapters)
     bases = (providers.DEFAULTS if defaults else {}) | host_base_urls()
     tape = Tape(
         mode=mode,
@@ -48,11 +41,6 @@ def host_base_urls() -> dict[str, str]:
     return {
         name: url for name, url in values.items() if providers.base_url(name, url) or "@" in url
     }
-
-
-def instances(adapters: Iterable[AdapterLike]) -> tuple[Adapter, ...]:
-    split = _settings(adapters)
-    return tuple(configured(item) if isinstance(item, AdapterSetting) else item for item in split)
 
 
 def with_tape(case: Case, tape: Tape) -> Case:
@@ -82,31 +70,3 @@ def _unwrapped(case: Case, tape: Tape) -> list[Note]:
         "replay; put `failarium mcp wrap --` before its command"
     )
     return [Note("skipped", message)]
-
-
-def _settings(adapters: Iterable[AdapterLike]) -> list[AdapterSetting | Adapter]:
-    if isinstance(adapters, str | Mapping) or not isinstance(adapters, Iterable):
-        raise invalid("adapters takes a list; put your one adapter in brackets")
-    return list(map(_setting, adapters))
-
-
-def _setting(adapter: AdapterLike) -> AdapterSetting | Adapter:
-    """An installed adapter as data that a tape can store, and any other as it is."""
-    if isinstance(adapter, str | Mapping):
-        options = {} if isinstance(adapter, str) else dict(adapter)
-        name = adapter if isinstance(adapter, str) else options.pop("name", "generic")
-    else:
-        checked: Adapter = ADAPTERS.get(adapter)
-        cls: type = type(checked)
-        name = next((n for n, known in ADAPTERS.working().items() if type(known) is cls), "")
-        if not (name and attrs.has(cls)):
-            return checked
-        options = {f.alias: getattr(checked, f.name) for f in attrs.fields(cls) if f.init}
-    try:
-        texts = [(key, json.dumps(value, default=sorted)) for key, value in sorted(options.items())]
-    except TypeError as error:
-        raise invalid(f"the options of the adapter {name!r} must be JSON values") from error
-    if not isinstance(name, str):
-        raise invalid(f"an adapter's name is text, not {name!r}")
-    configured(setting := AdapterSetting(name=name, options=texts))
-    return setting

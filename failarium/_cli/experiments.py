@@ -11,29 +11,10 @@ import click
 import failarium as fa
 from failarium._archive import saved_runs
 from failarium._archive.bundle import sealed
+from failarium._cases.load import warn_of_plain_copy
 from failarium._cli import options, passphrase, terminal
 from failarium._report import progress
-from failarium._util.errors import warn
 from failarium._workflows.experiments.experiment import trial_line
-
-_ARGV = "failarium.argv"
-
-
-class TakesCommand(click.Command):
-    """Keeps what follows `--` apart, since click would take it for more cases."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        at = args.index("--") if "--" in args else len(args)
-        ctx.meta[_ARGV] = tuple(args[at + 1 :])
-        return super().parse_args(ctx, args[:at])
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
-
-
-def argv() -> tuple[str, ...]:
-    words: tuple[str, ...] = click.get_current_context().meta[_ARGV]
-    return words
 
 
 def read(path: Path) -> fa.Case | fa.Run:
@@ -41,23 +22,23 @@ def read(path: Path) -> fa.Case | fa.Run:
 
 
 @attrs.frozen
-class Subject:
+class SubjectArgument:
     """A case or a saved run, a command, or both."""
 
     path: Path | None
 
     def __attrs_post_init__(self) -> None:
-        if self.path is None and not argv():
+        if self.path is None and not options.argv():
             raise click.UsageError("name a case, or give a command after --")
 
     def arguments(self) -> dict[str, Any]:
         """With both, the command runs in place of the case's own."""
         if self.path is None:
-            return {"case": argv()}
+            return {"case": options.argv()}
         found = read(self.path)
         return {
             "case": found.case if isinstance(found, fa.Run) else found,
-            "program": argv() or None,
+            "program": options.argv() or None,
         }
 
     def place(
@@ -67,16 +48,14 @@ class Subject:
         if out and no_save:
             raise click.UsageError("--out and --no-save contradict each other")
         if self.path is not None and sealed.is_sealed(self.path):
-            if out:
-                message = f"the case is sealed, but its copy in {out} is not"
-                warn(message)
+            warn_of_plain_copy(self.path, out)
             return out
         return out or (None if no_save or kind is None else saved_runs.new_place(kind))
 
 
 subject = options.group(
     "subject",
-    Subject,
+    SubjectArgument,
     click.Argument(["path"], type=options.PATH, required=False, metavar="[CASE]"),
     passphrase.OPTION,
 )
@@ -86,15 +65,13 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, ())}
 
 
-def _many(flag: str, name: str, metavar: str, help: str, type: Any = str) -> click.Option:
-    return click.Option([flag, name], multiple=True, type=type, metavar=metavar, help=help)
-
-
-_EXCLUDE = _many("--exclude", "exclude", "PATTERN", "Leave out, as in gitignore.")
+_EXCLUDE = options.many("--exclude", "exclude", "PATTERN", "Leave out, as in gitignore.")
 _CAPTURE = (
     click.Option(["--cwd"], metavar="DIR", help="For a command: where in the root it runs."),
-    _many("--env", "env", "NAME", "For a command: pass on and store a variable."),
-    _many("--secret", "secrets", "NAME", "For a command: pass on a variable, never store it."),
+    options.many("--env", "env", "NAME", "For a command: pass on and store a variable."),
+    options.many(
+        "--secret", "secrets", "NAME", "For a command: pass on a variable, never store it."
+    ),
     click.Option(["--stdin"], type=options.PATH, metavar="FILE", help="For a command: its input."),
 )
 
@@ -104,34 +81,26 @@ _swap_capture = options.group("capture", _given, *_CAPTURE)
 _roles = options.group(
     "roles",
     dict,
-    _many("--source", "sources", "GLOB", "Count these files as source, which is swapped."),
-    _many("--input", "inputs", "GLOB", "Count these files as inputs, which the case keeps."),
+    options.many("--source", "sources", "GLOB", "Count these files as source, which is swapped."),
+    options.many("--input", "inputs", "GLOB", "Count these files as inputs, which the case keeps."),
     _EXCLUDE,
 )
 
 
-def roles(callback: options.Callback) -> options.Callback:
-    return _roles(_swap_capture(callback))
+roles = options.together(_roles, _swap_capture)
 
 
-_limits = options.group(
-    "limits",
-    _given,
-    _many("--healthy-exit", "healthy_exits", "N", "An exit code of a run that went well.", int),
-    _many("--inconclusive-exit", "inconclusive_exits", "N", "An exit code for cannot tell.", int),
-    click.Option(["--max-output"], type=int, metavar="BYTES", help="For a stream [16 MiB]."),
-    click.Option(["--max-total-output"], type=int, metavar="BYTES", help="For a run [16 times]."),
-)
 _out = click.option("--out", type=options.PATH, metavar="DIR", help="Save the evidence here.")
 no_save = click.option("--no-save", is_flag=True, help="Save nothing in .failarium/runs.")
 
 
-def trials(callback: options.Callback) -> options.Callback:
-    """Adds the options of `fa.repeat` that every experiment has."""
-    judging = (options.predicate, options.checkpoint, _limits)
-    for decorate in reversed((_out, options.timeout, *judging, options.pool, options.isolation)):
-        callback = decorate(callback)
-    return callback
+trials = options.together(
+    _out,
+    options.judging,
+    click.option("--max-total-output", type=int, metavar="BYTES", help="For a run [16 streams]."),
+    options.pool,
+)
+"""The flags of `fa.TrialOptions`."""
 
 
 def showing() -> AbstractContextManager[Callable[[fa.TrialProgress], None]]:

@@ -40,6 +40,35 @@ def group(name: str, build: Callback, *parameters: click.Parameter) -> Decorator
     return decorate
 
 
+def many(flag: str, name: str, metavar: str, help: str, type: Any = str) -> click.Option:
+    return click.Option([flag, name], multiple=True, type=type, metavar=metavar, help=help)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """One decorator that adds the options of all of these, in this order."""
+    return lambda callback: functools.reduce(lambda c, add: add(c), reversed(decorators), callback)
+
+
+_ARGV = "failarium.argv"
+
+
+class TakesCommand(click.Command):
+    """Keeps what follows `--` apart, since click would take it for more cases."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        ctx.meta[_ARGV] = tuple(args[at + 1 :])
+        return super().parse_args(ctx, args[:at])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+def argv() -> tuple[str, ...]:
+    words: tuple[str, ...] = click.get_current_context().meta[_ARGV]
+    return words
+
+
 @attrs.frozen
 class CaseArgument:
     """A case named on the command line."""
@@ -97,12 +126,6 @@ destination = group("destination", checked_destination, *OUT_FILE, SEAL, passphr
 isolate = click.option(
     "--isolate", is_flag=True, help="Run in a sandbox, with no home folder and no network."
 )
-clock = click.option("--clock", is_flag=True, help="Start each run at the capture's time.")
-
-
-def isolation(callback: Callback) -> Callback:
-    """Adds `--isolate` and `--clock`, which reach the command under the library's own names."""
-    return isolate(clock(callback))
 
 
 def _predicate(
@@ -193,6 +216,51 @@ def _checkpoint(on_stdout: str | None, on_stderr: str | None) -> fa.Predicate | 
     return _predicate(stdout_contains=on_stdout, stderr_contains=on_stderr)
 
 
+timeout = click.option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    help="Allow this long for a run, not the case's own.",
+)
+
+adapters = click.option(
+    "--adapter",
+    "adapters",
+    multiple=True,
+    metavar="JSON",
+    type=lambda text: decode.load_json_strictly(text, "the value of --adapter"),
+    help='Treat an endpoint as a tool: {"host": "pay.internal", "path": "/refunds"}.',
+)
+
+
+def _matching(named: str | None, loose: bool) -> str | None:
+    if loose and named == "strict":
+        raise click.UsageError("--loose and --matching strict contradict each other")
+    return "loose" if loose else named
+
+
+running_anywhere = together(
+    timeout,
+    group(
+        "matching",
+        _matching,
+        click.Option(
+            ["--matching", "named"],
+            type=click.Choice(["strict", "loose"]),
+            help="Whether requests to a model may differ from the recorded ones.",
+        ),
+        click.Option(["--loose"], is_flag=True, help="Short for --matching loose."),
+    ),
+    click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did."),
+    adapters,
+    click.option("--clock", is_flag=True, help="Start each run at the capture's time."),
+    click.option("--max-output", type=int, metavar="BYTES", help="Allow this much in a stream."),
+)
+"""`running` less --isolate, for a command in which that has another default."""
+
+running = together(running_anywhere, isolate)
+"""The flags of `fa.RunOptions`. Each reaches the command under the library's own name."""
+
 checkpoint = group(
     "checkpoint",
     _checkpoint,
@@ -204,32 +272,21 @@ checkpoint = group(
     click.Option(["--checkpoint-stderr", "on_stderr"], metavar="TEXT", help="The same, in stderr."),
 )
 
-loose = click.option(
-    "--loose",
-    "matching",
-    flag_value="loose",
-    default="strict",
-    help="Let requests to a model differ from the recorded ones.",
-)
 
-timeout = click.option(
-    "--timeout",
-    type=float,
-    metavar="SECONDS",
-    help="Allow this long for a run, not the case's own.",
+def _exit_codes(flag: str, name: str, help: str) -> Decorator:
+    return group(name, lambda **codes: codes[name] or None, many(flag, name, "N", help, int))
+
+
+judging = together(
+    running,
+    predicate,
+    checkpoint,
+    _exit_codes("--healthy-exit", "healthy_exits", "An exit code of a run that went well."),
+    _exit_codes("--inconclusive-exit", "inconclusive_exits", "An exit code for cannot tell."),
 )
+"""The flags of `fa.VerdictOptions`."""
 
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
-
-
-def check_apart(source: Path, out: Path) -> None:
-    """Refuse an output that would change the original, or replace the current folder."""
-    original, target = source.resolve(), out.resolve()
-    if target.is_relative_to(original) or any(
-        place.is_relative_to(target) for place in (original, Path.cwd())
-    ):
-        message = f"writing {out} would change the original or the current folder; name another"
-        raise fa.FailariumError(message, code="conflict_error")
 
 
 def _quorum(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:

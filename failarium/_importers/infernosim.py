@@ -16,8 +16,9 @@ from failarium._archive import json_lines
 from failarium._archive.bundle import sealed
 from failarium._model import decode
 from failarium._model.tape import MAX_BODY, MAX_EXCHANGES, Frame, Headers, Tape, TapeNote
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
-from failarium._traffic.faults.retries import ANY_SERVER, BODY_UNKNOWN
+from failarium._traffic.match_rules import ANY_SERVER, BODY_UNKNOWN
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.recorder import PendingExchange
 from failarium._traffic.response_schedule import instant
@@ -86,7 +87,7 @@ def files_of(path: Path, passphrase: sealed.Passphrase | None) -> Mapping[str, b
 
 def tape_of(files: Mapping[str, bytes], label: str, redactor: Redactor) -> Tape:
     """An incident's traffic. It passes through the recorder, which takes the secrets out."""
-    session = TrafficSession(Tape(mode="proxy"), TrafficOptions(record=True), redactor, {})
+    session = TrafficSession(Tape(mode="proxy"), TrafficOptions(record=True), redactor, PathMask())
     delays = []
     for where, record in json_lines.values(files.get(OUTBOUND, b""), f"{label}/{OUTBOUND}"):
         if isinstance(record, dict) and record.get("type") != "OutboundCall":

@@ -13,6 +13,7 @@ from typing import Any
 import attrs
 
 from failarium._archive import json_lines
+from failarium._cases.load import CaseLike, load_case
 from failarium._model.calls import Call
 from failarium._model.case import Case
 from failarium._model.manifest import canonical
@@ -104,8 +105,9 @@ def read_spans(path: str | os.PathLike[str], *, hash_content: bool = False) -> t
     return tuple(sorted(found.values(), key=lambda s: (s.start_ns, s.trace_id, s.span_id)))
 
 
-def with_spans(case: Case, spans: Iterable[Span]) -> Case:
-    """`case` with the log among its files, so that it is stored and sealed with it."""
+def with_spans(case: CaseLike, spans: Iterable[Span]) -> Case:
+    """Return `case` with the spans as one of its files, to be stored and sealed with it."""
+    case = load_case(case)
     return attrs.evolve(case, files=case.files.added({PATH: dump(spans)}))
 
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import attrs
 from pydantic import BaseModel, ConfigDict, Field
@@ -79,7 +79,7 @@ def optional(description: str) -> Any:
 
 
 class Judged(Tool):
-    """The arguments of every tool that runs a case."""
+    """The arguments of every tool that runs a program."""
 
     predicate: dict[str, Any] | None = optional(
         "What counts as the failure; by default the case's own, or its captured error. One of "
@@ -94,8 +94,17 @@ class Judged(Tool):
     isolate: bool = Field(default=False, description="Run in a sandbox with no network.")
     clock: bool | None = optional("For a capture, store the time. For a later run, start at it.")
 
+    checkpoint: str | None = optional(
+        "Text that the program prints to stdout once its real check has run, pass or fail."
+    )
+    adapters: list[dict[str, Any]] | None = optional(
+        'Endpoints to treat as tools, such as {"host": "pay.internal", "path": "/refunds"}.'
+    )
+
     def running(self, call: ToolContext) -> dict[str, Any]:
-        options = {**self.given("timeout", "clock"), "isolate": self.isolate or call.isolate}
+        """The arguments that have the library's own names, as it takes them."""
+        options = self.given("timeout", "clock", "checkpoint", "adapters")
+        options["isolate"] = self.isolate or call.isolate
         if self.predicate is not None:
             options["predicate"] = decode.decode(
                 self.predicate,
@@ -105,3 +114,26 @@ class Judged(Tool):
                 converter=decode.strict_converter(forbid_extra_keys=True),
             )
         return options
+
+
+class RunsCase(Judged):
+    """The arguments of `fa.RunOptions`."""
+
+    matching: Literal["strict", "loose"] | None = optional(
+        '"loose" lets requests to a model differ from the recorded ones.'
+    )
+    realtime: bool | None = optional("Let recorded answers take as long as they did.")
+    max_output: int | None = optional("Bytes allowed in each stream of a run.")
+
+    def running(self, call: ToolContext) -> dict[str, Any]:
+        return super().running(call) | self.given("matching", "realtime", "max_output")
+
+
+class JudgesCase(RunsCase):
+    """The arguments of `fa.VerdictOptions`."""
+
+    healthy_exits: list[int] | None = optional("The exit codes of a run that went well.")
+    inconclusive_exits: list[int] | None = optional("The exit codes that mean: cannot tell.")
+
+    def running(self, call: ToolContext) -> dict[str, Any]:
+        return super().running(call) | self.given("healthy_exits", "inconclusive_exits")

@@ -11,7 +11,7 @@ import failarium as fa
 from failarium._archive import saved_runs
 from failarium._archive.bundle import sealed
 from failarium._cases import summaries
-from failarium._mcp.calls import Judged, Tool, ToolContext, optional
+from failarium._mcp.calls import Judged, JudgesCase, RunsCase, Tool, ToolContext, optional
 from failarium._mcp.pages import InspectTool
 from failarium._util import atomic
 from failarium._util.errors import invalid
@@ -19,9 +19,8 @@ from failarium._workflows.minimize.result import SmallCase, small_case
 from failarium._workflows.replay.replay import Replayed, replayed
 
 _CASE = "The path of a .failarium file."
-_CHECKPOINT = "Text that the program prints to stdout once its real check has run, pass or fail."
+_COMMAND = "What to run in place of the case's command."
 _JOBS = "How many runs are made at once."
-_LOOSE = '"loose" lets requests to a model differ from the recorded ones.'
 
 
 class CaptureTool(Judged):
@@ -38,39 +37,39 @@ class CaptureTool(Judged):
     secrets: list[str] | None = optional("Names of variables to pass on, but never to store.")
     exclude: list[str] | None = optional("Patterns, in gitignore syntax, of files to leave out.")
     stdin: str | None = optional("The content of standard input.")
-    checkpoint: str | None = optional(_CHECKPOINT)
     description: str | None = optional("What goes wrong.")
 
     def run(self, call: ToolContext) -> summaries.Captured:
         atomic.check_file(out := call.path(self.out), force=False)
         passphrase = _sealing(out)
-        given = self.given("cwd", "env", "secrets", "exclude", "stdin", "checkpoint", "description")
+        given = self.given("cwd", "env", "secrets", "exclude", "stdin", "description")
         options = {"root": call.path(self.root), "name": out.stem, **given, **self.running(call)}
         case = fa.capture(self.command, **options)
         fa.Archive.write(case, out, passphrase=passphrase)
         return summaries.captured(case, out, sealed=passphrase is not None)
 
 
-class ReplayTool(Judged):
+class ReplayTool(JudgesCase):
     """Run a case once, offline, and say whether it fails as it did."""
 
     returns = Replayed
 
     case: str = Field(description=_CASE)
-    matching: Literal["strict", "loose"] | None = optional(_LOOSE)
+    command: list[str] | None = optional(_COMMAND)
 
     def run(self, call: ToolContext) -> Replayed:
         case = call.case(self.case)
-        return replayed(fa.replay(case, **self.given("matching"), **self.running(call)))
+        return replayed(fa.replay(case, program=self.command, **self.running(call)))
 
 
-class MinimizeTool(Judged):
+class MinimizeTool(JudgesCase):
     """Shrink a case to the files, inputs and turns that its failure needs. `out` always holds the
     best case so far, and after a cancellation the same call goes on from there."""
 
     returns = SmallCase
 
     case: str = Field(description=_CASE)
+    command: list[str] | None = optional(_COMMAND)
     out: str = Field(description="The .failarium file to write.")
     effort: Literal["quick", "full"] | None = optional('"quick" stops at words.')
     max_calls: int | None = optional("Stop after this many runs.")
@@ -82,6 +81,7 @@ class MinimizeTool(Judged):
         out = call.path(self.out)
         result = fa.minimize(
             call.case(self.case),
+            program=self.command,
             out=out,
             passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else _sealing(out),
             on_step=lambda step: call.step(f"{step['best']:,} bytes"),
@@ -91,13 +91,9 @@ class MinimizeTool(Judged):
         return small_case(result)
 
 
-class _ExperimentTool(Judged):
+class _ExperimentTool(JudgesCase):
     case: str | None = optional("The path of a .failarium file, or of a saved run.")
     command: list[str] | None = optional("A plain command to capture first, in place of a case.")
-    checkpoint: str | None = optional(_CHECKPOINT)
-    healthy_exits: list[int] | None = optional("The exit codes of a run that went well.")
-    inconclusive_exits: list[int] | None = optional("The exit codes that mean: cannot tell.")
-    max_output: int | None = optional("Bytes allowed in each stream of a trial.")
     jobs: int | None = optional(_JOBS)
     out: str | None = optional("A new folder for the evidence. By default one in .failarium/runs.")
 
@@ -115,8 +111,7 @@ class _ExperimentTool(Judged):
             saved = f", saved in {out}" if out else ""
             call.step(f"{at.stage}: {at.done:,} of {at.planned:,}{saved}")
 
-        names = ("checkpoint", "healthy_exits", "inconclusive_exits", "max_output", "jobs")
-        return {**self.given(*names), **self.running(call), "out": out, "on_trial": on_trial}
+        return {**self.given("jobs"), **self.running(call), "out": out, "on_trial": on_trial}
 
 
 class RepeatTool(_ExperimentTool):
@@ -126,11 +121,10 @@ class RepeatTool(_ExperimentTool):
     returns = fa.Run
 
     trials: int | None = optional("How many. By default 10.")
-    matching: Literal["strict", "loose"] | None = optional(_LOOSE)
     root: str = Field(default=".", description="The folder in which a command is captured.")
 
     def run(self, call: ToolContext) -> fa.Run:
-        options = {**self.subject(call), **self.given("trials", "matching")}
+        options = {**self.subject(call), **self.given("trials")}
         return fa.repeat(root=call.path(self.root), **options, **self.trying(call, "repeat"))
 
 
@@ -190,7 +184,7 @@ class VerifyFixTool(_SwappingTool):
         return fa.verify_fix(**options, **self.trying(call, "verify-fix"))
 
 
-class StressTool(Judged):
+class StressTool(RunsCase):
     """Inject faults into a case's recorded traffic, one at a time, and say which ones the program
     does not survive. Each failing run is saved as a case, beside the reports."""
 
@@ -198,7 +192,7 @@ class StressTool(Judged):
 
     case: str = Field(description="The path of a .failarium file, or of an InfernoSIM incident.")
     plan: str | None = optional("A YAML plan. By default, faults are derived from the recording.")
-    command: list[str] | None = optional("What to run in place of the case's command.")
+    command: list[str] | None = optional(_COMMAND)
     root: str | None = optional("A folder whose files replace the case's.")
     only: list[str] | None = optional('Run just these: ids of faults or cases, or "baseline".')
     budget: int | None = optional("Run at most this many cases.")

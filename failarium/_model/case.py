@@ -66,7 +66,7 @@ def _stdin(content: bytes | str | Blob | None) -> Blob | None:
     return None if content is None else Blob.of(content)
 
 
-def _checkpoint(sign: str | Predicate | None) -> Predicate | None:
+def as_checkpoint(sign: str | Predicate | None) -> Predicate | None:
     return stdout_contains(sign) if isinstance(sign, str) else sign
 
 
@@ -115,7 +115,7 @@ class Case(Viewable):
     """How the captured run ended."""
     predicate: Predicate | None = None
     """What counts as the failure. With none, a replay must end exactly as `expected` did."""
-    checkpoint: Predicate | None = attrs.field(default=None, converter=_checkpoint)
+    checkpoint: Predicate | None = attrs.field(default=None, converter=as_checkpoint)
     """What shows that the real check ran, pass or fail. A run without it is inconclusive. Text
     means that it is printed to standard output."""
     name: str = "case"
@@ -172,6 +172,11 @@ class Case(Viewable):
         if self.checkpoint is None:
             return failure
         return Checked(failure, self.checkpoint._bound(self.expected))
+
+    @property
+    def _faulted(self) -> bool:
+        """Whether it is a case of a stress plan. The plan's baseline has rules, and no fault."""
+        return bool(self.faults or self.rules)
 
     def _extent(self) -> Extent:
         return Extent(

@@ -10,6 +10,7 @@ import attrs
 from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
+from failarium._util.plugins import FAULTS
 from failarium._util.to_json import to_document
 
 ExchangeKind = Literal["any", "mcp_tool_result", "mcp_tools_list", "llm_response", "http_response"]
@@ -99,8 +100,7 @@ class Mutation:
         if isinstance(given, str):
             given = {"operation": given}
         elif attrs.has(type(given)) and callable(getattr(given, "apply", None)):
-            name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(given).__name__).lower()
-            action, given = given, {**to_document(given), "operation": name}
+            action, given = given, {**to_document(given), "operation": _stored_name(type(given))}
         options = dict(given) if isinstance(given, Mapping) else {}
         if not isinstance(operation := options.pop("operation", None), str):
             raise invalid(f"a mutation has an operation, such as delete; got {given!r:.60}")
@@ -112,6 +112,16 @@ class Mutation:
 
     def _document(self) -> dict[str, Any]:
         return {"operation": self.operation, **json.loads(self.options)}
+
+
+def snake_name(cls: type) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+
+
+def _stored_name(cls: type) -> str:
+    """The name of an action's entry point. One that is not installed is named after its class."""
+    installed = FAULTS.names_of(cls)
+    return installed[0] if installed and snake_name(cls) not in installed else snake_name(cls)
 
 
 def _mutations(given: Iterable[Any]) -> tuple[Mutation, ...]:

@@ -1,7 +1,7 @@
 """How a case is played under stress: what counts as a side effect, and which answer fits."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import attrs
 
@@ -12,8 +12,6 @@ from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
 from failarium._util.jsonpath import compile_path
 from failarium._util.regex import compile_regex
-
-ProviderType = Literal["openai", "anthropic", "ollama", "gemini", "generic"]
 
 
 def _named(_: Any, __: Any, name: str) -> None:
@@ -62,9 +60,8 @@ class PlanProvider:
     """A place at which a model answers, for one that no adapter recognises by itself."""
 
     name: str = attrs.field(validator=_named)
-    type: ProviderType = attrs.field(
-        default="generic", validator=validators.one_of(*get_args(ProviderType))
-    )
+    type: str = attrs.field(default="generic", validator=_named)
+    """The name of an installed adapter, or the part of one before a dash, such as "openai"."""
     host_regex: str | None = attrs.field(default=None, validator=validators.regex)
     path_regex: str | None = attrs.field(default=None, validator=validators.regex)
 
@@ -74,7 +71,9 @@ class PlanProvider:
 
 
 @attrs.frozen(kw_only=True)
-class _Ignoring:
+class Ignoring:
+    """What a plan leaves out when it compares two requests."""
+
     ignored_query_parameters: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
     ignored_headers: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
     ignored_json_paths: tuple[str, ...] = attrs.field(
@@ -83,7 +82,7 @@ class _Ignoring:
 
 
 @attrs.frozen(kw_only=True)
-class MatchRule(_Ignoring):
+class MatchRule(Ignoring):
     """Says what to compare for some requests, in place of matching them by meaning."""
 
     name: str = ""
@@ -118,7 +117,7 @@ def _rules(given: Iterable[MatchRule]) -> tuple[MatchRule, ...]:
 
 
 @attrs.frozen(kw_only=True)
-class PlanMatching(_Ignoring):
+class PlanMatching(Ignoring):
     """What never counts in a request, and the rules, of which the first that fits applies."""
 
     rules: tuple[MatchRule, ...] = attrs.field(default=(), converter=_rules)

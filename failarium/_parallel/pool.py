@@ -60,7 +60,7 @@ class Pool:
             raise invalid(f"executor is a concurrent.futures.Executor, not {executor!r}")
         self.jobs = jobs or (1 if executor is None else EXECUTOR_JOBS)
         self._executor = executor
-        self._sent: set[str] = set()
+        self._shipper = remote_blobs.Shipper()
         self._open: set[Job[Any]] = set()
 
     def __enter__(self) -> Self:
@@ -100,8 +100,7 @@ class Pool:
         if isinstance(self._executor, futures.ThreadPoolExecutor):
             job.future = self._executor.submit(local)
         elif self._executor is not None:
-            job.parcel = remote_blobs.pack(work)
-            self._ship(job, job.parcel.blobs.keys() - self._sent)
+            self._ship(job, self._shipper.first_try(work))
         elif self.jobs == 1:
             _settle(job.future, work)
         else:
@@ -127,7 +126,8 @@ class Pool:
         if job.future.cancelled() or job.future.exception() is not None:
             return True
         if isinstance(reply := job.future.result(), remote_blobs.Lacking):
-            self._ship(job, reply.hashes)
+            assert job.parcel is not None
+            self._ship(job, self._shipper.next_try(job.parcel, reply))
             return False
         return True
 
@@ -140,12 +140,10 @@ class Pool:
         running = [job.future for job in jobs if not job.future.cancel() and job.parcel is None]
         futures.wait(running, GRACE_SECONDS)
 
-    def _ship(self, job: Job[R], hashes: Collection[str]) -> None:
+    def _ship(self, job: Job[R], parcel: remote_blobs.Parcel) -> None:
         assert self._executor is not None
-        assert job.parcel is not None
-        self._sent.update(hashes)
-        job.parcel = job.parcel.enclosing(hashes)
-        job.future = self._executor.submit(job.parcel.delivery())
+        job.parcel = parcel
+        job.future = self._executor.submit(parcel.delivery())
 
 
 def _scoped(stop: threading.Event, work: Callable[[], R]) -> R:

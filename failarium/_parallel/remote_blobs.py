@@ -1,15 +1,23 @@
 """Sending work to other processes, so that content travels to a worker once and not once a trial.
 
 Work is pickled with hashes in place of its blobs. A worker keeps the blobs it has been sent, and
-answers with `Lacking` when it needs more. No side tracks workers, so they may come and go.
+answers with `Lacking` when it needs more. Workers may come and go.
+
+An executor cannot be told where to run something. So the content that one worker asked for may
+land on another that has it already, and the first then asks again on its next job. That happens
+just when a worker that has the content is idle, and then the work alone was enough. `Shipper`
+therefore sends content to the same asker less and less readily, and meanwhile tries without it.
 """
 
 import importlib
 import importlib.util
 import io
+import os
 import pickle
+import socket
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
@@ -22,6 +30,9 @@ from failarium._util.errors import invalid
 INLINE_BYTES = 128
 """Content up to this size costs less to send than to name."""
 
+_BACKOFF = 4
+"""Each time that content misses its asker, it takes this many times more refusals to send it."""
+
 STORE_BYTES = 4 << 30
 """A worker's store, which is on disk, starts afresh once it holds this much."""
 
@@ -30,6 +41,7 @@ STORE_BYTES = 4 << 30
 class Lacking:
     """A worker's reply when it could not start for want of these blobs."""
 
+    worker: str
     hashes: frozenset[str]
 
 
@@ -40,6 +52,8 @@ class Parcel:
     payload: bytes
     blobs: Mapping[str, Blob]
     enclosed: frozenset[str] = frozenset()
+    refusals: int = 0
+    """How many workers in a row have lacked something for it."""
 
     def enclosing(self, hashes: Collection[str]) -> "Parcel":
         # They add up, since the next try may reach a worker that lacks the earlier ones too.
@@ -51,7 +65,30 @@ class Parcel:
         return partial(trial, self.payload, frozenset(self.blobs), content, uuid.uuid4().hex)
 
 
-def pack(work: Callable[[], Any]) -> Parcel:
+class Shipper:
+    """Decides which content goes with each piece of work, for one executor."""
+
+    def __init__(self) -> None:
+        self._sent: set[str] = set()
+        self._resent: Counter[tuple[str, str]] = Counter()
+        """How often each blob went out because one worker asked for it."""
+
+    def first_try(self, work: Callable[[], Any]) -> Parcel:
+        parcel = _pack(work)
+        new = parcel.blobs.keys() - self._sent
+        self._sent.update(new)
+        return parcel.enclosing(new)
+
+    def next_try(self, parcel: Parcel, reply: Lacking) -> Parcel:
+        """`parcel` once more, with the content that is due. A worker's first request always is."""
+        parcel = attrs.evolve(parcel, refusals=parcel.refusals + 1)
+        wanted = [(reply.worker, sha256) for sha256 in reply.hashes]
+        due = [pair for pair in wanted if parcel.refusals >= _BACKOFF ** self._resent[pair]]
+        self._resent.update(due)
+        return parcel.enclosing([sha256 for _, sha256 in due])
+
+
+def _pack(work: Callable[[], Any]) -> Parcel:
     """Pickle `work`. Lambdas and a notebook's functions need cloudpickle, which Dask brings."""
     blobs: dict[str, Blob] = {}
     module = "cloudpickle" if importlib.util.find_spec("cloudpickle") else "pickle"
@@ -107,7 +144,7 @@ def trial(payload: bytes, wanted: frozenset[str], content: list[Blob], _unique: 
     """Run packed work in a worker. Dask would merge equal submissions, hence the last argument."""
     blobs = _STORE.exchange(content, wanted)
     if lacking := wanted.difference(blobs):
-        return Lacking(lacking)
+        return Lacking(f"{socket.gethostname()} {os.getpid()}", lacking)
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: tuple[str, bool]) -> Blob | bytes:

@@ -1,7 +1,5 @@
 """Making messages fit to store: secrets out, and this run's own paths replaced by their names."""
 
-import json
-import os
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -12,6 +10,7 @@ import attrs
 
 from failarium._model.tape import Frame, Headers, Request, Response
 from failarium._redact import http_credentials
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import PREFIX, Redactor, placeholder
 
 ByteEdit = tuple[int, int, bytes]
@@ -24,8 +23,7 @@ _STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 class MessageRedactor:
     """Redacts the traffic of one run."""
 
-    def __init__(self, redactor: Redactor, paths: Mapping[str, str]) -> None:
-        """`paths` maps what is peculiar to this run to what the tape says instead."""
+    def __init__(self, redactor: Redactor, paths: PathMask) -> None:
         self._redactor = redactor
         self._paths = paths
 
@@ -47,9 +45,9 @@ class MessageRedactor:
         if "urlencoded" in (request.header("content-type") or ""):
             body = http_credentials.in_form(body.decode("latin-1"), self._hide).encode("latin-1")
         body = self._redactor.scrub(body)
-        for path, name in self._spellings():
-            if path in body and is_text(body):
-                body = body.replace(path, name)
+        masked = self._paths.apply(body)
+        if masked != body and is_text(body):  # A change of length would break a binary format.
+            body = masked
         return Request(
             method=request.method,
             url=self.url(request.url),
@@ -59,33 +57,25 @@ class MessageRedactor:
 
     def response(self, response: Response) -> Response:
         frames = rewrite(response.frames, self._redactor.spans)
-        if self._paths and is_text(response.body):
-            frames = rewrite(frames, _finder(dict(self._spellings())))
+        if self._paths.spellings and is_text(response.body):
+            frames = rewrite(frames, _finder(self._paths.spellings))
         return attrs.evolve(response, headers=self._headers(response.headers), frames=frames)
 
     def localise(self, response: Response) -> Response:
         """A stored response with this run's paths in place of their names."""
         body = response.body
-        places = {n: path for path, n in self._spellings() if n.endswith(b">") and n in body}
+        spellings = self._paths.spellings.items()
+        places = {n: path for path, n in spellings if n.endswith(b">") and n in body}
         if not places:
             return response
         return attrs.evolve(response, frames=rewrite(response.frames, _finder(places)))
-
-    def _spellings(self) -> list[tuple[bytes, bytes]]:
-        """Each path as it is and as ASCII JSON spells it, longest first, with its name."""
-        names = {json.dumps(path)[1:-1]: name for path, name in self._paths.items()} | {
-            **self._paths
-        }
-        return [(os.fsencode(p), names[p].encode()) for p in sorted(names, key=len, reverse=True)]
 
     def _headers(self, headers: Headers) -> Headers:
         hidden = http_credentials.in_headers(headers, self._hide)
         return tuple((name, self.text(value)) for name, value in hidden)
 
     def text(self, text: str) -> str:
-        for path in sorted(self._paths, key=len, reverse=True):
-            text = text.replace(path, self._paths[path])
-        return self._redactor.scrub_text(text)
+        return self._redactor.scrub_text(self._paths.apply_to_text(text))
 
     def _hide(self, name: str, value: str) -> str:
         scrubbed = self._redactor.scrub_text(value)

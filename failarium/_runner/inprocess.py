@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import attrs
@@ -15,6 +15,8 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import ROOT
+from failarium._parallel import awaiting
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import PROVIDER_KEYS, Redactor, placeholder
 from failarium._runner.output import Output
 from failarium._runner.serve_tape import problems
@@ -34,7 +36,7 @@ def known_secrets(case: Case) -> Redactor:
 def session_for(case: Case, options: TrafficOptions, redactor: Redactor) -> TrafficSession:
     paths = {} if case.tape.mode == "in-process" else {os.getcwd(): ROOT}
     paths.pop(os.sep, None)
-    return TrafficSession(case.tape, options, redactor, paths, Injector.of(case, options))
+    return TrafficSession(case.tape, options, redactor, PathMask(paths), Injector.of(case, options))
 
 
 @contextmanager
@@ -52,12 +54,17 @@ def call(program: Callable[[Case], object], case: Case, options: TrafficOptions)
     redactor = known_secrets(case)
     session = session_for(case, options, redactor)
     ended: list[tuple[object, BaseException | None]] = []
+    is_async = threading.Event()
 
     def work() -> None:
         try:
             with playing(case, session):
                 result = program(case)
-                ended.append((_wait_for(result) if inspect.isawaitable(result) else result, None))
+                if inspect.isawaitable(result):
+                    is_async.set()
+                    with cancel.scope(session.closed):
+                        result = awaiting.run_program(result)
+                ended.append((result, None))
         except BaseException as error:
             ended.append((None, error))
 
@@ -69,8 +76,12 @@ def call(program: Callable[[Case], object], case: Case, options: TrafficOptions)
             cancel.check()
             thread.join(cancel.POLL_SECONDS)
     finally:
-        result, error = ended[0] if (finished := bool(ended)) else (None, None)
+        finished = bool(ended)
+        result, error = ended[0] if finished else (None, None)
+        seconds = time.monotonic() - started
         session.closed.set()
+        if is_async.is_set():  # It is being cancelled, and the next run needs its loop.
+            thread.join(2 * awaiting.GRACE_SECONDS)
     if isinstance(error, KeyboardInterrupt):
         raise error
     text = "" if result is None else f"{result}\n"
@@ -78,7 +89,7 @@ def call(program: Callable[[Case], object], case: Case, options: TrafficOptions)
     if not finished:
         hang = Problem("timeout", f"timed out after {case.timeout:g} s")
         outcome = attrs.evolve(outcome, exit_code=None, problems=(hang, *outcome.problems))
-    return attrs.evolve(outcome, seconds=time.monotonic() - started)
+    return attrs.evolve(outcome, seconds=seconds)
 
 
 def outcome_of(
@@ -91,7 +102,7 @@ def outcome_of(
         code, report = (status, "") if isinstance(status, int) else (1, f"{status}\n")
     elif error is not None:
         report = "".join(traceback.format_exception(error))
-    paths = {f"{os.getcwd()}/": f"{ROOT}/"}
+    paths = PathMask({f"{os.getcwd()}/": f"{ROOT}/"})
     stdout, stderr = Output(redactor, paths), Output(redactor, paths)
     stdout.write(text.encode(errors="backslashreplace"))
     stderr.write(report.encode(errors="backslashreplace"))
@@ -103,12 +114,3 @@ def outcome_of(
         traffic=traffic,
         redacted=frozenset(redactor.found),
     )
-
-
-def _wait_for(result: Awaitable[object]) -> object:
-    import asyncio
-
-    async def wait() -> object:
-        return await result
-
-    return asyncio.run(wait())

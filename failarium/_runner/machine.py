@@ -11,7 +11,8 @@ import attrs
 from failarium._model.case import Case
 from failarium._model.machine import Machine
 from failarium._runner import environment
-from failarium._runner.run import RunSettings, run
+from failarium._runner.options import RunSettings
+from failarium._runner.run import run
 from failarium._runner.sandbox.mounts import View
 
 # It reads folder names, since importlib.metadata would take longer than most commands do.
@@ -44,11 +45,11 @@ class MachineFacts:
     """Where that Python imports from, editable installs included."""
 
 
-def probe(case: Case, trial: RunSettings) -> MachineFacts:
-    """This machine as `case` meets it. The question is a run like any other, under `trial`."""
+def probe(case: Case, settings: RunSettings) -> MachineFacts:
+    """This machine as `case` meets it. The question is a run like any other, under `settings`."""
     bare = Machine(platform=f"{sys.platform}-{platform.machine()}")
     python = _interpreter(
-        case, View(trial.trusted).shows if trial.isolate else environment.everything
+        case, View(settings.trusted).shows if settings.isolate else environment.everything
     )
     if python is None:
         return MachineFacts(bare)
@@ -60,7 +61,12 @@ def probe(case: Case, trial: RunSettings) -> MachineFacts:
         runtimes=case.runtimes,
         timeout=_SECONDS,
     )
-    answer = run(question, attrs.evolve(trial, workspace=None, program=None, clock=False))
+    answer = run(
+        question,
+        attrs.evolve(
+            settings, workspace=None, program=None, clock=False, timeout=None, max_output=None
+        ),
+    )
     try:
         version, packages, folders = json.loads(answer.stdout.splitlines()[-1])
         return MachineFacts(attrs.evolve(bare, python=version, packages=packages), tuple(folders))

@@ -1,8 +1,6 @@
 """Taking in a run's output as it comes: secrets out, line ends and paths made comparable."""
 
-import os
-from collections.abc import Mapping
-
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor, Scrubber
 from failarium._util.blob import Blob, Spool
 
@@ -10,12 +8,9 @@ from failarium._util.blob import Blob, Spool
 class Output:
     """One stream. Memory does not grow with it, and no secret in it reaches the disk."""
 
-    def __init__(self, redactor: Redactor, paths: Mapping[str, str]) -> None:
+    def __init__(self, redactor: Redactor, paths: PathMask) -> None:
         self._scrubber = Scrubber(redactor)
-        self._paths = [
-            (os.fsencode(path), paths[path].encode())
-            for path in sorted(paths, key=len, reverse=True)
-        ]
+        self._paths = paths
         self._held = b""
         self._spool = Spool()
 
@@ -28,7 +23,7 @@ class Output:
         # A CR at the end may be half of a CRLF, and the last bytes may be the start of a path.
         pending = b"\r" if data.endswith(b"\r") else b""
         data = self._normalise(data.removesuffix(pending))
-        settled = max(len(data) - len(self._paths[0][0]), 0)
+        settled = max(len(data) - self._paths.longest, 0)
         self._spool.write(data[:settled])
         self._held = data[settled:] + pending
 
@@ -36,7 +31,4 @@ class Output:
         return self._spool.add([self._normalise(self._held + self._scrubber.feed(b"", final=True))])
 
     def _normalise(self, data: bytes) -> bytes:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        for path, name in self._paths:
-            data = data.replace(path, name)
-        return data
+        return self._paths.apply(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))

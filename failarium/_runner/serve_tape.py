@@ -8,6 +8,7 @@ from pathlib import Path
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import Problem
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._traffic.options import TrafficOptions
 
@@ -19,7 +20,7 @@ def served(
     redactor: Redactor,
     *,
     env: dict[str, str],
-    paths: dict[str, str],
+    paths: PathMask,
     scratch: Path,
     listener: socket.socket | None = None,
 ) -> Iterator[Callable[[], Traffic]]:
@@ -42,7 +43,7 @@ def served(
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
     with ProxyServer(session, Upstream.like(env if options.record else {}), listener) as proxy:
         env |= proxy.variables(env, scratch)
-        paths |= proxy.aliases(scratch)
+        paths.add(proxy.aliases(scratch))
         yield session.finish
 
 

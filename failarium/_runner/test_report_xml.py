@@ -3,13 +3,14 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from failarium._model import decode
 from failarium._model.test_report import ReportedTest, TestOutcome, TestReport
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._util import limits
 from failarium._util.errors import FailariumError
@@ -27,13 +28,11 @@ _AROUND_A_TEST = re.compile(
 _NUNIT_AROUND = re.compile(r"^(?:--)?(?:OneTime)?(?:SetUp|TearDown)(?: ?:|$)", re.MULTILINE)
 
 
-def read(path: Path, redactor: Redactor, paths: Mapping[str, str]) -> TestReport | None:
+def read(path: Path, redactor: Redactor, paths: PathMask) -> TestReport | None:
     """The report at `path`, if there is one, with secrets and `paths` replaced as in output."""
 
     def scrub(text: str) -> str:
-        for place in sorted(paths, key=len, reverse=True):
-            text = text.replace(place, paths[place])
-        return text and redactor.scrub_text(text)
+        return text and redactor.scrub_text(paths.apply_to_text(text))
 
     if not os.path.lexists(path):
         return None

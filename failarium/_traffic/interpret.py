@@ -12,9 +12,11 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
+from failarium._model.rules import Ignoring
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._redact.secrets import PREFIX
-from failarium._traffic.ignore import ignoring
+from failarium._traffic.adapters import configured
+from failarium._traffic.ignore import Ignored
 from failarium._util.errors import FailariumError
 from failarium._util.plugins import ADAPTERS, is_first_party
 from failarium._util.rope import Rope
@@ -40,8 +42,17 @@ class RequestKey:
     """Method, path and whether a stream is wanted. No answer fits a request that differs here."""
     fingerprint: bytes
     """Equal for requests that ask the same of their origins."""
+    literal: bytes | None = None
+    """The fingerprint with what a plan ignores left in, if the request has any of that."""
+    has_results: bool
+    """Whether it gives a model the results of calls."""
     _outline: Rope
     _quoted: Rope
+
+    @property
+    def identity(self) -> tuple[str, bytes]:
+        """Equal for requests that ask the same of the same server."""
+        return self.origin, self.fingerprint
 
     @property
     def outline(self) -> frozenset[int]:
@@ -61,21 +72,25 @@ class RequestKey:
 class Interpreter:
     """Reads traffic through adapters: configured ones first, then others', then our own."""
 
-    def __init__(self, adapters: Sequence[Adapter], ignore: Sequence[str]) -> None:
+    def __init__(self, adapters: Sequence[Adapter], ignored: Ignored) -> None:
         installed = sorted(ADAPTERS.working().values(), key=is_first_party)
         self._adapters = [*adapters, *installed]
-        self._ignore = ignoring(tuple(ignore))
-        self._questions: WeakKeyDictionary[Request, RequestKey] = WeakKeyDictionary()
+        self.ignored = ignored
+        self._keys: WeakKeyDictionary[Request, RequestKey] = WeakKeyDictionary()
         self._meanings: WeakKeyDictionary[Exchange, Meaning | None] = WeakKeyDictionary()
 
     def adapter(self, request: Request) -> Adapter | None:
-        return self.question(request).adapter
+        return self.key(request).adapter
 
-    def question(self, request: Request) -> RequestKey:
-        question = self._questions.get(request)
-        if question is None:
-            question = self._questions[request] = self._ask(request)
-        return question
+    def key(self, request: Request) -> RequestKey:
+        key = self._keys.get(request)
+        if key is None:
+            counted = self.ignored.request(request)
+            key = self._key(counted)
+            if counted is not request:
+                key = attrs.evolve(key, literal=self._key(request).fingerprint)
+            self._keys[request] = key
+        return key
 
     def meaning(self, exchange: Exchange) -> Meaning | None:
         """What an exchange means, less `key` and `quoted`, which grow with the history."""
@@ -89,7 +104,13 @@ class Interpreter:
 
     def content(self, request: Request) -> dict[str, Any]:
         """All that matching compares of a request, apart from where it goes."""
+        request = self.ignored.request(request)
         return self._content(request, self._describe(request, None)[1])
+
+    def summary(self, request: Request) -> dict[str, Any]:
+        """`content`, and where the request goes: what a person compares of two requests."""
+        url = request.url.partition("?")[0]
+        return {"method": request.method, "url": url, **self.content(request)}
 
     def _describe(
         self, request: Request, response: Response | None
@@ -114,9 +135,9 @@ class Interpreter:
             "route": meaning and meaning.route,
             "body": _plain_body(request) if meaning is None else meaning.key,
         }
-        return {name: self._ignore.strip(value) for name, value in content.items()}
+        return {name: self.ignored.strip(value) for name, value in content.items()}
 
-    def _ask(self, request: Request) -> RequestKey:
+    def _key(self, request: Request) -> RequestKey:
         adapter, meaning = self._describe(request, None)
         content, url = self._content(request, meaning), urlsplit(request.url)
         streams = isinstance(content["body"], dict) and content["body"].get("stream") is True
@@ -135,34 +156,35 @@ class Interpreter:
             origin=f"{url.scheme}://{host}",
             endpoint=endpoint,
             fingerprint=hashlib.sha256(b"".join([ascii(endpoint).encode(), *digests])).digest(),
+            has_results=bool(meaning and meaning.results),
             outline=Rope.of(b"".join([digest[:8] for digest in digests])),
             quoted=Rope.of(json.dumps(meaning.quoted if meaning else ()).encode()),
         )
 
 
-def interpreter(tape: Tape, adapters: Sequence[Adapter] = ()) -> Interpreter:
-    """The interpreter for a tape's settings. Tapes that agree in them share what it remembers."""
-    if adapters:
-        return Interpreter(
-            [*map(ADAPTERS.get, adapters), *map(configured, tape.adapters)], tape.ignore
-        )
-    return _shared(tape.adapters, tape.ignore)
+def interpreter(
+    tape: Tape, adapters: Sequence[Adapter] = (), plan: Ignoring | None = None
+) -> Interpreter:
+    """The interpreter for a tape's settings. Runs that agree in them share what it remembers."""
+    return _shared(tuple(map(_ByIdentity, adapters)), tape.adapters, tape.ignore, plan)
+
+
+@attrs.frozen
+class _ByIdentity:
+    """A user's adapter need not be hashable, and two that are equal need not act alike."""
+
+    adapter: Adapter = attrs.field(eq=id)
 
 
 @lru_cache(maxsize=16)
-def _shared(settings: tuple[AdapterSetting, ...], ignore: tuple[str, ...]) -> Interpreter:
-    return Interpreter([configured(setting) for setting in settings], ignore)
-
-
-def configured(setting: AdapterSetting) -> Adapter:
-    """An installed adapter, built anew with the setting's options."""
-    build = type(ADAPTERS.get(setting.name))
-    try:
-        adapter: Adapter = build(**{name: json.loads(text) for name, text in setting.options})
-    except (TypeError, ValueError) as error:
-        message = f"the adapter {setting.name!r} does not take these options: {error}"
-        raise FailariumError(message, code="validation_error") from error
-    return adapter
+def _shared(
+    given: tuple[_ByIdentity, ...],
+    settings: tuple[AdapterSetting, ...],
+    ignore: tuple[str, ...],
+    plan: Ignoring | None,
+) -> Interpreter:
+    adapters = [*(ADAPTERS.get(each.adapter) for each in given), *map(configured, settings)]
+    return Interpreter(adapters, Ignored(ignore, plan) if plan else Ignored(ignore))
 
 
 def _parts(content: Mapping[str, Any]) -> Iterator[str]:

@@ -1,26 +1,50 @@
-"""The one player: which recorded exchange answers a request."""
+"""The one player: which recorded exchange answers a request.
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+A program never sends quite the same bytes twice, and under `minimize` or a fix it sends different
+requests on purpose. So matching is a list of steps, from the most exact to the most lenient. The
+first step that finds an exchange wins, and that exchange is then used up.
+
+    equal     An unused request means the same. Its adapter leaves out what never counts, such as
+              a JSON-RPC id, and the tape or a plan may name more.
+    alike     An unused request differs only in what differs between any two runs, such as a
+              temporary path. A model's request may also differ in times and UUIDs.
+    loose     Only if asked for, and only for a model: the answer that is due next in the same
+              conversation, whatever the request now says.
+
+A program that meets a fault tries again, so a case under stress has more steps:
+
+    owed      First of all: a fault kept this request's answer back, so its retry gets that answer.
+    rule      If one of the plan's rules is about this request, the rule alone decides.
+    again     Before `loose`: the request was answered before, and no unused recording is left.
+              A real server would answer a second refund too, and the ledger must count it.
+
+A request that no step answers is a miss. It is never sent on, and `explain` says what is nearest.
+The player does no I/O and changes no response. The session around it does both.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, partial
 from itertools import islice
-from urllib.parse import urlsplit
 
 import attrs
 
 from failarium._model.calls import Difference, Miss
+from failarium._model.rules import MatchRule, PlanMatching
 from failarium._model.tape import NO_STATUS, Request, Tape
-from failarium._traffic import differences
+from failarium._traffic import differences, match_rules
+from failarium._traffic.differences import FieldChange
 from failarium._traffic.interpret import Interpreter, RequestKey
+from failarium._traffic.location import STDIO
+from failarium._traffic.match_rules import ANY_SERVER, BODY_UNKNOWN
 from failarium._traffic.options import Matching
+from failarium._traffic.tape_index import MOST_COMPARED, TapeIndex
+from failarium._traffic.threads import Threads, parents
 from failarium._util import wording
 
-_MOST_COMPARED = 200
-"""How many recorded requests are compared with one request in full, which bounds a miss's cost."""
 _MOST_RIVALS = 64
 """How far past a request that is alike to look for one that is more so."""
 _MOST_REPORTED = 3
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @attrs.frozen
@@ -30,124 +54,119 @@ class Match:
     loose: bool = False
 
 
-class Player:
-    """Gives out each exchange of a tape once. It is for one run, and one thread at a time."""
+MatchStep = Callable[[Request, RequestKey], Match | None]
 
-    def __init__(self, tape: Tape, interpreter: Interpreter, matching: Matching) -> None:
+
+class Player:
+    """Gives out the exchanges of a tape. It is for one run, and one thread at a time."""
+
+    def __init__(
+        self,
+        tape: Tape,
+        interpreter: Interpreter,
+        matching: Matching,
+        plan: PlanMatching | None = None,
+    ) -> None:
+        """`plan` is given for a case under stress."""
         self.tape = tape
-        self._interpreter = interpreter
-        self._loose = matching == "loose"
+        self._interpreter, self._plan = interpreter, plan
+        self._index = TapeIndex(tape, interpreter)
         self._used: set[int] = set()
         self._asked: Counter[tuple[str, bytes]] = Counter()
-        # The index grows only as far as requests need it: a replay in order never waits for it.
-        self._questions: list[RequestKey] = []
-        self._unused: defaultdict[bytes, list[int]] = defaultdict(list)
+        self._given: dict[tuple[str, bytes], Match] = {}
+        self._owed: Counter[int] = Counter()
+        self._threads = Threads()
+        self._unthreaded: list[tuple[int, RequestKey]] = []
+        """Answers that `_threads` has not been told of. Only a loose match needs to know."""
+
+        self._steps: list[MatchStep] = [self._equal, self._alike]
+        if plan is not None:
+            self._steps.insert(0, self._owed_answer)
+            self._steps += [self._body_unknown, self._again, partial(self._alike, used=True)]
+        if matching == "loose":
+            self._steps += [self._listed_again, self._next_in_thread]
 
     def match(self, request: Request) -> Match | None:
         """The exchange that answers `request`, which is then used up."""
-        asked = self._interpreter.question(request)
-        self._asked[asked.origin, asked.fingerprint] += 1
-        found = self._find(request, asked)
-        if found is not None and found.position not in self._used:
-            self._used.add(found.position)
-            self._unused[self._questions[found.position].fingerprint].remove(found.position)
-        return found
+        if request.method == STDIO and self._answers_any_server:
+            request = attrs.evolve(request, url=ANY_SERVER)
+        asked = self._interpreter.key(request)
+        self._asked[asked.identity] += 1
+        for step in self._steps_for(request):
+            if found := step(request, asked):
+                self._used.add(found.position)
+                self._given[asked.identity] = found
+                self._unthreaded.append((found.position, asked))
+                return found
+        return None
+
+    def owe(self, position: int) -> None:
+        """Note that an answer did not arrive, so its retry gets it before any later recording."""
+        self._owed[position] += 1
 
     def explain(self, request: Request) -> Miss:
         """Why `match` found nothing, with the nearest recorded request and how it differs."""
-        asked = self._interpreter.question(request)
+        asked, index = self._interpreter.key(request), self._index
         miss = Miss(method=request.method, url=request.url, reason="the tape holds nothing like it")
-        if equal := self._all_equal(asked):
-            times = self._asked[asked.origin, asked.fingerprint]
+        if equal := index.equal_at_endpoint(asked):
+            times = self._asked[asked.identity]
             reason = f"recorded {wording.times(len(equal))}, asked {wording.times(times)}"
             if times <= len(equal):
                 reason = "its recorded answer went to a similar request"
             return attrs.evolve(miss, reason=reason, nearest=equal[-1])
         candidates = (
-            [p for p in self._at(asked) if self._questions[p].route == asked.route]
-            or list(self._at(asked))
-            or [p for p, known in enumerate(self._questions) if known.origin == asked.origin]
+            [at for at in index.at_endpoint(asked) if index[at].route == asked.route]
+            or list(index.at_endpoint(asked))
+            or [at for at, known in enumerate(index) if known.origin == asked.origin]
             or list(range(len(self.tape)))
         )
         if not candidates:
             return miss
-        nearest = min(self._nearest(request, asked, candidates), key=self._used.__contains__)
-        recorded = self.tape[nearest].request
-        was, now = (
-            {"method": r.method, "url": r.url.partition("?")[0], **self._interpreter.content(r)}
-            for r in (recorded, request)
-        )
-        model = asked.kind == "model"
-        found = sorted(
-            differences.changes(was, now), key=lambda c: differences.is_volatile(c, model=model)
-        )
+        nearest = min(index.nearest(request, candidates), key=self._used.__contains__)
+        was, now = (self._interpreter.summary(r) for r in (self.tape[nearest].request, request))
+        is_volatile = partial(differences.is_volatile, model=asked.kind == "model")
+        real_first = sorted(differences.changes(was, now), key=is_volatile)
         return attrs.evolve(
             miss,
             reason=f"not recorded; the nearest is exchange {nearest + 1}",
             nearest=nearest,
-            differences=tuple(map(differences.report, found[:_MOST_REPORTED])),
+            differences=tuple(map(differences.report, real_first[:_MOST_REPORTED])),
         )
 
     def quotes(self, issued: str) -> bool:
         """Whether any recorded request refers to this id."""
-        self._read_all()
-        return any(issued in known.quoted for known in self._questions if known.kind != "model")
+        return any(issued in known.quoted for known in self._index if known.kind != "model")
 
-    def _find(self, request: Request, asked: RequestKey) -> Match | None:
-        found = self._equal(asked) or self._alike(request, asked)
-        return self._loosely(request, asked) if found is None and self._loose else found
-
-    def _read_next(self) -> bool:
-        position = len(self._questions)
-        if position < len(self.tape):
-            self._questions.append(self._interpreter.question(self.tape[position].request))
-            self._unused[self._questions[-1].fingerprint].append(position)
-        return position < len(self.tape)
-
-    def _read_all(self) -> None:
-        while self._read_next():
-            pass
-
-    def _equal(self, asked: RequestKey) -> Match | None:
-        waiting = self._unused[asked.fingerprint]
-        while True:
-            for position in waiting:
-                if self._questions[position].origin == asked.origin:
-                    return Match(position)
-            known = len(waiting)
-            while len(waiting) == known:
-                if not self._read_next():
-                    return None
-
-    def _all_equal(self, asked: RequestKey) -> list[int]:
-        return [p for p in self._at(asked) if self._questions[p].fingerprint == asked.fingerprint]
-
-    def _at(self, asked: RequestKey) -> Iterator[int]:
-        """The exchanges at the same endpoint. A local server may be on another port by now."""
-        self._read_all()
-        origins = {asked.origin}
-        if asked.origin not in self._origins and _is_local(asked.origin):
-            origins = set(filter(_is_local, self._origins))
-        for position, known in enumerate(self._questions):
-            if known.endpoint == asked.endpoint and known.origin in origins:
-                yield position
+    def _steps_for(self, request: Request) -> list[MatchStep]:
+        for rule in self._plan.rules if self._plan else ():
+            if match_rules.applies(rule, request):
+                admitted = match_rules.admits(rule, request)
+                return [self._owed_answer, partial(self._by_rule, rule)] if admitted else []
+        return self._steps
 
     @cached_property
-    def _origins(self) -> set[str]:
-        return {known.origin for known in self._questions}
+    def _answers_any_server(self) -> bool:
+        return self._plan is not None and any(e.request.url == ANY_SERVER for e in self.tape)
+
+    def _equal(self, request: Request, asked: RequestKey) -> Match | None:
+        unused: Iterable[int] = (at for at in self._index.equal(asked) if at not in self._used)
+        if asked.literal:  # What a plan ignores may still say which of several was meant.
+            unused = sorted(unused, key=lambda at: self._index[at].literal != asked.literal)
+        return next(map(Match, unused), None)
 
     def _alike(self, request: Request, asked: RequestKey, *, used: bool = False) -> Match | None:
         """The unused (or used) exchange that differs in volatile values alone, and the fewest."""
+        index = self._index
         candidates = (
-            position
-            for position in self._at(asked)
-            if (position in self._used) == used
-            and self._questions[position].route == asked.route
-            and self._questions[position].parts == asked.parts
+            at
+            for at in index.at_endpoint(asked)
+            if (at in self._used) == used
+            and index[at].route == asked.route
+            and index[at].parts == asked.parts
         )
         content = cache(partial(self._interpreter.content, request))
 
-        def alike(positions: Iterable[int]) -> Iterator[tuple[int, list[differences.FieldChange]]]:
+        def alike(positions: Iterable[int]) -> Iterator[tuple[int, list[FieldChange]]]:
             for position in positions:
                 recorded = self._interpreter.content(self.tape[position].request)
                 found = list(differences.changes(recorded, content()))
@@ -155,93 +174,97 @@ class Player:
                     yield position, found
 
         def apart(position: int) -> int:
-            return len(asked.outline ^ self._questions[position].outline)
+            return len(asked.outline ^ index[position].outline)
 
-        if (first := next(alike(islice(candidates, _MOST_COMPARED)), None)) is None:
+        first = next(alike(islice(candidates, MOST_COMPARED)), None)
+        if first is None:
             return None
         # Concurrent requests may share a clock in their prompts, and differ only in a date or id.
         most = apart(first[0])
-        rivals = alike(p for p in islice(candidates, _MOST_RIVALS) if apart(p) <= most)
+        rivals = alike(at for at in islice(candidates, _MOST_RIVALS) if apart(at) <= most)
         position, found = min([first, *rivals], key=lambda pair: differences.drift(pair[1]))
-        if (origin := self._questions[position].origin) != asked.origin:
-            found.append(("origin", origin, asked.origin))
+        if index[position].origin != asked.origin:
+            found.append(("origin", index[position].origin, asked.origin))
         return Match(position, tuple(map(differences.report, found)))
 
-    def _loosely(self, request: Request, asked: RequestKey) -> Match | None:
-        if asked.kind == "tool_list":  # Clients list tools again whenever they see fit.
-            return next(map(Match, reversed(self._all_equal(asked))), None)
+    def _owed_answer(self, request: Request, asked: RequestKey) -> Match | None:
+        earlier = self._given.get(asked.identity)
+        if earlier is None or not self._owed[earlier.position]:
+            return None
+        self._owed[earlier.position] -= 1
+        return earlier
+
+    def _again(self, request: Request, asked: RequestKey) -> Match | None:
+        return self._given.get(asked.identity)
+
+    def _by_rule(self, rule: MatchRule, request: Request, asked: RequestKey) -> Match | None:
+        return self._best_under(rule, request, asked, range(len(self.tape)))
+
+    def _body_unknown(self, request: Request, asked: RequestKey) -> Match | None:
+        """An imported request whose body was not logged is compared by its URL alone."""
+        unknown = [at for at, each in enumerate(self.tape) if each.request.header(BODY_UNKNOWN)]
+        return self._best_under(MatchRule(), request, asked, unknown)
+
+    def _best_under(
+        self, rule: MatchRule, request: Request, asked: RequestKey, positions: Iterable[int]
+    ) -> Match | None:
+        """Of those that fit: an equal one if any, the first that is unused, or else the last."""
+        comparison = match_rules.comparison(rule, self.tape.ignore, self._plan or PlanMatching())
+        fitting = [at for at in positions if comparison.equal(self.tape[at].request, request)]
+
+        def rank(position: int) -> tuple[bool, bool, int]:
+            known, used = self._index[position], position in self._used
+            equal = (known.fingerprint, known.literal) == (asked.fingerprint, asked.literal)
+            return not equal, used, -position if used else position
+
+        return Match(min(fitting, key=rank)) if fitting else None
+
+    def _listed_again(self, request: Request, asked: RequestKey) -> Match | None:
+        """Clients list a server's tools again whenever they see fit."""
+        equal = self._index.equal_at_endpoint(asked) if asked.kind == "tool_list" else []
+        return Match(equal[-1]) if equal else None
+
+    def _next_in_thread(self, request: Request, asked: RequestKey) -> Match | None:
         if asked.kind != "model":
             return None
-        # An error is evidence about one request only, so it answers no other.
-        waiting = [
-            position
-            for position in self._at(asked)
-            if position not in self._used
-            and self._questions[position].kind == "model"
-            and NO_STATUS < self.tape[position].response.status < 400
+        index, parent_of = self._index, self._parents.get
+        due = [
+            at
+            for at in index.at_endpoint(asked)
+            if at not in self._used
+            and index[at].kind == "model"
+            # An error is evidence about one request only, so it answers no other.
+            and NO_STATUS < self.tape[at].response.status < 400
+            and (parent_of(at) is None or parent_of(at) in self._used)
         ]
-        anchor = self._issuer(asked)
-        due = [p for p in waiting if self._parents[p] is None or self._parents[p] in self._used]
-        candidates = [p for p in due if self._parents[p] == anchor]
-        if anchor is not None:
+        anchor = self._parent(asked)
+        candidates = [at for at in due if parent_of(at) == anchor]
+        if anchor is None:
+            candidates = candidates or due
+        else:
             candidates = (
                 candidates
-                or [p for p in due if self._root(p) == self._root(anchor)]
-                or [p for p in due if self._parents[p] is None]
+                or [at for at in due if self._root(at) == self._root(anchor)]
+                or [at for at in due if parent_of(at) is None]
             )
-        else:
-            candidates = candidates or due
-        nearest = self._nearest(request, asked, candidates)
-        if len({self._questions[position].fingerprint for position in nearest}) != 1:
+        nearest = index.nearest(request, candidates)
+        if len({index[at].fingerprint for at in nearest}) != 1:  # none, or a guess
             return None
         return Match(nearest[0], loose=True)
 
-    def _nearest(self, request: Request, asked: RequestKey, candidates: list[int]) -> list[int]:
-        """Those that differ in the fewest messages and fields, and then in the fewest words."""
-        if len(candidates) > 1:
-            outline = asked.outline
-            candidates = _least({p: len(outline ^ self._questions[p].outline) for p in candidates})
-        if len(candidates) > 1:
-            sent = request.url, self._interpreter.content(request)
-            recorded = ((p, self.tape[p].request) for p in candidates[:_MOST_COMPARED])
-            candidates = _least(
-                {
-                    position: differences.distance((r.url, self._interpreter.content(r)), sent)
-                    for position, r in recorded
-                }
-            )
-        return candidates
+    def _parent(self, asked: RequestKey) -> int | None:
+        """The exchange, of those given out in this run, that a request goes on from."""
+        for position, key in self._unthreaded:
+            if key.kind == "model":
+                self._threads.add(position, key, self._interpreter.meaning(self.tape[position]))
+        self._unthreaded.clear()
+        return self._threads.parent(asked)
 
     @cached_property
-    def _issuers(self) -> dict[str, int]:
-        """Where each id came from. One that a server gave out twice tells nothing."""
-        issuers: defaultdict[str, set[int]] = defaultdict(set)
-        for position, known in enumerate(self._questions):
-            meaning = known.kind == "model" and self._interpreter.meaning(self.tape[position])
-            for issued in meaning.issued if meaning else ():
-                issuers[issued].add(position)
-        return {issued: min(places) for issued, places in issuers.items() if len(places) == 1}
-
-    def _issuer(self, question: RequestKey) -> int | None:
-        """The latest exchange that a request refers to, of those that the tape still holds."""
-        known = (self._issuers[id] for id in reversed(question.quoted) if id in self._issuers)
-        return next(known, None)
-
-    @cached_property
-    def _parents(self) -> list[int | None]:
-        issuers = enumerate(map(self._issuer, self._questions))
-        return [None if issuer is None or issuer >= at else issuer for at, issuer in issuers]
+    def _parents(self) -> dict[int, int]:
+        return parents(self.tape, self._interpreter)
 
     def _root(self, position: int) -> int:
-        while (parent := self._parents[position]) is not None:
-            position = parent
+        while position in self._parents:
+            position = self._parents[position]
         return position
-
-
-def _least(scores: dict[int, int]) -> list[int]:
-    best = min(scores.values())
-    return [position for position, score in scores.items() if score == best]
-
-
-def _is_local(origin: str) -> bool:
-    return urlsplit(origin).hostname in _LOOPBACK

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import attrs
@@ -19,6 +19,7 @@ from failarium._model.tape import (
     TapeNote,
 )
 from failarium._redact.messages import MessageRedactor, is_text
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._traffic import content_encoding, tool_calls
 from failarium._traffic.faults import ledger
@@ -49,7 +50,7 @@ class TrafficSession:
         tape: Tape,
         options: TrafficOptions,
         redactor: Redactor,
-        paths: Mapping[str, str],
+        paths: PathMask,
         injector: Injector | None = None,
     ) -> None:
         self.tape = tape
@@ -59,11 +60,9 @@ class TrafficSession:
         self._interpreter = (
             injector.interpreter if injector else interpreter(tape, options.adapters)
         )
-        self._player = (
-            injector.player
-            if injector
-            else Player(tape, self._interpreter, "strict" if options.live else options.matching)
-        )
+        matching = options.matching_for(faulted=injector is not None)
+        plan = injector.rules.matching if injector else None
+        self._player = Player(tape, self._interpreter, matching, plan)
         self._lock = threading.Lock()
         self._log: list[PendingExchange | _LoggedExchange] = []
         self._notes: dict[TapeNote, None] = {}
@@ -138,9 +137,9 @@ class TrafficSession:
             self._log.clear()
 
     def _answer(self, request: Request) -> ResponseSchedule | None:
-        question = self._interpreter.question(request)
-        rpc = question.adapter if isinstance(question.adapter, SessionAdapter) else None
-        for quoted in question.quoted if self._awaited else ():
+        key = self._interpreter.key(request)
+        rpc = key.adapter if isinstance(key.adapter, SessionAdapter) else None
+        for quoted in key.quoted if self._awaited else ():
             if waiting := self._awaited.get((request.url, quoted)):
                 waiting.pop(0).set()
 
@@ -155,7 +154,7 @@ class TrafficSession:
                 return ResponseSchedule(improvised)
             if is_telemetry(request.url):
                 return ResponseSchedule(Response(status=204))
-            if question.kind == "model" and self.options.live and self.options.live():
+            if key.kind == "model" and self.options.live and self.options.live():
                 return None
             return self._miss(request, self._player.explain(request), rpc)
 
@@ -170,6 +169,8 @@ class TrafficSession:
         if fault := self._inject(match, Exchange(request=request, response=response)):
             response, arrived, abort = fault.response, fault.arrived, fault.abort
             played = attrs.evolve(played, response=response)
+            if fault.owed:
+                self._player.owe(match.position)
         response = self.redactor.localise(response)
         return ResponseSchedule(response, self._gates(played) if rpc else {}, arrived, abort)
 

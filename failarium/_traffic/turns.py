@@ -49,24 +49,6 @@ def turns(tape: Tape, adapters: Sequence[Adapter] = ()) -> list[Turn]:
     ]
 
 
-def threads(tape: Tape, adapters: Sequence[Adapter] = ()) -> dict[int, int]:
-    """For each model exchange that goes on from an earlier one, the position of that one."""
-    reader = interpreter(tape, adapters)
-    issuers: dict[str, int] = {}
-    follows: dict[int, int] = {}
-    unnamed = None  # The latest exchange whose calls have no ids, which only order can link.
-    for at, meaning in enumerate(map(reader.meaning, tape)):
-        if meaning is None or meaning.kind != "model":
-            continue
-        quoted = reversed(reader.question(tape[at].request).quoted)
-        known = (issuers[id] for id in quoted if id in issuers)
-        if (earlier := next(known, unnamed if meaning.results else None)) is not None:
-            follows[at] = earlier
-        issuers |= dict.fromkeys(meaning.issued, at)
-        unnamed = at if meaning.calls and not meaning.issued else unnamed
-    return follows
-
-
 def orphans(tape: Tape, adapters: Sequence[Adapter] = ()) -> dict[str, int]:
     """The ids of results that were sent without their calls, and where each first was."""
     found: dict[str, int] = {}

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import EntryPoint
 from typing import Any, Generic, TypeVar
 
 import attrs
-import stevedore
 
 from failarium._util.errors import FailariumError
 
 P = TypeVar("P")
+
+_FIRST_PARTY = "failarium_plugins."
 
 
 @attrs.frozen(kw_only=True)
@@ -41,6 +41,10 @@ class Registry(Generic[P]):
     def working(self) -> Mapping[str, P]:
         return {entry.name: entry.plugin for entry in self.installed() if entry.error is None}
 
+    def names_of(self, cls: type) -> list[str]:
+        """The names of the entry points that give this class. They are what a case stores."""
+        return [name for name, plugin in self.working().items() if cls in (plugin, type(plugin))]
+
     def get(self, plugin: str | P) -> P:
         """The plugin of that name, or the given object once it is seen to fit."""
         if not isinstance(plugin, str):
@@ -67,44 +71,31 @@ class Registry(Generic[P]):
         return plugin
 
 
-class _Manager(stevedore.ExtensionManager[Any]):
-    def _load_one_plugin(self, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return super()._load_one_plugin(*args, **kwargs)
-        except (AssertionError, SystemExit) as error:  # stevedore would let these end the host
-            raise ImportError(repr(error)) from error
-
-
 @cache
 def _load(registry: Registry[Any]) -> tuple[Installed, ...]:
-    found: list[Installed] = []
+    import stevedore
 
-    def note(point: EntryPoint, plugin: Any = None, error: BaseException | None = None) -> None:
-        why = None if error is None else f"{type(error).__name__}: {error}"
-        found.append(
-            Installed(
-                kind=registry.kind, name=point.name, target=point.value, plugin=plugin, error=why
-            )
-        )
-
-    manager = _Manager(
-        registry.group, on_load_failure_callback=lambda _, point, error: note(point, error=error)
-    )
-    taken: dict[str, str] = {}
+    # Stevedore finds the entry points, from a cache that spares a scan of every package. Asked
+    # for no names, it loads none: its own loader lets a plugin's SystemExit end the host.
+    points = stevedore.NamedExtensionManager[Any](registry.group, names=[]).list_entry_points()
     # A name belongs to the first-party plugin, or else to the same one on every machine.
-    for extension in sorted(manager, key=lambda e: (not is_first_party(e.plugin), e.module_name)):
-        point = extension.entry_point
+    ordered = sorted(points, key=lambda p: (not p.module.startswith(_FIRST_PARTY), p.module))
+    found: list[Installed] = []
+    taken: dict[str, str] = {}
+    for point in ordered:
+        entry = Installed(kind=registry.kind, name=point.name, target=point.value)
         try:
+            target = point.load()
             if taken.setdefault(point.name, point.value) != point.value:
                 raise ValueError(f"the name is taken by {taken[point.name]}")
-            note(point, registry._checked(extension.plugin))
-        except Exception as error:
-            note(point, error=error)
+            found.append(attrs.evolve(entry, plugin=registry._checked(target)))
+        except (Exception, SystemExit) as error:
+            found.append(attrs.evolve(entry, error=f"{type(error).__name__}: {error}"))
     return tuple(sorted(found, key=lambda entry: entry.name))
 
 
 def is_first_party(plugin: object) -> bool:
-    return getattr(plugin, "__module__", "").startswith("failarium_plugins.")
+    return getattr(plugin, "__module__", "").startswith(_FIRST_PARTY)
 
 
 REDUCERS: Registry[Any] = Registry("reducer", "failarium.reducers", ("parse", "dump", "moves"))

@@ -14,7 +14,6 @@ from failarium._model.tape import Exchange, Tape
 from failarium._traffic.faults import actions
 from failarium._traffic.faults.injector import target
 from failarium._traffic.faults.selectors import Facts, reader_for
-from failarium._util.plugins import FAULTS
 from failarium.testing._adapters import damaged
 from failarium.testing._promises import expect, promise
 
@@ -43,12 +42,9 @@ def check_fault_action(
     ):
         mutation = Mutation.of(plugin)
         expect(decode.strict().structure(json.loads(mutation.options), type(plugin)), plugin)
-    with promise("a fault action is installed under its class's name in snake case", plugin):
-        names = [name for name, cls in FAULTS.working().items() if cls is type(plugin)]
-        expect(mutation.operation in names or not names, True)
 
     def applied(exchange: Exchange, response: sdk.Response) -> sdk.Delivery | None:
-        facts = Facts.of(attrs.evolve(exchange, response=response), reader_for(Tape(), ()), ())
+        facts = Facts.of(attrs.evolve(exchange, response=response), reader_for(Tape(), None), ())
         meaning = target(facts, Fault(id="sample", mutations=[mutation]))
         before = copy.deepcopy(meaning)
         delivery = actions.apply(plugin, response, meaning)

@@ -80,7 +80,9 @@ class CaseTest(pytest.Item):
         check_failure(case, None)
         roles = Roles.of(setting("failarium_sources"), setting("failarium_inputs"))
         isolate = self.config.getoption("failarium_isolate")
-        experiment = Experiment(matching="loose", healthy_exits=[0], isolate=isolate, homes=[root])
+        experiment = Experiment.of(
+            {"healthy_exits": [0], "isolate": isolate}, matching="loose", homes=[root]
+        )
         candidate = FixedCase.of(case, root, (), roles, None).completed(experiment, trials)
         run = experiment.sample(candidate.case, lambda _: trials)._unless_interrupted()
         if run.seen:

@@ -16,6 +16,7 @@ import failarium as fa
 from failarium._archive import SUFFIX
 from failarium._cases.remove_secrets import withhold
 from failarium._cases.snapshot import pattern_for
+from failarium._model.judge import Judge
 from failarium._model.test_report import PLACEHOLDER
 from failarium._workflows.capture.record import Recording
 
@@ -98,7 +99,7 @@ class Saving:
             case = fa.capture(command, **options)
             outcome = case.expected
         told = "; but the test did not fail when it ran alone in the case"
-        if case.target()(outcome) is fa.Verdict.SEEN:
+        if Judge()(case, outcome).verdict is fa.Verdict.SEEN:
             case, told = attrs.evolve(case, predicate=_pinned(item.nodeid, outcome)), ""
         return f"saved {fa.Archive.write(case, self._folder / (name + SUFFIX), force=True)}{told}"
 

@@ -16,7 +16,7 @@ _ENDINGS = {
 }
 
 
-@click.command("bisect", cls=experiments.TakesCommand)
+@click.command("bisect", cls=options.TakesCommand)
 @experiments.subject
 @click.option(
     "--repo",
@@ -32,9 +32,8 @@ _ENDINGS = {
 @experiments.trials
 @experiments.roles
 def command(
-    subject: experiments.Subject,
+    subject: experiments.SubjectArgument,
     out: Path | None,
-    limits: dict[str, Any],
     pool: dict[str, Any],
     roles: dict[str, Any],
     **settings: Any,
@@ -44,7 +43,7 @@ def command(
     Each commit's source runs on the case's inputs and traffic. The repository is only read, and
     evidence is saved only with --out. Exits 4 if no single commit can be named.
     """
-    settings |= subject.arguments() | limits | pool | roles
+    settings |= subject.arguments() | pool | roles
     with experiments.showing() as on_trial:
         result = fa.bisect(out=subject.place(None, out, False), on_trial=on_trial, **settings)
     return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1])

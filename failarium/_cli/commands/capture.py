@@ -9,7 +9,6 @@ from failarium._cases.snapshot import pattern_for
 from failarium._cases.summaries import captured
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
-from failarium._model import decode
 from failarium._model.tape import MAX_BODY
 
 
@@ -42,14 +41,7 @@ from failarium._model.tape import MAX_BODY
     metavar="WHAT",
     help="A FIELD or /REGEX/ that varies from run to run, or the URL of side traffic to block.",
 )
-@click.option(
-    "--adapter",
-    "adapters",
-    multiple=True,
-    metavar="JSON",
-    type=lambda text: decode.load_json_strictly(text, "the value of --adapter"),
-    help='Treat an endpoint as a tool: {"host": "pay.internal", "path": "/refunds"}.',
-)
+@options.adapters
 @click.option(
     "--max-body", default=MAX_BODY, metavar="BYTES", help="The largest body to record [16 MiB]."
 )

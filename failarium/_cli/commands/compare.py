@@ -16,7 +16,7 @@ _PARTS = {
 }
 
 
-@click.command("compare", cls=experiments.TakesCommand, params=[passphrase.OPTION])
+@click.command("compare", cls=options.TakesCommand, params=[passphrase.OPTION])
 @click.argument("first", type=options.PATH)
 @click.argument("second", type=options.PATH, required=False)
 @click.option("--first-trial", type=int, metavar="N", help="Its index, counted from 0.")
@@ -35,11 +35,11 @@ def command(
     With one run, it compares a trial that passed and one that failed. A command after -- is
     captured, and is the second side.
     """
-    if second and experiments.argv():
+    if second and options.argv():
         raise click.UsageError("give a second case or a command, not both")
     left, right = experiments.read(first), experiments.read(second) if second else None
     result = fa.compare(
-        left, right or experiments.argv() or None, trials=(first_trial, second_trial), **settings
+        left, right or options.argv() or None, trials=(first_trial, second_trial), **settings
     )
     return Reply(result.to_dict(), _text(result))
 

@@ -3,11 +3,12 @@ from typing import Any
 import click
 
 import failarium as fa
+from failarium._cases.load import check_apart
 from failarium._cli import options, progress, terminal
 from failarium._cli.reply import Reply
 
 
-@click.command("minimize")
+@click.command("minimize", cls=options.TakesCommand)
 @options.source
 @options.group("output", dict, *options.OUT_FILE, options.SEAL)
 @options.search
@@ -17,10 +18,8 @@ from failarium._cli.reply import Reply
     metavar="N",
     help="Ask the provider again, at most N times, instead of holding its answers fixed.",
 )
-@options.isolation
 @options.pool
-@options.timeout
-@options.predicate
+@options.judging
 def command(
     source: options.CaseArgument,
     output: dict[str, Any],
@@ -32,11 +31,12 @@ def command(
 
     With no failure flag it keeps the case's own predicate, or else the same exit code and error.
     The output always holds the best case so far, and after an interruption the same command goes
-    on from there.
+    on from there. A command after -- runs in place of the case's own.
     """
-    options.check_apart(source.path, out := output["out"])
+    check_apart(source.path, out := output["out"])
     case = source.read()
     settings |= {"force": output["force"], "passphrase": options.sealing(out, output["seal"])}
+    settings["program"] = options.argv() or None
     with progress.showing() as on_step:
         result = fa.minimize(case, out=out, on_step=on_step, **search, **pool, **settings)
     reply = progress.reply(result, out, result.to_dict())

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from failarium._cases.load import check_apart
 from failarium._cli import options, progress
 from failarium._cli.reply import Reply
 from failarium._search.options import SearchOptions
@@ -32,7 +33,7 @@ def command(
     The command runs here, with your variables, and {input} in it is the path of each candidate.
     With no failure flag, the exit code and the error must stay the same.
     """
-    options.check_apart(source, out)
+    check_apart(source, out)
     shrink = search.pop("shrink")
     with progress.showing() as on_step:
         how = SearchOptions(on_step=on_step, **search, **pool)

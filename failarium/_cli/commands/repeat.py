@@ -8,7 +8,7 @@ from failarium._cli import experiments, options
 from failarium._cli.reply import Exit, Reply
 
 
-@click.command("repeat", cls=experiments.TakesCommand)
+@click.command("repeat", cls=options.TakesCommand)
 @experiments.subject
 @click.option("--trials", default=10, metavar="N", help="How many times to run it [10].")
 @click.option(
@@ -16,17 +16,15 @@ from failarium._cli.reply import Exit, Reply
     type=click.Choice(["seen", "not-seen"]),
     help="Exit 3 unless the target is seen at least once, or never.",
 )
-@options.loose
 @experiments.no_save
 @experiments.trials
 @click.option("--root", type=options.PATH, default=".", metavar="DIR", help="For a command.")
 @experiments.capture
 def command(
-    subject: experiments.Subject,
+    subject: experiments.SubjectArgument,
     expect: str | None,
     out: Path | None,
     no_save: bool,
-    limits: dict[str, Any],
     pool: dict[str, Any],
     **settings: Any,
 ) -> Reply:
@@ -35,7 +33,7 @@ def command(
     A command is captured once first, and fails by any exit code but 0. Each trial is saved as it
     ends, by default in .failarium/runs. Exits 4 if any trial was inconclusive.
     """
-    settings |= subject.arguments() | limits | pool
+    settings |= subject.arguments() | pool
     with experiments.showing() as on_trial:
         run = fa.repeat(out=subject.place("repeat", out, no_save), on_trial=on_trial, **settings)
     return Reply(run.to_dict(), experiments.summary(run), _status(run, expect))

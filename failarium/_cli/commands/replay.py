@@ -15,22 +15,19 @@ _ENDINGS = {
 }
 
 
-@click.command("replay")
+@click.command("replay", cls=options.TakesCommand)
 @options.source
 @click.option(
     "--workspace", type=options.PATH, metavar="DIR", help="Run in this new folder, and keep it."
 )
-@options.loose
-@click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did.")
-@options.isolation
-@options.timeout
-@options.predicate
+@options.judging
 def command(source: options.CaseArgument, **settings: Any) -> Reply:
     """Run a case and compare it with the captured run.
 
-    Exits 0 on a match, 3 on a mismatch, and 4 if the run was no fair test.
+    A command after -- runs in place of the case's own. Exits 0 on a match, 3 on a mismatch, and 4
+    if the run was no fair test.
     """
-    result = fa.replay(source.read(), **settings)
+    result = fa.replay(source.read(), program=options.argv() or None, **settings)
     return Reply(result.to_dict(), _text(result), _ENDINGS[result.verdict][1])
 
 

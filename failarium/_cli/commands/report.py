@@ -4,6 +4,7 @@ import click
 
 import failarium as fa
 from failarium._archive.bundle import sealed
+from failarium._cases.load import check_apart
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
 from failarium._report.failure import failure_of
@@ -22,7 +23,7 @@ def command(source: options.CaseArgument, out: Path, force: bool, original: Path
     """Write a case as one HTML page that needs no network. Nothing is run."""
     sources = [source.path, *filter(None, [original])]
     for path in sources:
-        options.check_apart(path, out)
+        check_apart(path, out)
     atomic.check_file(out, force=force)
     case = source.read()
     before = options.CaseArgument(original).read() if original else None

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import failarium as fa
+from failarium._cases.load import check_apart
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._util import atomic
@@ -22,7 +23,7 @@ _ENDINGS = {
 }
 
 
-@click.command("share", params=[options.SEAL])
+@click.command("share", cls=options.TakesCommand, params=[options.SEAL])
 @options.source
 @click.option("--out", type=options.PATH, metavar="FILE", help="Write the copy as a case.")
 @click.option("--export", type=options.PATH, metavar="DIR", help="Write it as a plain folder.")
@@ -41,7 +42,7 @@ _ENDINGS = {
 @click.option(
     "--isolate/--no-isolate", default=None, help="Replay in a sandbox [wherever there is one]."
 )
-@options.clock
+@options.running_anywhere
 def command(
     source: options.CaseArgument,
     out: Path | None,
@@ -59,10 +60,11 @@ def command(
     if (out and export) or (seal and not out):
         raise click.UsageError("give --out FILE, which can be sealed, or else --export DIR")
     if place := out or export:
-        options.check_apart(source.path, place)
+        check_apart(source.path, place)
     if export:
         atomic.check_folder(export)
     destination = out and options.checked_destination(out, force, seal)
+    choices["program"] = options.argv() or None
     shared = fa.share(source.read(), prove=place is not None and not no_proof, **choices)
     proof, text = shared.proof, list(_manifest(shared))
     status = Exit.SUCCESS if proof is None else _ENDINGS[proof.verdict][1]

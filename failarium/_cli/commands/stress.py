@@ -36,10 +36,10 @@ from failarium._workflows.stress.stress import serve
     metavar="DIR",
     help="Where the reports and the failing cases go [.failarium/stress].",
 )
-@options.timeout
 @options.pool
-@options.isolation
+@options.running
 @options.predicate
+@options.checkpoint
 def command(
     subject: dict[str, Any],
     listing: bool,
@@ -63,7 +63,7 @@ def command(
         )
         return Reply(result.to_dict(), _summary(result), status, findings=failed)
     case = load(subject["source"], subject["passphrase"])
-    plan = fa.stress_plan(case, plan=subject["plan"])
+    plan = fa.stress_plan(case, plan=subject["plan"], adapters=settings["adapters"])
     if write_plan:
         fa.write_plan(plan, write_plan, force=force)
         effects = terminal.some(effect.name for effect in plan.effects) or "none"
@@ -82,7 +82,7 @@ def command(
         return Reply({"cases": cases, "plan_hash": plan.hash}, terminal.table(rows))
     if len(planned) != 1 or subject["program"]:
         raise invalid("--stdio serves the one case that --only names, and takes no command")
-    judged = serve(Gate(case, plan), planned[0])
+    judged = serve(Gate(case, plan), planned[0], realtime=settings["realtime"])
     terminal.say(stressing.lines(judged), err=True)
     return Exit.SUCCESS if judged.passed else Exit.NO
 

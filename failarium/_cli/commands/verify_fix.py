@@ -25,7 +25,7 @@ def _pairs(separator: str) -> options.Callback:
     return split
 
 
-@click.command("verify-fix", cls=experiments.TakesCommand)
+@click.command("verify-fix", cls=options.TakesCommand)
 @experiments.subject
 @click.option("--root", type=options.PATH, default=".", metavar="DIR", help="Holds the fix.")
 @click.option("--trials", type=int, metavar="N", help="The sample [sized from the baseline].")
@@ -50,12 +50,11 @@ def _pairs(separator: str) -> options.Callback:
 )
 @experiments.roles
 def command(
-    subject: experiments.Subject,
+    subject: experiments.SubjectArgument,
     out: Path | None,
     no_save: bool,
     set_env: dict[str, str],
     unset_env: tuple[str, ...],
-    limits: dict[str, Any],
     pool: dict[str, Any],
     roles: dict[str, Any],
     **settings: Any,
@@ -66,11 +65,11 @@ def command(
     command. Exits 0 if the target is not seen in healthy runs, 3 if it is seen, and 4 if the
     result is inconclusive.
     """
-    settings |= limits | pool | roles | {"env": set_env | dict.fromkeys(unset_env)}
+    settings |= pool | roles | {"env": set_env | dict.fromkeys(unset_env)}
     if subject.path is None:
-        settings["case"] = experiments.argv()
+        settings["case"] = options.argv()
     else:
-        settings |= {"case": experiments.read(subject.path), "command": experiments.argv() or None}
+        settings |= {"case": experiments.read(subject.path), "command": options.argv() or None}
     out = subject.place("verify-fix", out, no_save)
     with experiments.showing() as on_trial:
         result = fa.verify_fix(out=out, on_trial=on_trial, **settings)

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from failarium._model import decode
-from failarium._model.faults import Fault, Mutation
+from failarium._model.faults import Fault, Mutation, snake_name
 from failarium._model.tape import Response
 from failarium._util import limits
 from failarium._util.errors import FailariumError
@@ -24,11 +24,18 @@ def build(mutation: Mutation) -> FaultAction:
 
 @lru_cache(maxsize=1024)
 def _installed(name: str, options: str) -> Any:
-    what, converter, cls = f"the action {name!r}", decode.strict(), FAULTS.get(name)
+    what, converter, cls = f"the action {name!r}", decode.strict(), _action_class(name)
     if not (isinstance(cls, type) and attrs.has(cls)):
         raise FailariumError(f"{what} must be an attrs class", code="plugin_error")
     document = json.loads(options)
     return decode.decode(document, cls, what=what, code="validation_error", converter=converter)
+
+
+def _action_class(name: str) -> Any:
+    """Version 0.1 stored an action under its class's name, even if its entry point had another."""
+    classes = (cls for cls in FAULTS.working().values() if isinstance(cls, type))
+    by_class = {snake_name(cls): cls for cls in classes}
+    return (by_class | dict(FAULTS.working())).get(name) or FAULTS.get(name)
 
 
 def carry_out(fault: Fault, so_far: Delivery, target: Target) -> Delivery | None:

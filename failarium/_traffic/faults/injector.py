@@ -10,8 +10,8 @@ from failarium._model.faults import Fault
 from failarium._model.rules import Rules
 from failarium._model.tape import NO_STATUS, Exchange, Frame, Request, Response
 from failarium._traffic.faults import actions
-from failarium._traffic.faults.retries import RetryPlayer
-from failarium._traffic.faults.selectors import STDIO, Facts, reader_for
+from failarium._traffic.faults.selectors import Facts, reader_for
+from failarium._traffic.location import STDIO
 from failarium._traffic.options import TrafficOptions
 from failarium._util import limits
 from failarium.sdk._adapter import Editor, Meaning
@@ -39,6 +39,8 @@ class Injection:
     """What the response means, even over stdio, which has no status."""
     committed: bool
     sent: bool
+    owed: bool
+    """Whether the program is still waiting for the answer, so that a retry should get it."""
     abort: bool
     arrived: Event | None
     """For a late answer: set if the client was still there to take it."""
@@ -53,10 +55,7 @@ class Injector:
 
     def __init__(self, case: Case, options: TrafficOptions) -> None:
         self.rules = case.rules or Rules()
-        self.interpreter = reader_for(case.tape, self.rules.providers, options.adapters)
-        self.player = RetryPlayer(
-            case.tape, self.interpreter, self.rules.matching, loose=options.live is None
-        )
+        self.interpreter = reader_for(case.tape, self.rules, options.adapters)
         self.injections: dict[int, Injection] = {}
         """By their request's place in the run."""
         self._latest: dict[int, Injection] = {}
@@ -70,7 +69,7 @@ class Injector:
     @classmethod
     def of(cls, case: Case, options: TrafficOptions) -> "Injector | None":
         """None for a case that is not under stress."""
-        return cls(case, options) if (case.faults or case.rules) and not options.record else None
+        return cls(case, options) if case._faulted and not options.record else None
 
     def facts(self, exchange: Exchange) -> Facts:
         return Facts.of(exchange, self.interpreter, self.rules.providers)
@@ -106,14 +105,13 @@ class Injector:
             return None
         status = 504 if delivery.ending == "timeout" else delivery.response.status
         sent = delivery.ending == "complete" and status >= 200
-        if not sent or status >= 300:
-            self.player.owe(position)
         self.injections[number] = self._latest[position] = Injection(
             faults=tuple(fired),
             response=_on_the_wire(delivery, facts, "+".join(fired)),
             status=status if sent or delivery.ending == "timeout" else NO_STATUS,
             committed=delivery.committed,
             sent=sent and delivery.response.ending != "reset",
+            owed=not sent or status >= 300,
             abort=delivery.ending == "reset",
             arrived=Event() if delivery.delay else None,
         )

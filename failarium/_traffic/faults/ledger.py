@@ -11,7 +11,8 @@ from failarium._model.tape import NO_STATUS, Exchange, Response
 from failarium._redact.secrets import PREFIX
 from failarium._traffic import tool_calls
 from failarium._traffic.faults.injector import Injection, Injector
-from failarium._traffic.faults.selectors import Facts, digest, place
+from failarium._traffic.faults.selectors import Facts, digest
+from failarium._traffic.location import place
 from failarium._util import jsonpath
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
 from failarium.sdk._faults import REMOVE, edit_json

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import lru_cache
+from inspect import signature
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -12,37 +13,20 @@ import attrs
 
 from failarium._model.calls import Call
 from failarium._model.faults import ExchangeKind, Select
-from failarium._model.rules import Effect, PlanProvider
+from failarium._model.rules import Effect, PlanProvider, Rules
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
-from failarium._traffic.interpret import Interpreter, configured, interpreter
+from failarium._traffic.adapters import configured
+from failarium._traffic.interpret import Interpreter, interpreter
+from failarium._traffic.location import is_at, place
+from failarium._util.errors import invalid
 from failarium._util.plugins import ADAPTERS
-from failarium._util.regex import compile_regex
 from failarium.sdk._adapter import Adapter, Meaning
 from failarium.sdk._frames import load_json, read_events
 
-STDIO = "STDIO"
 _KINDS: dict[tuple[str, str], ExchangeKind] = {
     ("tool", "tools/call"): "mcp_tool_result",
     ("tool_list", "tools/list"): "mcp_tools_list",
 }
-
-
-def place(request: Request) -> tuple[str, str]:
-    """A request's host, without its port, and its path."""
-    if request.method == STDIO:
-        return "stdio.mcp", "/stdio"
-    url = urlsplit(request.url)
-    return url.hostname or "", url.path or "/"
-
-
-def found(pattern: str | None, text: str) -> bool:
-    """Whether a plan's pattern, if it gives one, is somewhere in `text`."""
-    return not pattern or compile_regex(pattern).search(text.encode(errors="replace")) is not None
-
-
-def at(request: Request, host_regex: str | None, path_regex: str | None) -> bool:
-    host, path = place(request)
-    return found(host_regex, host) and found(path_regex, path)
 
 
 def digest(*values: Any) -> str:
@@ -50,9 +34,21 @@ def digest(*values: Any) -> str:
 
 
 def provider_names(adapter: object) -> set[str]:
-    """What a selector may call an installed adapter: "openai-chat", or just "openai"."""
-    names = [name for name, known in ADAPTERS.working().items() if type(known) is type(adapter)]
+    """What a plan may call an installed adapter: "openai-chat", or just "openai"."""
+    names = ADAPTERS.names_of(type(adapter))
     return {*names, *(name.partition("-")[0] for name in names)}
+
+
+def adapters_of_type(provider: PlanProvider) -> dict[str, Adapter]:
+    """The installed adapters that a provider's `type` names."""
+    installed = ADAPTERS.working()
+    named = {name: a for name, a in installed.items() if provider.type in provider_names(a)}
+    if not named:
+        raise invalid(
+            f"the provider {provider.name!r} has the type {provider.type!r}, which is no installed "
+            f"adapter; there are {', '.join(installed)}"
+        )
+    return named
 
 
 @attrs.frozen
@@ -127,7 +123,7 @@ class Facts:
         return (
             select.kind in ("any", self.kind)
             and (select.method or request.method).upper() == request.method
-            and at(request, select.host_regex, select.path_regex)
+            and is_at(request, select.host_regex, select.path_regex)
             and (not (select.tool or select.call) or self.call(select) is not None)
             and (not select.provider or select.provider in self._provider_names())
             and (not select.identity or self.identity.startswith(select.identity))
@@ -141,7 +137,7 @@ class Facts:
         if self.kind != "llm_response":
             return set()
         request = self.exchange.request
-        declared = {p.name for p in self.providers if at(request, p.host_regex, p.path_regex)}
+        declared = {p.name for p in self.providers if is_at(request, p.host_regex, p.path_regex)}
         return declared | provider_names(self.adapter)
 
 
@@ -151,11 +147,13 @@ class _Declared:
     def __init__(self, provider: PlanProvider) -> None:
         self._provider = provider
         anywhere = ("path", '"*"')
-        installed = {n: a for n, a in ADAPTERS.working().items() if n != "generic"}
-        own = [name for name in installed if name.partition("-")[0] == provider.type]
-        settings = [AdapterSetting(name=name, options=[anywhere]) for name in own]
+        named = adapters_of_type(provider)
+        named.pop("generic", None)
+        # An adapter with a `path` option can be told to speak its protocol wherever it is asked.
+        movable = [name for name, a in named.items() if "path" in signature(type(a)).parameters]
+        settings = [AdapterSetting(name=name, options=[anywhere]) for name in movable]
         settings.append(AdapterSetting(name="generic", options=[anywhere, ("kind", '"model"')]))
-        self._adapters = [*installed.values(), *map(configured, settings)]
+        self._adapters = [*named.values(), *ADAPTERS.working().values(), *map(configured, settings)]
         self._speakers: WeakKeyDictionary[Request, Adapter | None] = WeakKeyDictionary()
 
     def speaker(self, request: Request) -> Adapter | None:
@@ -167,20 +165,17 @@ class _Declared:
         return self._speakers[request]
 
     def describe(self, request: Request, response: Response | None, /) -> Meaning | None:
-        here = at(request, self._provider.host_regex, self._provider.path_regex)
+        here = is_at(request, self._provider.host_regex, self._provider.path_regex)
         speaker = self.speaker(request) if here else None
         return speaker.describe(request, response) if speaker else None
 
 
-def reader_for(
-    tape: Tape, providers: tuple[PlanProvider, ...], adapters: Sequence[Adapter] = ()
-) -> Interpreter:
-    """The tape's interpreter, told of a plan's providers. The cases of one plan share it."""
-    if adapters or not providers:
-        return interpreter(tape, [*adapters, *map(_Declared, providers)])
-    return _shared(Tape(adapters=tape.adapters, ignore=tape.ignore), providers)
+def reader_for(tape: Tape, rules: Rules | None, adapters: Sequence[Adapter] = ()) -> Interpreter:
+    """The tape's interpreter, told of a plan's providers and of what the plan ignores."""
+    rules = rules or Rules()
+    declared = map(_declared, rules.providers)
+    return interpreter(tape, [*adapters, *declared], rules.matching)
 
 
-@lru_cache(maxsize=16)
-def _shared(settings: Tape, providers: tuple[PlanProvider, ...]) -> Interpreter:
-    return interpreter(settings, [*map(_Declared, providers)])
+_declared = lru_cache(maxsize=64)(_Declared)
+"""The cases of one plan get the same objects, and so share an interpreter."""

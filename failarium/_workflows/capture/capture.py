@@ -4,7 +4,6 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +15,7 @@ from failarium._cases.remove_secrets import withhold
 from failarium._cases.snapshot import read_file, snapshot
 from failarium._model.calls import Traffic
 from failarium._model.case import Case, Command, Note, patterns, words
+from failarium._model.judge import Judge
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates import Predicate
 from failarium._model.predicates.process import timed_out
@@ -25,7 +25,9 @@ from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner import environment
 from failarium._runner.machine import probe
-from failarium._runner.run import RunSettings, run
+from failarium._runner.options import RunSettings
+from failarium._runner.run import run
+from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.ignore import ignoring
 from failarium._traffic.options import TrafficOptions
 from failarium._util.errors import FailariumError, invalid, warn
@@ -51,7 +53,7 @@ def capture(
     description: str = "",
     traffic: bool | Literal["proxy", "base-url"] = True,
     preset: bool | str | presets.Preset = True,
-    adapters: Iterable[tape_settings.AdapterLike] = (),
+    adapters: Iterable[AdapterLike] = (),
     ignore: Iterable[str] = (),
     max_body: int = MAX_BODY,
     isolate: bool = False,
@@ -119,7 +121,7 @@ def capture(
     )
     if chosen:
         case, tape = presets.apply(chosen, case, tape)
-    play = TrafficOptions(record=True, adapters=extra, max_body=max_body)
+    recording = TrafficOptions(record=True, adapters=extra, max_body=max_body)
     program = _program(case, root)
     copy = snapshot(root, exclude)
     texts = [program, *case.command, *case.env.values()]
@@ -130,9 +132,9 @@ def capture(
     untaped = attrs.evolve(case, env={**tape_settings.host_base_urls(), **case.env})
     redactor = Redactor(variables.secrets)
     bare = RunSettings(isolate=isolate, trusted=tuple(environment.find_runtimes(case).values()))
-    trial = attrs.evolve(bare, secrets=variables.secrets, play=play, redactor=redactor)
+    settings = attrs.evolve(bare, secrets=variables.secrets, traffic=recording, redactor=redactor)
     began = int(time.time())
-    outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, trial)
+    outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, settings)
     # Even an empty tape holds the settings that a replay needs.
     has_settings = chosen is not None or ignoring(tape.ignore).masks_text
     taped = _needs_the_proxy(outcome) or bool(traffic and has_settings)
@@ -159,8 +161,9 @@ def capture(
         *_imports_from_root(found.import_folders, root, copy.excluded),
     ]
     judged = predicate is not None or checkpoint is not None
-    if judged and (target := case.target())(outcome) is not Verdict.SEEN:
-        why = "".join(f": {doubt.message}" for doubt in islice(target._doubts(outcome), 1))
+    judgement = Judge()(case, outcome)
+    if judged and judgement.verdict is not Verdict.SEEN:
+        why = f": {judgement.doubt.message}" if judgement.doubt else ""
         notes.append(Note("warning", f"the captured run does not show {case.failure()!r}{why}"))
     case = attrs.evolve(case, notes=tuple(notes))
     case = tape_settings.with_tape(case, outcome.traffic.tape) if taped else case

@@ -20,6 +20,7 @@ from failarium._cases.remove_secrets import withhold
 from failarium._cases.snapshot import snapshot
 from failarium._model.calls import Traffic
 from failarium._model.case import Case, Command, Note, patterns, words
+from failarium._model.judge import Judge
 from failarium._model.manifest import TRIAL_VARIABLE
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate
@@ -27,9 +28,11 @@ from failarium._model.predicates.calls import ToolFailed, tool_called, tool_fail
 from failarium._model.predicates.process import same_failure
 from failarium._model.tape import MAX_BODY
 from failarium._model.verdict import Verdict
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._runner import inprocess
 from failarium._runner.run import NO_COMMAND
+from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.session import TrafficSession
 from failarium._util.errors import invalid, warn
@@ -42,8 +45,8 @@ _LONGEST_STEM = 50
 class Recording:
     """What `record` gives: a block to enter, and afterwards its case."""
 
-    def __init__(self, opened: "_OpenRecording | Exception") -> None:
-        self._opened: _OpenRecording | Exception | None = opened
+    def __init__(self, session: "_OpenRecording | Exception") -> None:
+        self._opened: _OpenRecording | Exception | None = session
         self._stack = ExitStack()
         self._result: Case | Exception = invalid("the case is ready once the block has ended")
         self._redactor = Redactor()
@@ -132,7 +135,7 @@ class _OpenRecording:
         outcome = inprocess.outcome_of(error, "", traffic, self.redactor)
         case = attrs.evolve(self.blank, expected=attrs.evolve(outcome, traffic=Traffic()))
         if self.keep and self.predicate is not None:
-            seen = case.target()(outcome) is Verdict.SEEN
+            seen = Judge()(case, outcome).verdict is Verdict.SEEN
             if not (seen or crashed):
                 return None
             stored = _pinned(self.predicate, outcome) if seen else same_failure()
@@ -166,7 +169,7 @@ def record(
     predicate: Predicate | None = None,
     name: str = "case",
     description: str = "",
-    adapters: Iterable[tape_settings.AdapterLike] = (),
+    adapters: Iterable[AdapterLike] = (),
     ignore: Iterable[str] = (),
     max_body: int = MAX_BODY,
     patch: bool = True,
@@ -209,10 +212,10 @@ def record(
         elif root is not None:
             later = partial(_with_files_since, time.time_ns(), Path(root).absolute(), exclude)
         redactor = Redactor(variables.secrets)
-        play = TrafficOptions(record=True, adapters=extra, max_body=max_body)
+        options = TrafficOptions(record=True, adapters=extra, max_body=max_body)
         opened = _OpenRecording(
             blank=case,
-            session=TrafficSession(tape, play, redactor, {}),
+            session=TrafficSession(tape, options, redactor, PathMask()),
             redactor=redactor,
             secrets=variables.secrets,
             predicate=predicate,

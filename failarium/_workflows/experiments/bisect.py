@@ -10,10 +10,12 @@ from typing import Literal, Unpack
 import attrs
 
 from failarium._archive.saved_runs import MOST_TRIALS
+from failarium._cases.load import warn_of_plain_copy
 from failarium._cases.swap_source import Roles, differing, misplaced, swapped, version
-from failarium._model.case import Case, Command, patterns
+from failarium._model.case import Case, patterns
 from failarium._model.verdict import Verdict
 from failarium._util.errors import FailariumError, invalid
+from failarium._util.keywords import spelled_out
 from failarium._util.stats import Rate, at_most, runs_to_see
 from failarium._util.to_json import Result
 from failarium._util.validators import check_count
@@ -21,8 +23,10 @@ from failarium._util.wording import some
 from failarium._workflows.experiments.experiment import (
     Experiment,
     StoppingRule,
+    Subject,
     TrialOptions,
     VerdictCounts,
+    case_or_command,
     check_failure,
     measuring,
 )
@@ -81,8 +85,9 @@ class Bisection(Result):
         return f"<Bisection {self.status}: {self.reason}>"
 
 
+@spelled_out
 def bisect(
-    case: Case | Command,
+    case: Subject,
     *,
     good: str,
     bad: str = "HEAD",
@@ -92,18 +97,17 @@ def bisect(
     sources: Iterable[str] = (),
     inputs: Iterable[str] = (),
     exclude: Iterable[str] = (),
-    timeout: float | None = None,
     **options: Unpack[TrialOptions],
 ) -> Bisection:
     """Find the first commit from `good` to `bad`, along first parents, that shows the failure.
 
     Each commit supplies the source, and any file that the case lacks. The case keeps its inputs
-    and its traffic. The repository is only read. The options not described here are `repeat`'s;
-    by default, only exit 0 is healthy and exit 125 is inconclusive.
+    and its traffic. The repository is only read. `TrialOptions` describes the options that are not
+    listed here. By default, only exit 0 is healthy, and exit 125 is inconclusive.
 
     Args:
-        case: A case, or a command to capture in `repo` first. For a command, every tracked file
-            is source.
+        case: A case, its path, or a command to capture in `repo` first. For a command, every
+            tracked file is source.
         repo: The repository, or the folder in it that matches the case's root.
         trials: The most trials of a commit. By default, sized from the bad revision's rate.
         threshold: How many of them must show the failure for a commit to be bad.
@@ -114,18 +118,20 @@ def bisect(
     check_count("trials", trials, most=MOST_TRIALS)
     check_count("threshold", threshold, most=trials or _MOST_TRIALS)
     exclude = patterns(exclude)
-    experiment = Experiment(matching="loose", homes=[repo], **options)
+    experiment = Experiment.of(options, matching="loose", homes=[repo])
+    warn_of_plain_copy(case, experiment.out)
+    case = case_or_command(case)
     roles = Roles.of(sources if isinstance(case, Case) else ["*"], inputs)
     repository = Repository(Path(repo))
     commits = repository.history(good, bad)
-    case = experiment.case(case, repo, timeout, exclude)
-    check_failure(case, experiment.predicate)
-    healthy, unsure = experiment.healthy_exits or (0,), experiment.inconclusive_exits
+    case = experiment.case(case, repo, exclude)
+    check_failure(case, experiment.judge.predicate)
+    healthy, unsure = experiment.judge.healthy_exits or (0,), experiment.judge.inconclusive_exits
     if unsure is None:
         unsure = tuple({_SKIP} - {*healthy, case.expected.exit_code or 0})
     search = _Bisector(
         case=case,
-        experiment=attrs.evolve(experiment, healthy_exits=healthy, inconclusive_exits=unsure),
+        experiment=experiment.judging(healthy_exits=healthy, inconclusive_exits=unsure),
         repository=repository,
         commits=commits,
         tracked=repository.paths(commits[-1]),
@@ -198,7 +204,7 @@ class _Bisector:
             risk=at_most(self.threshold - 1, self.trials, run.interval[0]) if run else None,
             probes=tuple(self.probes.values()),
             kept=tuple(kept),
-            isolated=self.experiment.isolate,
+            isolated=self.experiment.settings.isolate,
             path=self.experiment.out,
         )
 

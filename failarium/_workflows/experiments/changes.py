@@ -31,6 +31,7 @@ _CONDITIONS: dict[str, Field] = {
     "max_output": "output",
     "program": "command",
     "matching": "traffic",
+    "realtime": "traffic",
     "isolated": "environment",
     "clock": "environment",
 }
@@ -48,7 +49,8 @@ class Change:
     """Why it was allowed."""
 
     def __str__(self) -> str:
-        if self.field in ("source", "inputs", "traffic") and self.name != "matching":
+        is_condition = self.field == _CONDITIONS.get(self.name)
+        if self.field in ("source", "inputs", "traffic") and not is_condition:
             done = "added" if self.before is None else "changed" if self.after else "removed"
             return f"{self.name} ({done})"
         return f"{self.name} ({self.before or 'unset'} -> {self.after or 'unset'})"

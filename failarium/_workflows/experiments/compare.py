@@ -11,7 +11,8 @@ from failarium._archive.saved_runs import StoredContent, TrialRecord
 from failarium._cases.output_diff import diff
 from failarium._cases.swap_source import Roles
 from failarium._model.calls import Difference
-from failarium._model.case import Case, Command
+from failarium._model.case import Case
+from failarium._model.judge import ending
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.tape import Exchange, Tape
 from failarium._model.verdict import Verdict
@@ -22,8 +23,8 @@ from failarium._util.stats import Rate, p_value
 from failarium._util.to_json import Result
 from failarium._util.wording import some
 from failarium._workflows.experiments.changes import Change, case_changes, condition_changes
-from failarium._workflows.experiments.experiment import as_case
-from failarium._workflows.experiments.run_result import Run, ending
+from failarium._workflows.experiments.experiment import Subject, as_case, load_subject
+from failarium._workflows.experiments.run_result import Run
 from failarium.sdk._frames import load_json
 
 DivergentPart = Literal["request", "response", "absent"]
@@ -89,14 +90,16 @@ class Comparison(Result):
 
 
 def compare(
-    first: Case | Run | Command,
-    second: Case | Run | Command | None = None,
+    first: Subject,
+    second: Subject | None = None,
     *,
     trials: tuple[int | None, int | None] = (None, None),
     root: str | os.PathLike[str] = ".",
     capture: Mapping[str, Any] | None = None,
 ) -> Comparison:
-    """Compare two cases or runs, or two trials of one run. Only a plain command is ever run.
+    """Compare two cases or saved runs, or two trials of one run.
+
+    Each side may be given by its path. It may also be a plain command, which is captured first.
 
     Args:
         trials: The index of each side's trial. By default, one run gives a trial that passed and
@@ -106,6 +109,7 @@ def compare(
     """
     if not (isinstance(trials, tuple | list) and len(trials) == 2):
         raise invalid(f"trials is a pair of indices, such as (0, 3), not {trials!r}")
+    first = load_subject(first)
     if second is None:
         if not isinstance(first, Run):
             raise invalid("there is nothing to compare with; give a second case, run or command")
@@ -115,7 +119,7 @@ def compare(
         _Compared.of(
             given if isinstance(given, Run) else as_case(given, root, capture or {}), index
         )
-        for given, index in zip((first, second), trials, strict=True)
+        for given, index in zip((first, load_subject(second)), trials, strict=True)
     )
     return _compare(left, right, [])
 
@@ -234,7 +238,7 @@ def _divergence(left: _Compared, right: _Compared) -> Divergence | None:
     renamed: set[tuple[str, ...]] = set()
     for at, pair in enumerate(zip(left.tape, right.tape, strict=False)):
         request = pair[0].request
-        model = reader.question(request).kind == "model"
+        model = reader.key(request).kind == "model"
         for part, read in _PARTS.items():
             real = (
                 change
@@ -260,9 +264,7 @@ def _divergence(left: _Compared, right: _Compared) -> Divergence | None:
 
 
 def _asked(reader: Interpreter, exchange: Exchange) -> dict[str, Any]:
-    request = exchange.request
-    url = request.url.partition("?")[0]
-    return {"method": request.method, "url": url, **reader.content(request)}
+    return reader.summary(exchange.request)
 
 
 def _answered(reader: Interpreter, exchange: Exchange) -> dict[str, Any]:

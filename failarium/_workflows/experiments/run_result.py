@@ -13,6 +13,7 @@ from failarium._archive.saved_runs import OutputStore, RunConditions, TrialRecor
 from failarium._model import decode
 from failarium._model.calls import Call, LedgerEntry, Miss, Traffic
 from failarium._model.case import Case
+from failarium._model.judge import Judgement, ending
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.predicates.base import Doubt
 from failarium._model.tape import Tape
@@ -176,9 +177,7 @@ class _Details:
 _OF_TRAFFIC = attrs.fields_dict(_Details).keys() & attrs.fields_dict(Traffic).keys()
 
 
-def recorded(
-    index: int, outcome: Outcome, verdict: Verdict, doubt: Doubt | None, store: OutputStore
-) -> TrialRecord:
+def recorded(index: int, outcome: Outcome, judgement: Judgement, store: OutputStore) -> TrialRecord:
     """The record of a trial, whose content is then in `store`."""
     traffic, report = outcome.traffic, outcome.report
     details = _Details(
@@ -189,8 +188,8 @@ def recorded(
     )
     return TrialRecord(
         index=index,
-        verdict=verdict,
-        doubt=doubt,
+        verdict=judgement.verdict,
+        doubt=judgement.doubt,
         exit_code=outcome.exit_code,
         ended=ending(outcome),
         seconds=round(outcome.seconds, 6),
@@ -199,13 +198,6 @@ def recorded(
         details=None if details == _Details() else store.put(details.dumped()),
         tape=store.put(Blob.of(tape.dump(traffic.tape))) if traffic.tape else None,
     )
-
-
-def ending(outcome: Outcome) -> str:
-    """How a run ended, in a line."""
-    if outcome.exit_code is None and outcome.problems:
-        return outcome.problems[0].message
-    return str(outcome.signature)
 
 
 def _restored(record: TrialRecord, store: OutputStore) -> Outcome:

@@ -4,14 +4,16 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import attrs
 
 from failarium._archive.saved_runs import MOST_TRIALS
+from failarium._cases.load import warn_of_plain_copy
 from failarium._cases.swap_source import Roles
 from failarium._model.case import Case, Command, patterns
 from failarium._util.errors import invalid
+from failarium._util.keywords import spelled_out
 from failarium._util.stats import runs_to_see, upper_bound
 from failarium._util.to_json import Result
 from failarium._util.validators import check_confidence, check_count
@@ -19,8 +21,11 @@ from failarium._util.wording import some
 from failarium._workflows.experiments.changes import Change, condition_changes
 from failarium._workflows.experiments.experiment import (
     Experiment,
+    Subject,
     TrialOptions,
+    case_or_command,
     check_failure,
+    load_subject,
     measuring,
 )
 from failarium._workflows.experiments.fixed_case import FixedCase
@@ -64,8 +69,9 @@ class Verification(Result):
         return f"<Verification {self.status}: {'; '.join(self.reasons)}>"
 
 
+@spelled_out
 def verify_fix(
-    case: Case | Run | Command,
+    case: Subject,
     *,
     root: str | os.PathLike[str] = ".",
     before: str | os.PathLike[str] | None = None,
@@ -77,17 +83,18 @@ def verify_fix(
     exclude: Iterable[str] = (),
     command: Command | None = None,
     env: Mapping[str, str | None] | None = None,
-    timeout: float | None = None,
     allow_change: Mapping[str, str] | None = None,
     **options: Unpack[TrialOptions],
 ) -> Verification:
     """Run `case` with the source from `root`, and with its own inputs and traffic.
 
     The unchanged case must first show the failure. The size of the sample is then fixed, and all
-    of it is run. The options not described here are `repeat`'s; by default, only exit 0 is healthy.
+    of it is run. `TrialOptions` describes the options that are not listed here. By default, only
+    exit 0 is healthy.
 
     Args:
-        case: A case, a run of one to serve as the baseline, or a command to capture in `before`.
+        case: A case, a run of one to serve as the baseline, the path of either, or a command to
+            capture in `before`.
         root: The folder that holds the fix. It is only read.
         trials: The size of the sample. By default, sized from the baseline's rate, and at least 10.
         baseline_trials: By default 10, or 50 if those are not all alike.
@@ -103,17 +110,21 @@ def verify_fix(
     check_count("trials", trials, most=MOST_TRIALS)
     check_count("baseline_trials", baseline_trials, most=MOST_TRIALS)
     check_confidence(confidence)
+    warn_of_plain_copy(case, options.get("out"))
+    case = load_subject(case)
     if isinstance(case, Case | Run) == (before is not None):
         raise invalid("a plain command needs `before`, the folder without the fix; a case does not")
     exclude = patterns(exclude)
-    experiment = Experiment(matching="loose", homes=[root, before or root], **options)
+    timeout = options.get("timeout")
+    if before is None:  # The baseline keeps the case's own.
+        options["timeout"] = None
     saved = case if isinstance(case, Run) else None
     if saved is not None:
-        experiment = _inheriting(experiment, saved, baseline_trials)
-    experiment = attrs.evolve(experiment, healthy_exits=experiment.healthy_exits or (0,))
-    subject = case.case if isinstance(case, Run) else case
-    case = experiment.case(subject, before or root, None if before is None else timeout, exclude)
-    check_failure(case, experiment.predicate)
+        options = _inheriting(options, saved, baseline_trials)
+    experiment = Experiment.of(options, matching="loose", homes=[root, before or root])
+    experiment = experiment.judging(healthy_exits=experiment.judge.healthy_exits or (0,))
+    case = experiment.case(case_or_command(case), before or root, exclude)
+    check_failure(case, experiment.judge.predicate)
 
     candidate = FixedCase.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)
     candidate = candidate.adjusted(command, env, timeout)
@@ -127,20 +138,18 @@ def verify_fix(
     return result
 
 
-def _inheriting(experiment: Experiment, saved: Run, baseline_trials: int | None) -> Experiment:
+def _inheriting(options: TrialOptions, saved: Run, baseline_trials: int | None) -> TrialOptions:
+    """`options`, and where they say nothing, the conditions under which the baseline ran."""
     if baseline_trials is not None:
         raise invalid("the run that was given is the baseline, so baseline_trials cannot apply")
     was = saved.conditions
-    if experiment.predicate is None and was.target != repr(saved.case.target()):
+    if options.get("predicate") is None and was.target != repr(saved.case.target()):
         raise invalid(f"the baseline was judged by {was.target}; give that predicate again")
-    names = ("jobs", "max_output", "healthy_exits", "inconclusive_exits")
-    unset = [name for name in names if getattr(experiment, name) is None]
-    return attrs.evolve(
-        experiment,
-        isolate=experiment.isolate or was.isolated,
-        clock=experiment.clock or was.clock,
-        **{name: getattr(was, name) for name in unset},
-    )
+    names = ("jobs", "max_output", "healthy_exits", "inconclusive_exits", "realtime")
+    inherited: Any = {name: getattr(was, name) for name in names if options.get(name) is None}
+    inherited["isolate"] = options.get("isolate") or was.isolated
+    inherited["clock"] = options.get("clock") or was.clock
+    return {**options, **inherited}
 
 
 @attrs.define
@@ -194,8 +203,8 @@ class _Verifier:
         """A saved run with the verdicts that its output earns now, whatever its records say."""
         case, trials = self.candidate.base, []
         for trial in saved.trials:
-            verdict, doubt = self.experiment.judge(case, saved.outcome(trial.index))
-            trials.append(attrs.evolve(trial, verdict=verdict, doubt=doubt))
+            judgement = self.experiment.judge(case, saved.outcome(trial.index))
+            trials.append(attrs.evolve(trial, verdict=judgement.verdict, doubt=judgement.doubt))
         return attrs.evolve(saved, trials=tuple(trials))
 
     def _conclude(self, sample: Run) -> Verification:
@@ -261,7 +270,7 @@ class _Verifier:
             kept=tuple(self.candidate.kept()),
             baseline=self.baseline,
             candidate=self.sample,
-            isolated=self.experiment.isolate,
+            isolated=self.experiment.settings.isolate,
             path=self.experiment.out,
         )
 

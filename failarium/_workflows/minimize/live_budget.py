@@ -42,8 +42,8 @@ class Live:
             return False
 
         if self._afresh:
-            question = interpreter(case.tape, self._adapters).question
-            known = [e for e in case.tape if question(e.request).kind != "model"]
+            key_of = interpreter(case.tape, self._adapters).key
+            known = [e for e in case.tape if key_of(e.request).kind != "model"]
         else:
             known = [*case.tape, *self._bought]
         outcome = run(attrs.evolve(case, tape=attrs.evolve(case.tape, exchanges=known)), ask)

@@ -13,19 +13,22 @@ import attrs
 from failarium._cases.snapshot import read_file, snapshot
 from failarium._model.case import Case
 from failarium._model.files import Files
+from failarium._model.judge import Judge
 from failarium._model.predicates import Predicate
 from failarium._model.predicates.base import parts_of
 from failarium._model.predicates.process import SameFailure
 from failarium._model.signature import ROOT
 from failarium._runner import environment, workspace
-from failarium._runner.run import RunSettings, run
+from failarium._runner.options import RunSettings
+from failarium._runner.run import run
 from failarium._search.engine import FIRST_RUNS
 from failarium._search.options import SearchOptions
 from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid
 from failarium._workflows.minimize.best_so_far import BestSoFarWriter
+from failarium._workflows.minimize.candidate_runner import CandidateRunner
 from failarium._workflows.minimize.case_reducer import CaseReducer, WorkspaceReducer
-from failarium._workflows.minimize.minimize import CandidateRunner, editable, shrink_case
+from failarium._workflows.minimize.minimize import editable, shrink_case
 from failarium._workflows.minimize.result import Minimized
 
 INPUT = "{input}"
@@ -65,15 +68,15 @@ def reduce_path(
     elif not (out.is_dir() and (force or writer.resuming)):
         atomic.check_folder(out)
 
-    trial = RunSettings(beside=Path.cwd(), watch=is_folder)
+    settings = RunSettings(beside=Path.cwd(), watch=is_folder, timeout=timeout)
     runs = 0
     if any(isinstance(part, SameFailure) for part in parts_of(case.failure(predicate))):
-        case, runs = _with_failure(case, trial, options)
+        case, runs = _with_failure(case, settings, options)
         if options.max_calls:
             options = attrs.evolve(options, max_calls=max(options.max_calls - runs, 1))
     files = WorkspaceReducer(editable(case, shrink if is_folder else ["*"]), droppable=is_folder)
-    judge = CandidateRunner.of(case, predicate, trial, timeout)
-    result = shrink_case(case, CaseReducer(files, files_only=True), judge, options, writer)
+    runner = CandidateRunner.of(case, Judge(predicate=predicate), settings)
+    result = shrink_case(case, CaseReducer(files, files_only=True), runner, options, writer)
     return attrs.evolve(result, calls=result.calls + runs)
 
 
@@ -82,11 +85,11 @@ def _one_file(source: Path) -> Files:
     return Files.of(content, executable=content if os.access(source, os.X_OK) else ())
 
 
-def _with_failure(case: Case, trial: RunSettings, options: SearchOptions) -> tuple[Case, int]:
+def _with_failure(case: Case, settings: RunSettings, options: SearchOptions) -> tuple[Case, int]:
     """The case once a run has shown how it fails, and how many runs that took."""
     most = FIRST_RUNS if options.flaky else options.quorum[1] if options.quorum else 1
     runs = 1
-    while (outcome := run(case, trial)).exit_code == 0 and runs < most:
+    while (outcome := run(case, settings)).exit_code == 0 and runs < most:
         runs += 1
     for problem in outcome.problems:
         if problem.kind != "timeout":

@@ -16,7 +16,8 @@ from failarium import sdk
 from failarium._model.calls import Call
 from failarium._model.tape import NO_STATUS, Exchange, Response, Tape
 from failarium._traffic.interpret import interpreter
-from failarium._traffic.turns import Turn, threads, turns
+from failarium._traffic.threads import parents
+from failarium._traffic.turns import Turn, turns
 from failarium._util import json_tree
 
 Item = TypeVar("Item")
@@ -127,7 +128,7 @@ class _Cuts:
 
     @cached_property
     def _threads(self) -> dict[int, int]:
-        return threads(self.tape, self.adapters)
+        return parents(self.tape, self.reader)
 
     def _without_texts(self, gone: list[Turn]) -> Tape:
         changes = {}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from failarium._model.case import Case
+from failarium._cases.load import CaseLike, check_apart, load_case
 from failarium._report.case import page
 from failarium._util import atomic
 from failarium._util.errors import invalid
@@ -11,10 +11,10 @@ from failarium._workflows.minimize.result import Minimized
 
 
 def report(
-    case: Case | Minimized,
+    case: CaseLike | Minimized,
     out: str | os.PathLike[str],
     *,
-    original: Case | None = None,
+    original: CaseLike | None = None,
     force: bool = False,
 ) -> Path:
     """Write an owner-only HTML page that shows the failure and all that led to it. Nothing is run.
@@ -27,9 +27,10 @@ def report(
     """
     if isinstance(case, Minimized):
         return report(case.case, out, original=original or case.original, force=force)
-    for given in (case, case if original is None else original):
-        if not isinstance(given, Case):
-            raise invalid(f"a report is of a case, not {given!r:.60}; read one with Archive.read")
+    for given in (case, original):
+        check_apart(given, out)
+    case = load_case(case)
+    original = None if original is None else load_case(original)
     if original is not None and (new := case.files.keys() - original.files.keys()):
         raise invalid(
             f"{case.name!r} was not minimized from {original.name!r}, which has no {min(new)!r}"

@@ -10,6 +10,7 @@ from failarium._cases.remove_secrets import withhold
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.tape import Tape
+from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor, looks_secret
 from failarium._runner import inprocess
 from failarium._runner.run import NO_COMMAND
@@ -29,7 +30,7 @@ def record_session(
     known = dict(select_variables((), [*secrets, *filter(looks_secret, os.environ)]).secrets)
     name = name or mcp_wrap.server_name(server)
     session = TrafficSession(
-        Tape(mode="in-process"), TrafficOptions(record=True), Redactor(known), {}
+        Tape(mode="in-process"), TrafficOptions(record=True), Redactor(known), PathMask()
     )
     status = _serve(session, server, name)
     case = Case(command=[NO_COMMAND], name=name, secrets=known)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from failarium._cases import tape_settings
+from failarium._cases.load import CaseLike, load_case
 from failarium._model.calls import Traffic
-from failarium._model.case import Case
 from failarium._runner import inprocess
+from failarium._runner.options import RunSettings
 from failarium._runner.serve_tape import problems
-from failarium._traffic.options import Matching, TrafficOptions
+from failarium._traffic.adapters import AdapterLike
+from failarium._traffic.options import Matching
 from failarium._util.errors import invalid, warn
 
 
@@ -31,22 +32,26 @@ class Playback:
 
 @contextmanager
 def playback(
-    case: Case,
+    case: CaseLike,
     *,
-    matching: Matching = "strict",
+    matching: Matching | None = None,
     realtime: bool = False,
-    adapters: Iterable[tape_settings.AdapterLike] = (),
+    adapters: Iterable[AdapterLike] = (),
     patch: bool = True,
 ) -> Iterator[Playback]:
     """Answer the httpx, httpx2 and wrapped MCP requests of a `with` block from a case's tape.
 
     A request with no recorded answer gets an error response and is never sent on. Programs swallow
     such errors, so the block ends with a `FailariumWarning` that says what was missed.
+    `RunOptions` describes `matching`, `realtime` and `adapters`.
+
+    Args:
+        patch: False leaves httpx as it is, and answers only clients that use `transport()`.
     """
-    play = TrafficOptions(
-        matching=matching, realtime=realtime, adapters=tape_settings.instances(adapters)
-    )
-    session, played = inprocess.session_for(case, play, inprocess.known_secrets(case)), Playback()
+    case = load_case(case)
+    settings = RunSettings.of({"matching": matching, "realtime": realtime, "adapters": adapters})
+    session = inprocess.session_for(case, settings.traffic, inprocess.known_secrets(case))
+    played = Playback()
     try:
         with inprocess.playing(case, session, patch=patch):
             yield played

@@ -1,32 +1,30 @@
 """Replay: run a case as it is, and say whether it went as it did before."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Unpack
 
 import attrs
 
+from failarium._cases.load import CaseLike, load_case
 from failarium._cases.output_diff import diff
 from failarium._cases.summaries import Identity, Previews, identity, previews
 from failarium._model.calls import Difference, Miss
 from failarium._model.case import Case
-from failarium._model.outcome import STREAMS, Outcome, Stream
-from failarium._model.predicates import PredicateLike
+from failarium._model.outcome import STREAMS, Outcome, ProblemKind, Stream
+from failarium._model.predicates.base import Predicate
 from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner.machine import probe
-from failarium._runner.run import Program, RunSettings, run
+from failarium._runner.options import RunSettings, VerdictOptions, judge_of
+from failarium._runner.run import check_started, run
 from failarium._traffic.ignore import ignoring
-from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import atomic, limits
 from failarium._util.blob import Blob, Spool
-from failarium._util.errors import FailariumError
+from failarium._util.keywords import spelled_out
 from failarium._util.to_json import Result
-
-if TYPE_CHECKING:
-    from failarium.sdk._adapter import Adapter
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -64,72 +62,64 @@ class Replay(Result):
         return f"<Replay {'matched' if self.matched else self.verdict.value}: {self.outcome!r}>"
 
 
+@spelled_out
 def replay(
-    case: Case,
+    case: CaseLike,
     *,
-    predicate: PredicateLike | None = None,
-    timeout: float | None = None,
     workspace: str | os.PathLike[str] | None = None,
-    program: Program | None = None,
-    matching: Matching = "strict",
-    realtime: bool = False,
-    adapters: Iterable["Adapter"] = (),
-    isolate: bool = False,
-    clock: bool = False,
+    **options: Unpack[VerdictOptions],
 ) -> Replay:
-    """Run `case` in a fresh workspace and judge the run.
+    """Run `case` once in a fresh workspace, and judge the run.
 
-    It matches when `predicate` holds, or else the case's own. With neither, the exit code and both
-    streams must be as captured.
+    It matches if `predicate` holds, or else the case's own predicate. With neither, the exit code
+    and both streams must be as captured. A function given as `program` must only fail in the same
+    way. `VerdictOptions` describes the options that are not listed here.
 
     Args:
-        timeout: Seconds to allow, in place of the case's own timeout.
         workspace: An empty or new folder to run in, which is kept afterwards.
-        program: A command to run in place of the case's, or a function to call with the case.
-            What a function returns is its stdout, and what it raises is its failure. With no
-            predicate, it matches when it has the captured failure.
-        matching: "loose" lets requests to a model differ from the recorded ones.
-        realtime: Whether recorded answers take as long as they did.
-        adapters: Adapters that are not installed, to try first.
-        isolate: Run in a sandbox with no home folder and no network, or else not at all.
-        clock: Start the run's clock at `case.captured_at`.
     """
+    case, judge = load_case(case), judge_of(options)
     kept = None if workspace is None else Path(workspace).absolute()
     if kept is not None:
         atomic.check_folder(kept)
-    timed = case if timeout is None else attrs.evolve(case, timeout=timeout)
-    play = TrafficOptions(matching=matching, realtime=realtime, adapters=tuple(adapters))
-    target = case.target(predicate)
-    trial = RunSettings(workspace=kept, play=play, program=program, isolate=isolate, clock=clock)
-    outcome = run(timed, trial)
-    for problem in outcome.problems:
-        if problem.kind == "spawn":
-            raise FailariumError(problem.message, code="execution_error")
+    settings = attrs.evolve(RunSettings.of(options), workspace=kept)
+    judge.target(case)  # A predicate that makes no sense is refused before anything runs.
+    outcome = check_started(run(case, settings))
 
     pairs = {stream: _comparable(case, outcome, stream) for stream in STREAMS}
     comparisons = {"exit_code": outcome.exit_code == case.expected.exit_code}
     comparisons.update((stream, before == after) for stream, (before, after) in pairs.items())
-    same = same_failure(case.expected)(outcome)
-    verdict = target(outcome)
-    doubts: tuple[str, ...] = ()
-    if verdict is Verdict.INCONCLUSIVE:
-        doubts = tuple(doubt.message for doubt in target._doubts(outcome))
-    elif predicate is None and case.predicate is None and not callable(program):
-        verdict = Verdict.of(all(comparisons.values()))
+    if judge.predicate is None and case.predicate is None and not callable(settings.program):
+        judge = attrs.evolve(judge, predicate=_AsCaptured(case.expected, comparisons))
+    judgement = judge(case, outcome)
     differences: tuple[str, ...] = ()
-    if verdict is not Verdict.SEEN and case.machine is not None and program is None:
-        differences = tuple(case.machine.differences(probe(case, trial).machine))
+    if judgement.verdict is not Verdict.SEEN and case.machine and settings.program is None:
+        differences = tuple(case.machine.differences(probe(case, settings).machine))
     return Replay(
         case=case,
         workspace=kept,
-        verdict=verdict,
-        doubts=doubts,
+        verdict=judgement.verdict,
+        doubts=tuple(doubt.message for doubt in judgement.doubts),
         outcome=outcome,
         comparisons=comparisons,
-        same_failure=same is Verdict.SEEN,
+        same_failure=same_failure(case.expected)(outcome) is Verdict.SEEN,
         diff="".join(diff(*pair, (f"captured {s}", f"replayed {s}")) for s, pair in pairs.items()),
         differences=differences,
     )
+
+
+@attrs.frozen
+class _AsCaptured(Predicate):
+    """What a replay asks of a case with no predicate: the very same exit code and output."""
+
+    expected: Outcome
+    comparisons: Mapping[str, bool]
+
+    def holds(self, outcome: Outcome) -> bool:
+        return all(self.comparisons.values())
+
+    def expected_problems(self) -> frozenset[ProblemKind]:
+        return same_failure(self.expected).expected_problems()
 
 
 def _comparable(case: Case, actual: Outcome, stream: Stream) -> tuple[Blob, Blob]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from failarium._archive import Archive
+from failarium._cases.load import CaseLike, load_case
 from failarium._model import test_report
 from failarium._model.case import Case
 from failarium._model.manifest import ROOT_VARIABLE, TRIAL_VARIABLE
@@ -47,12 +48,13 @@ cp -R "$here/files" "$root"
 """
 
 
-def export(case: Case, folder: str | os.PathLike[str]) -> Path:
+def export(case: CaseLike, folder: str | os.PathLike[str]) -> Path:
     """Write the case's files, its output, a README and `replay.sh` into an empty or new folder.
 
     The script needs only a POSIX shell, unless the case has traffic. Then it needs Failarium, and
     says so; the traffic is also written out as JSON Lines, to read.
     """
+    case = load_case(case)
     with atomic.new_folder(Path(folder)) as draft:
         workspace.lay(case.files, draft / "files")
         (draft / "expected").mkdir()

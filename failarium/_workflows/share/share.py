@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
+from typing import Unpack
 
 import attrs
 
 from failarium._cases import walk
+from failarium._cases.load import CaseLike, load_case
 from failarium._cases.walk import CasePart
 from failarium._model.case import Case
 from failarium._model.predicates.process import same_failure
 from failarium._redact.personal_data import DETECTORS, Detector
 from failarium._redact.secrets import SHORTEST
-from failarium._runner.run import Program
+from failarium._runner.options import RunOptions
 from failarium._runner.sandbox import bubblewrap
 from failarium._util import validators
 from failarium._util.errors import invalid, warn
+from failarium._util.keywords import spelled_out
 from failarium._util.regex import compile_regex
 from failarium._util.viewable import Viewable
 from failarium._util.wording import some
@@ -59,8 +62,9 @@ class Shared(Viewable):
         return f"<Shared {counts}, failure {proof}: {self.case!r}>"
 
 
+@spelled_out
 def share(
-    case: Case,
+    case: CaseLike,
     *,
     env: Iterable[str] = (),
     leave_out: Iterable[str] = (),
@@ -68,9 +72,7 @@ def share(
     redact_text: Iterable[str] = (),
     redact_matches: Iterable[str] = (),
     prove: bool = True,
-    isolate: bool | None = None,
-    clock: bool = False,
-    program: Program | None = None,
+    **options: Unpack[RunOptions],
 ) -> Shared:
     """Make the copy of `case` that is to leave, and replay it. Nothing is written.
 
@@ -82,11 +84,10 @@ def share(
             variable's value. A value gets one stand-in, wherever in the case it stands.
         redact_text: Any other text to replace, in all its usual encodings.
         redact_matches: RE2 patterns whose matches to replace, or only their group if they have one.
-        prove: Whether to replay the copy.
-        isolate: Whether that replay is in a sandbox. By default it is wherever it can be.
-        clock: As for `replay`.
-        program: As for `replay`.
+        prove: Whether to replay the copy. `RunOptions` describes the options of that run. Here,
+            it is isolated by default wherever it can be.
     """
+    case = load_case(case)
     gone = leaving.select(validators.items(leave_out, "leave_out"), Survey(case).parts)
     redact = validators.items(redact, "redact")
     hidden = _variables(case, [word[4:] for word in redact if word.startswith("env:")])
@@ -107,11 +108,13 @@ def share(
     )
     proof = None
     if prove:
-        if isolate is None:
-            isolate = not callable(program) and bubblewrap.obstacle() is None
+        if options.get("isolate") is None:
+            options["isolate"] = (
+                not callable(options.get("program")) and bubblewrap.obstacle() is None
+            )
         # `clean` runs as the copy will once its variables are set, and knows the failure in full.
         failure = None if leaving.output_is_all(clean) else clean.failure()
-        proof = replay(clean, predicate=failure, isolate=isolate, clock=clock, program=program)
+        proof = replay(clean, predicate=failure, **options)
         if proof.matched and copy.predicate is None and not all(proof.comparisons.values()):
             copy = attrs.evolve(copy, predicate=same_failure())
 

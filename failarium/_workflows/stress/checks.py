@@ -11,12 +11,12 @@ import attrs
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.faults import Fault, Severity
+from failarium._model.judge import Judge
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate
 from failarium._model.predicates.base import storable
 from failarium._model.predicates.consequences import Assertion, fault_fired, fired
 from failarium._model.predicates.process import exit_code, same_failure, timed_out
-from failarium._model.verdict import Verdict
 from failarium._traffic.faults.selectors import Facts, reader_for
 from failarium._util import limits
 from failarium._workflows.stress.plan import Plan, PlannedCase
@@ -94,22 +94,19 @@ class Gate:
         if not any(assertion.applies_to(outcome) for assertion in told):
             breach = Assertion(type="no_unexpected_calls").breach(outcome)
             yield _CheckResult("run/recorded", breach, _missed(outcome))
+        judge = Judge(predicate=self.predicate)
+        doubts = {doubt.kind for doubt in judge.doubts(case, outcome)}
         if case.faults:
             # In a pair, one fault may rightly keep the agent from ever meeting the other.
             why = "the fault never fired: nothing that it selects was asked for, or had its path"
-            yield _CheckResult("run/fired", None if met else why, ~fault_fired(case.faults[0].id))
-        excused = frozenset(problem.kind for problem in outcome.problems)
+            never = ~fault_fired(case.faults[0].id)
+            yield _CheckResult("run/fired", why if "fault" in doubts else None, never)
         if case.checkpoint is not None:
-            reached = case.checkpoint._bound(self.source.expected)
-            missed = reached._judge(outcome, excused) is not Verdict.SEEN
-            yield _CheckResult(
-                "run/checkpoint", "the run missed its checkpoint" * missed or None, ~reached
-            )
+            missed = "the run missed its checkpoint" if "checkpoint" in doubts else None
+            yield _CheckResult("run/checkpoint", missed, ~case.failure(case.checkpoint))
         if self.predicate is not None:
-            seen = self.predicate._judge(outcome, excused) is Verdict.SEEN
-            yield _CheckResult(
-                "run/predicate", "the given failure showed" * seen or None, self.predicate
-            )
+            showed = "the given failure showed" if judge.shows(case, outcome) else None
+            yield _CheckResult("run/predicate", showed, self.predicate)
 
 
 def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _CheckResult:
@@ -166,7 +163,7 @@ def _pinned(fault: Fault, case: Case, outcome: Outcome) -> Fault:
     if fault.select.occurrence < 2 or len({entry.identity for entry in hit}) != 1:
         return fault
     providers = case.rules.providers if case.rules else ()
-    reader = reader_for(case.tape, providers)
+    reader = reader_for(case.tape, case.rules)
     if not any(Facts.of(each, reader, providers).identity == hit[0].identity for each in case.tape):
         return fault  # Its arguments differ from run to run.
     alike = {e.number for e in ledger if e.identity == hit[0].identity and not e.missed}

@@ -14,7 +14,8 @@ from failarium._model.rules import Effect, PlanLimits, PlanMatching
 from failarium._model.tape import Tape
 from failarium._traffic.faults import actions
 from failarium._traffic.faults.injector import target
-from failarium._traffic.faults.selectors import STDIO, Facts, place, reader_for
+from failarium._traffic.faults.selectors import Facts, reader_for
+from failarium._traffic.location import STDIO, place
 from failarium._util import limits
 from failarium._workflows.stress.plan import Plan
 from failarium.sdk._adapter import Adapter
@@ -72,7 +73,7 @@ _IDEMPOTENCY = re.compile(r"(?i)(?:x-)?idempoten[a-z]*[_-]?(?:key|id|token)")
 
 def derive(tape: Tape, matching: PlanMatching, adapters: Sequence[Adapter] = ()) -> Plan:
     """Faults for each tool, each field and each model call. All of them fire on this tape."""
-    reader = reader_for(tape, (), adapters)
+    reader = reader_for(tape, None, adapters)
     answered = (exchange for exchange in tape if 200 <= exchange.response.status < 300)
     seen = [Facts.of(exchange, reader, ()) for exchange in answered]
     effects = _effects(seen)

@@ -12,6 +12,7 @@ from failarium._archive import Archive
 from failarium._archive.bundle import sealed
 from failarium._cases import tape_settings
 from failarium._cases.host_inputs import relocate, select_runtimes, select_variables
+from failarium._cases.load import CaseLike
 from failarium._cases.remove_secrets import secrets_at_hand, withhold
 from failarium._cases.snapshot import snapshot
 from failarium._cases.swap_source import version
@@ -23,6 +24,7 @@ from failarium._model.rules import PlanMatching, Rules
 from failarium._redact.secrets import Redactor
 from failarium._runner.environment import is_python
 from failarium._runner.run import NO_COMMAND
+from failarium._traffic.adapters import AdapterLike, instances
 from failarium._traffic.faults import actions, selectors
 from failarium._util.errors import FailariumError, invalid, warn
 from failarium._util.plugins import ADAPTERS
@@ -31,7 +33,6 @@ from failarium._workflows.stress.derive_plan import derive
 from failarium._workflows.stress.plan import Plan
 from failarium.sdk._adapter import Adapter
 
-Source = Case | str | os.PathLike[str]
 PlanLike = Plan | str | os.PathLike[str]
 
 _OURS = ".failarium/"
@@ -57,17 +58,17 @@ def import_incident(path: str | os.PathLike[str], *, passphrase: str | bytes | N
 
 
 def stress_plan(
-    source: Source,
+    source: CaseLike,
     *,
     plan: PlanLike | None = None,
     passphrase: str | bytes | None = None,
-    adapters: Iterable[tape_settings.AdapterLike] = (),
+    adapters: Iterable[AdapterLike] = (),
 ) -> Plan:
     """The plan that `stress` would follow, once it is seen to be valid. Nothing is run.
 
     That is `plan`, or else an incident's own, or else one derived from the recording.
     """
-    case, extra = load(source, passphrase), tape_settings.instances(adapters)
+    case, extra = load(source, passphrase), instances(adapters)
     if isinstance(plan, str | os.PathLike):
         chosen = plan_file.read(Path(plan))
     elif plan is None:
@@ -80,6 +81,11 @@ def stress_plan(
     if isinstance(chosen, PlanMatching):
         chosen = derive(case.tape, chosen, extra)
     actions.check(chosen.faults)
+    for at, provider in enumerate(chosen.providers):
+        try:
+            selectors.adapters_of_type(provider)
+        except FailariumError as error:
+            raise invalid(f"{error} @ $.agent.adapters.providers[{at}].type") from error
     known = {provider.name for provider in chosen.providers}
     known.update(*map(selectors.provider_names, ADAPTERS.working().values()))
     for at, fault in enumerate(chosen.faults):
@@ -110,7 +116,7 @@ def _without_secrets(plan: Plan, case: Case) -> Plan:
 
 def _idle_parts(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator[Note]:
     """A slip in a tool's name would make the assertions about it hold for ever."""
-    reader = selectors.reader_for(case.tape, plan.providers, adapters)
+    reader = selectors.reader_for(case.tape, plan, adapters)
     seen = [selectors.Facts.of(exchange, reader, plan.providers) for exchange in case.tape]
     banned = {a.effect for a in plan.assertions if a.type == "forbidden_effect" and not a.faults}
     for effect in plan.effects:
@@ -122,7 +128,7 @@ def _idle_parts(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator
             yield Note("warning", f"the assertion {budget.id!r} counts no recorded call")
 
 
-def plan_path(source: Source, plan: PlanLike | None) -> Path | None:
+def plan_path(source: CaseLike, plan: PlanLike | None) -> Path | None:
     """The file that a reader of the reports would edit, if there is one."""
     if plan is not None:
         return None if isinstance(plan, Plan) else Path(plan)
@@ -130,7 +136,7 @@ def plan_path(source: Source, plan: PlanLike | None) -> Path | None:
     return own if own and own.is_file() else None
 
 
-def load(source: Source, passphrase: sealed.Passphrase | None) -> Case:
+def load(source: CaseLike, passphrase: sealed.Passphrase | None) -> Case:
     if not isinstance(source, Case | str | os.PathLike):
         raise invalid(f"the source is a case, or the path of one or of an incident: {source!r:.60}")
     case = source if isinstance(source, Case) else _incident(Path(source), passphrase)

@@ -7,41 +7,37 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 import attrs
 
 from failarium._archive import Archive
 from failarium._archive.bundle import sealed
-from failarium._cases import tape_settings
+from failarium._cases.load import CaseLike, passphrase_for_copies
 from failarium._model.case import Case
+from failarium._model.judge import Judge
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._parallel.pool import Pool
 from failarium._report import progress
-from failarium._runner.run import Program, RunSettings, run
+from failarium._runner.options import RunOptions, RunSettings
+from failarium._runner.run import check_started, run
 from failarium._runner.serve_tape import problems
-from failarium._traffic.options import TrafficOptions
-from failarium._util.errors import FailariumError, invalid, os_errors
+from failarium._util.errors import invalid, os_errors
+from failarium._util.keywords import spelled_out
 from failarium._workflows.replay.mcp_session import replay_session
 from failarium._workflows.stress import reports as reports
 from failarium._workflows.stress.checks import Gate
-from failarium._workflows.stress.inputs import (
-    PlanLike,
-    Source,
-    load,
-    plan_path,
-    stress_plan,
-    with_program,
-)
+from failarium._workflows.stress.inputs import PlanLike, load, plan_path, stress_plan, with_program
 from failarium._workflows.stress.plan import PlannedCase
 from failarium._workflows.stress.result import Stress, StressCase
 
 
+@spelled_out
 def stress(
-    source: Source,
+    source: CaseLike,
     *,
     plan: PlanLike | None = None,
-    program: Program | None = None,
     root: str | os.PathLike[str] | None = None,
     env: Iterable[str] = (),
     only: Iterable[str] = (),
@@ -49,25 +45,23 @@ def stress(
     seed: int = 0,
     pairs: int = 0,
     predicate: PredicateLike | None = None,
-    timeout: float | None = None,
+    checkpoint: str | Predicate | None = None,
     jobs: int | None = None,
     executor: Executor | None = None,
     report_dir: str | os.PathLike[str] | None = None,
     passphrase: str | bytes | None = None,
-    isolate: bool = False,
-    clock: bool = False,
-    adapters: Iterable[tape_settings.AdapterLike] = (),
     on_case: Callable[[StressCase, int], object] | None = None,
+    **options: Unpack[RunOptions],
 ) -> Stress:
     """Run the baseline and each fault against the recording. Ctrl-C keeps the finished cases.
 
     A case fails on a broken assertion, an exit code that the plan does not allow, a timeout, a
-    request that was not recorded, or a fault that never fired.
+    request that was not recorded, or a fault that never fired. `RunOptions` describes the options
+    that are not listed here.
 
     Args:
         source: A case, or the path of one or of an InfernoSIM incident, plain or sealed.
         plan: A `Plan` or its file. By default an incident's own, or else one is derived.
-        program: A command, or a function of the case, to run in place of the case's command.
         root: A folder whose files replace the case's. For an incident it is the current folder,
             unless the command lies outside that.
         env: Names or globs of more variables to pass on.
@@ -75,28 +69,24 @@ def stress(
         budget: Run at most this many cases: the baseline, and a subset that `seed` picks.
         pairs: Also try up to this many pairs of faults, which `seed` picks.
         predicate: One more thing that fails a case.
-        timeout: Seconds for each run, in place of the case's own timeout.
+        checkpoint: What the baseline must reach, in place of the case's own checkpoint.
         report_dir: Where to write JSON, JUnit, SARIF and HTML reports, and each failing case.
         passphrase: For a sealed source. Failing cases are then sealed too.
         on_case: Called with each finished case, in order, and the number that are planned.
     """
-    started, extra = time.monotonic(), tape_settings.instances(adapters)
+    started, settings = time.monotonic(), RunSettings.of(options)
     case = load(source, passphrase)
-    chosen = stress_plan(case, plan=plan, adapters=extra)
+    chosen = stress_plan(case, plan=plan, adapters=settings.traffic.adapters)
     planned = chosen.cases(only=only, budget=budget, seed=seed, pairs=pairs)
-    function = program if callable(program) else None
-    if function is None:
-        assert not callable(program)
+    program = settings.program
+    if not callable(program):
         outputs = () if report_dir is None else reports.paths(Path(report_dir))
         case = with_program(case, program, None if root is None else Path(root), env, outputs)
     elif root is not None or env:
         raise invalid("a function runs in this process, so root= and env= are not for it")
-    case = case if timeout is None else attrs.evolve(case, timeout=timeout)
-    failure = None if predicate is None else Predicate.of(predicate)._bound(case.expected)
-    gate = Gate(case, chosen, failure)
-    trial = RunSettings(
-        play=TrafficOptions(adapters=extra), program=function, isolate=isolate, clock=clock
-    )
+    case = Judge(checkpoint=checkpoint).stored_in(case)
+    case = attrs.evolve(case, timeout=settings.timeout or case.timeout)
+    gate = Gate(case, chosen, None if predicate is None else case.failure(predicate))
     folder = None if report_dir is None else _Folder.at(Path(report_dir), source, passphrase)
 
     done: list[StressCase] = []
@@ -105,7 +95,7 @@ def stress(
         Pool(jobs=jobs, executor=executor) as pool,
         progress.or_shown(on_case, _line) as on_case,
     ):
-        outcomes = pool.map(partial(_attempt, trial), map(gate.case, planned))
+        outcomes = pool.map(partial(_attempt, settings.remaining()), map(gate.case, planned))
         for each, outcome in zip(planned, outcomes, strict=True):
             judged = gate.judge(each, outcome)
             done.append(folder.keep(judged) if folder else judged)
@@ -123,10 +113,10 @@ def stress(
     return reports.write(result, planned[len(done) :], folder.path) if folder else result
 
 
-def serve(gate: Gate, planned: PlannedCase) -> StressCase:
+def serve(gate: Gate, planned: PlannedCase, *, realtime: bool) -> StressCase:
     """Be the recorded MCP server on standard input and output, and judge at the end of input."""
     started = time.monotonic()
-    traffic = replay_session(gate.case(planned), name=None, realtime=False)
+    traffic = replay_session(gate.case(planned), name=None, realtime=realtime)
     seconds = time.monotonic() - started
     outcome = Outcome(exit_code=0, traffic=traffic, problems=problems(traffic), seconds=seconds)
     return gate.judge(planned, outcome)
@@ -136,12 +126,8 @@ def _line(case: StressCase, planned: int, /) -> str:
     return f"{case.name}: {'passed' if case.passed else 'failed'}, of {planned:,} cases"
 
 
-def _attempt(trial: RunSettings, case: Case) -> Outcome:
-    outcome = run(case, trial)
-    for problem in outcome.problems:
-        if problem.kind == "spawn":
-            raise FailariumError(problem.message, code="execution_error")
-    return outcome
+def _attempt(settings: RunSettings, case: Case) -> Outcome:
+    return check_started(run(case, settings))
 
 
 @attrs.frozen
@@ -152,9 +138,8 @@ class _Folder:
     passphrase: sealed.Passphrase | None = attrs.field(repr=False)
 
     @classmethod
-    def at(cls, path: Path, source: Source, passphrase: sealed.Passphrase | None) -> "_Folder":
-        if passphrase is None and not isinstance(source, Case) and sealed.is_sealed(Path(source)):
-            passphrase = os.environ[sealed.VARIABLE]  # It has just opened the source.
+    def at(cls, path: Path, source: CaseLike, passphrase: sealed.Passphrase | None) -> "_Folder":
+        passphrase = passphrase_for_copies(source, passphrase)
         if passphrase is not None:
             sealed.for_sealing(passphrase)
         reports.prepare(path)

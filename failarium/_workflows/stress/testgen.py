@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import get_args
 
+from failarium._archive import Archive
+from failarium._cases.load import CaseLike, path_of
 from failarium._model.case import Command, words
 from failarium._runner.run import NO_COMMAND
 from failarium._util import atomic, validators
@@ -15,9 +17,11 @@ from failarium._workflows.stress.testgen_files import Wiring
 
 PathLike = str | os.PathLike[str]
 
+_CASE_FILE = "recording.failarium"
+
 
 def generate_tests(
-    source: PathLike,
+    source: CaseLike,
     out: PathLike,
     *,
     wiring: Iterable[Wiring] = ("pytest",),
@@ -34,7 +38,8 @@ def generate_tests(
     """Write `stress-cases.json` and each `wiring` into the folder `out`, and give their paths.
 
     The current folder is taken for the project's root, and the files name all else from there.
-    The other options are those of `stress`.
+    A case that is not given by its path is written into `out` too. The other options are those
+    of `stress`.
     """
     wirings = list(dict.fromkeys(validators.items(wiring)))
     for unknown in set(wirings) - set(get_args(Wiring)):
@@ -45,10 +50,11 @@ def generate_tests(
     chosen = stress_plan(case, plan=plan)
     subset = {"budget": budget, "seed": seed, "pairs": pairs}
     planned = chosen.cases(budget=budget, seed=seed, pairs=pairs)
+    place = path_of(source) or Path(out, _CASE_FILE)
     manifest = {
         "version": 1,
         "project": _relative(".", out),
-        "source": _relative(source),
+        "source": _relative(place),
         "options": {
             "plan": plan and _relative(plan),
             "root": root and _relative(root),
@@ -62,10 +68,13 @@ def generate_tests(
     texts = {Path(out, name): text for name, text in testgen_files.files(manifest, wirings).items()}
     for path in texts:
         atomic.check_file(path, force=force)
+    written = (
+        [Archive.write(case, place, force=force, passphrase=passphrase)] if case is source else []
+    )
     for path, text in texts.items():
         with atomic.new_file(path, force=force) as file:
             file.write(text.encode())
-    return tuple(texts)
+    return (*texts, *written)
 
 
 def _relative(path: PathLike, start: PathLike = ".") -> str:

@@ -1,1 +1,1 @@
-"""Fault actions. Each class is installed under its name in snake case."""
+"""The first-party fault actions."""

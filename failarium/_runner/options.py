@@ -1,0 +1,133 @@
+"""How to run a case: the options that users give, and the checked settings made from them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Self, TypedDict
+
+import attrs
+
+from failarium._model.case import Case, Command, words
+from failarium._model.judge import Judge
+from failarium._model.predicates import Predicate, PredicateLike
+from failarium._redact.secrets import Redactor
+from failarium._traffic.adapters import AdapterLike, instances
+from failarium._traffic.options import Matching, TrafficOptions
+from failarium._util import limits
+from failarium._util.errors import invalid
+from failarium._util.validators import check_count, timeout_seconds
+
+Program = Command | Callable[[Case], object]
+"""What may run in place of a case's command: another command, or a function of the case."""
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of every operation that runs a case. None means the operation's default."""
+
+    program: Program | None
+    """A command to run in place of the case's, or a function, sync or async, to call with the
+    case. What a function returns is its stdout, and what it raises is its failure."""
+    timeout: float | None
+    """Seconds to allow for each run, in place of the case's own timeout."""
+    matching: Matching | None
+    """"strict" answers only requests that were recorded. "loose" lets requests to a model differ.
+    The default is loose for a case with faults, and in `minimize`, `bisect` and `verify_fix`."""
+    realtime: bool | None
+    """Let recorded answers take as long as they did."""
+    adapters: Iterable[AdapterLike] | None
+    """Adapters to try before the installed ones: objects, names, or mappings of options."""
+    isolate: bool | None
+    """Run in a sandbox with no home folder and no network. If there can be none, nothing runs."""
+    clock: bool | None
+    """Start each run's clock at `case.captured_at`."""
+    max_output: int | None
+    """The most bytes in each output stream. A run that prints more is stopped, and inconclusive."""
+
+
+class VerdictOptions(RunOptions, total=False):
+    """`RunOptions`, and those that say how each run is judged."""
+
+    predicate: PredicateLike | None
+    """What counts as the failure, in place of the case's own predicate."""
+    checkpoint: str | Predicate | None
+    """What shows that the real check ran, in place of the case's own checkpoint."""
+    healthy_exits: Iterable[int] | None
+    """The exit codes with which a run may count as "not seen". Any other is inconclusive."""
+    inconclusive_exits: Iterable[int] | None
+    """The exit codes by which the program says that it cannot tell."""
+
+
+def _program(program: Program | None) -> Program | None:
+    return program if program is None or callable(program) else words(program)
+
+
+@attrs.frozen(kw_only=True)
+class RunSettings:
+    """How to run a case this time, as opposed to what the case is."""
+
+    program: Program | None = attrs.field(default=None, converter=_program)
+    timeout: float | None = attrs.field(
+        default=None, converter=attrs.converters.optional(timeout_seconds)
+    )
+    traffic: TrafficOptions = TrafficOptions()  # noqa: RUF009
+    """How the case's tape is matched, timed or recorded."""
+    isolate: bool = False
+    clock: bool = False
+    max_output: int | None = None
+    """None allows as much as a case can store."""
+    index: int = 0
+    """Tells repeats of one case apart, for the program, and as a cluster merges equal work."""
+    secrets: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    """Real values, for capture. The run gets them, and its outcome does not."""
+    redactor: Redactor | None = None
+    """One that knows `secrets`, for a caller who needs what it learns from the traffic."""
+    workspace: Path | None = None
+    """An empty or new folder to run in, which is kept. By default a temporary one is used."""
+    beside: Path | None = None
+    """A folder of the user's to run in, with their variables. The workspace is then just input."""
+    watch: bool = False
+    """Whether to note which files the run touches."""
+    trusted: tuple[str, ...] = ()
+    """More paths for the sandbox to show. They must be the user's choice, never a case's."""
+
+    def __attrs_post_init__(self) -> None:
+        check_count("max_output", self.max_output, most=limits.FILE_BYTES)
+        if (self.isolate or self.clock) and (callable(self.program) or self.beside):
+            raise invalid("only a command in a workspace of its own can have isolate= or clock=")
+
+    @classmethod
+    def of(cls, options: RunOptions, *, matching: Matching | None = None) -> Self:
+        """Check a user's options. `matching` is the operation's default."""
+        given = options.get("matching")
+        traffic = TrafficOptions(
+            matching=matching if given is None else given,
+            realtime=bool(options.get("realtime")),
+            adapters=instances(options.get("adapters") or ()),
+        )
+        return cls(
+            program=options.get("program"),
+            timeout=options.get("timeout"),
+            traffic=traffic,
+            isolate=bool(options.get("isolate")),
+            clock=bool(options.get("clock")),
+            max_output=options.get("max_output"),
+        )
+
+    def applied_to(self, case: Case) -> Case:
+        """Return `case` with the settings that a case can hold: the command and the timeout."""
+        if self.program is not None and not callable(self.program):
+            case = attrs.evolve(case, command=self.program)
+        return case if self.timeout is None else attrs.evolve(case, timeout=self.timeout)
+
+    def remaining(self) -> Self:
+        """These settings less those of `applied_to`, for a case that may be changed further."""
+        function = self.program if callable(self.program) else None
+        return attrs.evolve(self, program=function, timeout=None)
+
+
+def judge_of(options: VerdictOptions) -> Judge:
+    return Judge(
+        predicate=options.get("predicate"),
+        checkpoint=options.get("checkpoint"),
+        healthy_exits=options.get("healthy_exits"),
+        inconclusive_exits=options.get("inconclusive_exits"),
+    )
