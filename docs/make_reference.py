@@ -4,6 +4,7 @@ python docs/make_reference.py
 """
 
 import ast
+import functools
 import inspect
 import re
 import textwrap
@@ -16,6 +17,7 @@ import click
 import failarium
 import failarium.testing
 from failarium._cli import cli, options
+from failarium._util import errors
 
 HERE = Path(__file__).parent
 MADE = "<!-- Written by make_reference.py from the code. Edit that, not this. -->\n"
@@ -44,7 +46,16 @@ CLI = """\
 """
 
 
+@functools.cache
+def classes():
+    """Each class's source, by its name. A public class's `__module__` does not lead to it."""
+    modules = (ast.parse(path.read_text()) for path in (HERE.parent / "failarium").rglob("*.py"))
+    return {n.name: n for module in modules for n in module.body if isinstance(n, ast.ClassDef)}
+
+
 def definition(thing):
+    if inspect.isclass(thing):
+        return classes()[thing.__name__]
     return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
 
 
@@ -94,8 +105,8 @@ def entry(prefix, name, thing):
 
 
 def api():
-    errors = inspect.getsource(inspect.getmodule(failarium.FailariumError))
-    codes = [f"| `{code}` | {why} |" for code, why in re.findall(r'"(\w+)",  # (.+)', errors)]
+    found = re.findall(r'"(\w+)",  # (.+)', inspect.getsource(errors))
+    codes = [f"| `{code}` | {why} |" for code, why in found]
     parts = [MADE, API, "\n".join(["| code | means |", "|---|---|", *codes, ""])]
     shown = set()
     for module in (failarium, failarium.bundle, failarium.sdk, failarium.testing):

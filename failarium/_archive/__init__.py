@@ -9,10 +9,12 @@ from failarium._archive.bundle import sealed
 from failarium._model.case import Case
 from failarium._util import atomic
 from failarium._util.errors import invalid
+from failarium._util.public import public
 
 SUFFIX = sealed.CASE_SUFFIX
 
 
+@public
 class Archive:
     """The `.failarium` file: one case, whole. The same case always gives the same bytes.
 

@@ -22,6 +22,7 @@ from failarium._model.verdict import Verdict
 from failarium._util import atomic, limits
 from failarium._util.blob import CHUNK, EMPTY, Blob, Spool
 from failarium._util.errors import FailariumError, invalid, os_errors
+from failarium._util.public import public
 from failarium._util.to_json import to_json
 
 STORAGE = Path(".failarium")
@@ -36,6 +37,7 @@ RunStatus = Literal["complete", "stopped", "limit", "interrupted", "unfinished"]
 """`stopped`: cut short once its question was answered. `unfinished`: still going, or killed."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class StoredContent:
     """Bytes, known by their hash."""
@@ -48,6 +50,7 @@ class StoredContent:
         return cls(sha256=blob.sha256, size=blob.size)
 
 
+@public
 @attrs.frozen(kw_only=True)
 class TrialRecord:
     """How one trial ended, and how it was judged."""
@@ -68,6 +71,7 @@ class TrialRecord:
     """The traffic, as it was sent."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class RunConditions:
     """What shaped a run's trials, besides its case."""

@@ -20,6 +20,7 @@ from failarium._model.manifest import canonical
 from failarium._redact.secrets import Redactor
 from failarium._util import limits
 from failarium._util.errors import FailariumError, os_errors
+from failarium._util.public import public
 from failarium._util.to_json import to_document
 from failarium.sdk._frames import load_json
 
@@ -52,6 +53,7 @@ _CONTENT = re.compile(
 )
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Span:
     """One span, less its name, its events and every attribute that could hold content."""

@@ -7,9 +7,11 @@ from typing import Any
 import attrs
 
 from failarium._model.tape import Tape
+from failarium._util.public import public
 from failarium._util.wording import count
 
 
+@public
 @attrs.frozen(kw_only=True)
 class LedgerEntry:
     """One request of a run under stress. It holds names and hashes, and no content."""
@@ -36,6 +38,7 @@ class LedgerEntry:
     """Whether the server acted and the program never heard of it."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Call:
     """One call of a tool: asked for by a model, sent to a tool's server, or both."""
@@ -75,6 +78,7 @@ class Call:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Difference:
     """One field in which a request departs from a recorded one."""
@@ -88,6 +92,7 @@ class Difference:
         return f"{self.path}: recorded {self.recorded or 'nothing'}, sent {self.sent or 'nothing'}"
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Miss:
     """A request that the tape could not answer. It was refused, and never sent on."""
@@ -103,6 +108,7 @@ class Miss:
         return "; ".join([f"{self.method} {self.url}: {self.reason}", *map(str, self.differences)])
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Traffic:
     """The traffic of one run."""

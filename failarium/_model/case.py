@@ -11,7 +11,7 @@ from failarium._model import manifest
 from failarium._model.faults import Fault, faults
 from failarium._model.files import Files, parents, path_problem
 from failarium._model.machine import Machine
-from failarium._model.minimization import Extent, Minimization
+from failarium._model.minimization import Minimization
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._model.predicates.base import Checked, storable, stored_predicate
@@ -22,6 +22,7 @@ from failarium._util import validators
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
 from failarium._util.frozen import frozen_text
+from failarium._util.public import public
 from failarium._util.to_json import all_fields, to_document, to_json
 from failarium._util.validators import timeout_seconds
 from failarium._util.viewable import Viewable
@@ -40,6 +41,7 @@ Command = Iterable[str | os.PathLike[str]]
 NoteKind = Literal["excluded", "symlink", "skipped", "secret", "preset", "warning"]
 
 
+@public
 @attrs.frozen
 class Note:
     """One thing that capture left out, changed or warns of."""
@@ -87,6 +89,7 @@ def _check_text(what: str, text: object) -> None:
         raise invalid(f"{what} is not valid UTF-8, so a case cannot store it") from None
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Case(Viewable):
     """A command, all that it runs on, and how it failed. Change one with `attrs.evolve`."""
@@ -177,14 +180,6 @@ class Case(Viewable):
     def _faulted(self) -> bool:
         """Whether it is a case of a stress plan. The plan's baseline has rules, and no fault."""
         return bool(self.faults or self.rules)
-
-    def _extent(self) -> Extent:
-        return Extent(
-            files=len(self.files),
-            variables=len(self.env) + len(self.secrets),
-            exchanges=len(self.tape),
-            faults=len(self.faults),
-        )
 
     def _predicates(self) -> list[Predicate]:
         return [stored for stored in (self.predicate, self.checkpoint) if stored is not None]

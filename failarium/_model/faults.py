@@ -11,6 +11,7 @@ from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
 from failarium._util.plugins import FAULTS
+from failarium._util.public import public
 from failarium._util.to_json import to_document
 
 ExchangeKind = Literal["any", "mcp_tool_result", "mcp_tools_list", "llm_response", "http_response"]
@@ -42,6 +43,7 @@ def _hash_prefix(text: object) -> None:
         raise invalid(f"identity is 8 to 64 hex digits from the ledger, not {text!r:.70}")
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Select:
     """Which exchanges are meant. Every field that is given must hold."""
@@ -82,6 +84,7 @@ class Select:
         return not (self.occurrence or self.repeat) or first <= match < first + (self.repeat or 1)
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Mutation:
     """A fault action, by the name under which it is installed, and its options as JSON text."""
@@ -137,6 +140,7 @@ def check_headers(_: Any, __: Any, headers: Mapping[str, str]) -> None:
             raise invalid(f"the header {name} must be ASCII on one line, with no space at its ends")
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Fault:
     """One thing that goes wrong. Its actions apply in the order of the fields below."""

@@ -8,6 +8,7 @@ from failarium._util import limits
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
+from failarium._util.public import public
 
 
 def path_problem(path: str) -> str | None:
@@ -33,6 +34,7 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
+@public
 @attrs.frozen(eq=False, repr=False)
 class Files(Mapping[str, bytes]):
     """Relative POSIX paths and their bytes, in path order."""

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 import attrs
 
 from failarium._util.frozen import frozen_text
+from failarium._util.public import public
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Machine:
     """The platform, and the Python that ran the command, where one did."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any, Self
 
 import attrs
 
 from failarium._util.errors import invalid
+from failarium._util.public import public
 
 MOST_POINTS = 32
 _COUNTS = range(1 << 53)
 """What any reader of JSON holds exactly."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Extent:
     """How much a case holds."""
@@ -20,6 +23,16 @@ class Extent:
     variables: int
     exchanges: int
     faults: int
+
+    @classmethod
+    def of(cls, case: Any) -> Self:
+        """Count what a `Case` holds."""
+        return cls(
+            files=len(case.files),
+            variables=len(case.env) + len(case.secrets),
+            exchanges=len(case.tape),
+            faults=len(case.faults),
+        )
 
 
 def thinned(curve: Iterable[Sequence[int]], most: int = MOST_POINTS) -> tuple[tuple[int, ...], ...]:
@@ -37,6 +50,7 @@ def _points(curve: Iterable[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
     return tuple(map(tuple, curve))
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Minimization:
     """How a case came to be as small as it is. Neither `jobs` nor a resume changes it."""

@@ -9,6 +9,7 @@ from failarium._model.calls import Call, Miss, Traffic
 from failarium._model.signature import Signature, signature
 from failarium._model.test_report import TestReport
 from failarium._util.blob import EMPTY, Blob
+from failarium._util.public import public
 from failarium._util.viewable import Viewable
 from failarium._util.wording import brief
 
@@ -20,6 +21,7 @@ ProblemKind = Literal["timeout", "spawn", "overflow", "miss"]
 _TAIL = 64 << 10
 
 
+@public
 @attrs.frozen
 class Problem:
     """Something that kept a run from being a fair test of its program."""
@@ -32,14 +34,15 @@ def _blob(content: bytes | str | Blob) -> Blob:
     return Blob.of(content)
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Outcome(Viewable):
     """How one run ended. Output has its line ends, workspace path and secrets normalised."""
 
     exit_code: int | None
     """Minus N for death by signal N. None if the program never started, or had to be stopped."""
-    _stdout: Blob = attrs.field(default=EMPTY, converter=_blob)
-    _stderr: Blob = attrs.field(default=EMPTY, converter=_blob)
+    _stdout: Blob = attrs.field(alias="stdout", default=EMPTY, converter=_blob)
+    _stderr: Blob = attrs.field(alias="stderr", default=EMPTY, converter=_blob)
     problems: tuple[Problem, ...] = ()
     """With any of these, a verdict is inconclusive unless the predicate asks for just that."""
     seconds: float = attrs.field(default=0.0, eq=False)

@@ -11,6 +11,7 @@ from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
 from failarium._util.jsonpath import compile_path
+from failarium._util.public import public
 from failarium._util.regex import compile_regex
 
 
@@ -26,6 +27,7 @@ def _patterns(_: Any, field: Any, patterns: Mapping[str, str]) -> None:
             compile_path(name)
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Effect:
     """A call that changes the world, such as a refund. It commits when it is received.
@@ -55,6 +57,7 @@ class Effect:
             raise invalid(f"the effect {self.name!r} selects something that commits nothing")
 
 
+@public
 @attrs.frozen(kw_only=True)
 class PlanProvider:
     """A place at which a model answers, for one that no adapter recognises by itself."""
@@ -81,6 +84,7 @@ class Ignoring:
     )
 
 
+@public
 @attrs.frozen(kw_only=True)
 class MatchRule(Ignoring):
     """Says what to compare for some requests, in place of matching them by meaning."""
@@ -116,6 +120,7 @@ def _rules(given: Iterable[MatchRule]) -> tuple[MatchRule, ...]:
     return validators.items(given)
 
 
+@public
 @attrs.frozen(kw_only=True)
 class PlanMatching(Ignoring):
     """What never counts in a request, and the rules, of which the first that fits applies."""
@@ -123,6 +128,7 @@ class PlanMatching(Ignoring):
     rules: tuple[MatchRule, ...] = attrs.field(default=(), converter=_rules)
 
 
+@public
 @attrs.frozen(kw_only=True)
 class PlanLimits:
     """How large a plan, and each of its runs, may be."""
@@ -141,6 +147,7 @@ def _providers(given: Iterable[PlanProvider]) -> tuple[PlanProvider, ...]:
     return validators.items(given)
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Rules:
     """The part of a plan that every one of its cases carries."""

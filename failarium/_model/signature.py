@@ -6,6 +6,8 @@ from itertools import takewhile
 
 import attrs
 
+from failarium._util.public import public
+
 ROOT = "<FAILARIUM_CASE_ROOT>"
 """Stands for the workspace's absolute path, in output, arguments and variables."""
 TEMP = "<FAILARIUM_TEMP>"
@@ -16,6 +18,7 @@ HOME = "<FAILARIUM_HOME>"
 _LONGEST = 2000
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Signature:
     """Two runs with equal signatures failed in the same way."""

@@ -8,6 +8,7 @@ from typing import Any, Literal, overload
 
 import attrs
 
+from failarium._util.public import public, public_in_sdk
 from failarium._util.rope import Rope
 from failarium._util.viewable import Viewable
 
@@ -49,13 +50,14 @@ def _rope(body: bytes | Rope) -> Rope:
     return Rope.of(body)
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Request(_Message):
     """What the program asked, with any content coding undone."""
 
     method: str = "POST"
     url: str
-    _body: Rope = attrs.field(default=Rope(b""), converter=_rope)
+    _body: Rope = attrs.field(alias="body", default=Rope(b""), converter=_rope)
 
     @property
     def body(self) -> bytes:
@@ -68,6 +70,7 @@ class Request(_Message):
         return self._body.size
 
 
+@public_in_sdk
 @attrs.frozen
 class Frame:
     """One piece of a response as it arrived, which need not be a whole event."""
@@ -77,6 +80,7 @@ class Frame:
     """Seconds since the previous frame, or since the request for the first."""
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Response(_Message):
     """What came back, with any content coding undone. Status 0 means that nothing did."""
@@ -95,6 +99,7 @@ class Response(_Message):
         return sum(len(frame.data) for frame in self.frames)
 
 
+@public
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Exchange:
     """One request and its answer."""
@@ -121,6 +126,7 @@ _VERBS = {
 }
 
 
+@public
 @attrs.frozen(kw_only=True)
 class TapeNote:
     """Traffic that the tape does not hold, or holds without having checked it for secrets."""
@@ -133,6 +139,7 @@ class TapeNote:
         return f"{_VERBS[self.kind]}: {self.what} ({self.url})"
 
 
+@public
 @attrs.frozen(kw_only=True)
 class AdapterSetting:
     """An installed adapter, built with options: the generic one for a host and path, say."""
@@ -146,6 +153,7 @@ def _exchanges(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
     return tuple(exchanges)
 
 
+@public
 @attrs.frozen(repr=False)
 class Tape(Viewable, Sequence[Exchange]):
     """The exchanges of one run, in the order in which they began, and how to replay them."""

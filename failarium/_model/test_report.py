@@ -4,6 +4,8 @@ from typing import Literal
 
 import attrs
 
+from failarium._util.public import public
+
 PLACEHOLDER = "{test_report}"
 """Stands for the path of the run's own report, in arguments and variables."""
 VARIABLE = "FAILARIUM_TEST_REPORT"
@@ -13,6 +15,7 @@ TestOutcome = Literal["passed", "failed", "error", "broken", "skipped"]
 or a test that could not be run."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class ReportedTest:
     name: str
@@ -21,8 +24,13 @@ class ReportedTest:
     message: str = ""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class TestReport:
+    """The JUnit or NUnit report that a run wrote."""
+
+    __test__ = False  # or pytest would try to collect it from a test module that imports it
+
     tests: tuple[ReportedTest, ...] = attrs.field(default=(), repr=False)
     problem: str | None = None
     """Why the report cannot be used."""

@@ -3,7 +3,10 @@
 from enum import Enum
 from typing import NoReturn
 
+from failarium._util.public import public
 
+
+@public
 class Verdict(Enum):
     """Whether a run showed the target failure. A run that went wrong some other way is neither.
 

@@ -35,7 +35,7 @@ def resolve(answer: R | Awaitable[R]) -> R:
     """Return `answer`, or what it gives when awaited. Cancelling the caller cancels the task."""
     if not inspect.isawaitable(answer):
         return answer
-    task = _Task(answer, whole_program=False)
+    task = _LoopTask(answer, whole_program=False)
     try:
         return task.result()
     finally:
@@ -48,7 +48,7 @@ def run_program(main: Awaitable[R]) -> R:
     It returns only when they have all ended, even if the caller is cancelled. A task that outlived
     its trial would take the next trial's answers, or reach real servers.
     """
-    task = _Task(main, whole_program=True)
+    task = _LoopTask(main, whole_program=True)
     try:
         return task.result()
     finally:
@@ -58,7 +58,7 @@ def run_program(main: Awaitable[R]) -> R:
             futures.wait([task.ended])
 
 
-class _Task(Generic[R]):
+class _LoopTask(Generic[R]):
     """One awaitable on the shared loop, as another thread sees it."""
 
     def __init__(self, work: Awaitable[R], *, whole_program: bool) -> None:

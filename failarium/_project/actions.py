@@ -10,8 +10,10 @@ import attrs
 from failarium._model import decode
 from failarium._project.settings import Settings, find
 from failarium._util.frozen import FrozenMap
+from failarium._util.public import public
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Action:
     """One operation and its settings. Paths in them start from the folder of `file`."""

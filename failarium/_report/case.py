@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from failarium._model.case import Case
+from failarium._model.minimization import Extent
 from failarium._model.outcome import STREAMS
 from failarium._report import excerpts
 from failarium._report.abridge import abridged
@@ -93,7 +94,7 @@ def _file(path: str, blob: Blob, most: int, *, raised: bool = False) -> ShownFil
 
 def _removals(case: Case, original: Case | None) -> list[Removal]:
     if original is not None:
-        before, after, named = original._extent(), case._extent(), _gone(original, case)
+        before, after, named = Extent.of(original), Extent.of(case), _gone(original, case)
     elif case.minimization is not None:
         before, after, named = case.minimization.before, case.minimization.after, {}
     else:

@@ -14,12 +14,14 @@ from failarium._traffic.adapters import AdapterLike, instances
 from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import limits
 from failarium._util.errors import invalid
+from failarium._util.public import public
 from failarium._util.validators import check_count, timeout_seconds
 
 Program = Command | Callable[[Case], object]
 """What may run in place of a case's command: another command, or a function of the case."""
 
 
+@public
 class RunOptions(TypedDict, total=False):
     """The options of every operation that runs a case. None means the operation's default."""
 
@@ -43,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     """The most bytes in each output stream. A run that prints more is stopped, and inconclusive."""
 
 
+@public
 class VerdictOptions(RunOptions, total=False):
     """`RunOptions`, and those that say how each run is judged."""
 

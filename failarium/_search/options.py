@@ -11,6 +11,7 @@ import attrs
 from failarium._model.verdict import Verdict
 from failarium._util import validators
 from failarium._util.errors import invalid
+from failarium._util.public import public
 from failarium._util.stats import Rate
 from failarium._util.validators import check_count, is_count
 from failarium._util.viewable import Viewable
@@ -22,6 +23,7 @@ Effort = Literal["quick", "full"]
 ReductionStatus = Literal["minimal", "budget", "interrupted", "flaky"]
 
 
+@public
 class Step(TypedDict):
     """One call of the predicate, as a plain record."""
 
@@ -81,6 +83,7 @@ class SearchOptions:
                 raise invalid(f"quorum is (k, n), with 1 <= k <= n, not {self.quorum!r}")
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Reduction(Viewable, Generic[T]):
     """The smallest value found that still fails, and how it was found."""

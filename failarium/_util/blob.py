@@ -10,6 +10,8 @@ from typing import Any
 
 import attrs
 
+from failarium._util.public import public_in_sdk
+
 CHUNK = 1 << 20
 
 
@@ -52,6 +54,7 @@ class Spool:
             return self._file.read(size)
 
 
+@public_in_sdk
 @attrs.frozen(getstate_setstate=False)
 class Blob:
     """Immutable bytes of any size. Blobs with the same content are equal."""

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
+from failarium._util.public import public
+
 ErrorCode = Literal[
     "validation_error",  # an argument, option or input makes no sense
     "format_error",  # a file is not what it claims to be
@@ -24,6 +26,7 @@ ErrorCode = Literal[
 _NOT_THE_CALLER = ("failarium", "contextlib")
 
 
+@public
 class FailariumError(Exception):
     """Something could not be done. Test `code`, which is stable, and never the wording."""
 
@@ -35,6 +38,7 @@ class FailariumError(Exception):
         return partial(type(self), code=self.code), self.args
 
 
+@public
 class FailariumWarning(UserWarning):
     """The work went on, but its result may not be what was meant."""
 

@@ -6,9 +6,11 @@ from functools import lru_cache
 import attrs
 
 from failarium._util.errors import invalid
+from failarium._util.public import public
 from failarium._util.validators import check_confidence
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Rate:
     """So many hits in so many independent runs."""

@@ -21,7 +21,18 @@ from failarium.sdk._faults import (
     edit_json,
 )
 from failarium.sdk._frames import Event, dump_json, load_json, read_events, write_events
-from failarium.sdk._reducer import Blob, Move, Reducer, drop, file, part, replace
+from failarium.sdk._reducer import (
+    Blob,
+    Drop,
+    Move,
+    Part,
+    Reducer,
+    Replace,
+    drop,
+    file,
+    part,
+    replace,
+)
 from failarium.sdk._session import SessionAdapter
 
 __all__ = [
@@ -29,13 +40,16 @@ __all__ = [
     "Adapter",
     "Blob",
     "Delivery",
+    "Drop",
     "Editor",
     "Event",
     "FaultAction",
     "Frame",
     "Meaning",
     "Move",
+    "Part",
     "Reducer",
+    "Replace",
     "Request",
     "Response",
     "SessionAdapter",

@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import attrs
 
 from failarium._model.tape import Frame, Request, Response
+from failarium._util.public import public_in_sdk
 
 __all__ = [
     "Adapter",
@@ -19,6 +20,7 @@ __all__ = [
 ]
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class ToolCall:
     """A call that a model asked for, or that the program made."""
@@ -29,6 +31,7 @@ class ToolCall:
     id: str | None = None
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class ToolResult:
     """What a tool gave back."""
@@ -39,6 +42,7 @@ class ToolResult:
     error: bool = False
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Usage:
     """The tokens that one model call cost."""
@@ -47,6 +51,7 @@ class Usage:
     output_tokens: int = 0
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Meaning:
     """One exchange, as far as matching, shrinking, faults and reports need to understand it."""
@@ -76,6 +81,7 @@ class Meaning:
     usage: Usage | None = None
 
 
+@public_in_sdk
 class Adapter(Protocol):
     """Understands one wire protocol. Entry-point group: `failarium.adapters`."""
 
@@ -87,6 +93,7 @@ class Adapter(Protocol):
         """
 
 
+@public_in_sdk
 @runtime_checkable
 class Editor(Protocol):
     """What a model's adapter may also do: change an answer so that clients still parse it.

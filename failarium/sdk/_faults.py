@@ -9,6 +9,7 @@ from failarium._model.faults import check_headers
 from failarium._model.tape import Response
 from failarium._util import jsonpath, limits
 from failarium._util.errors import invalid
+from failarium._util.public import public_in_sdk
 from failarium.sdk._adapter import Editor, Meaning
 
 __all__ = [
@@ -27,6 +28,7 @@ REMOVE: Any = object()
 """What a change gives `edit_json` to take a member out of its object or array."""
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Target(Meaning):
     """What the faulted exchange means, and which part of it the fault selects."""
@@ -37,6 +39,7 @@ class Target(Meaning):
     """What can change a model's answer so that clients still parse it, streamed or not."""
 
 
+@public_in_sdk
 @attrs.frozen
 class Delivery:
     """What the program gets in place of a recorded answer."""
@@ -60,6 +63,7 @@ class Delivery:
             raise invalid(f"a delay is from 0 to {limits.DELAY_SECONDS} s, not {self.delay!r}")
 
 
+@public_in_sdk
 class FaultAction(Protocol):
     """An attrs class whose fields are its options. Entry-point group: `failarium.faults`."""
 

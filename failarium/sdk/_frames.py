@@ -12,6 +12,7 @@ from typing import Any, Literal
 import attrs
 
 from failarium._model.tape import Frame, Response
+from failarium._util.public import public_in_sdk
 
 __all__ = ["Event", "dump_json", "load_json", "read_events", "write_events"]
 
@@ -53,6 +54,7 @@ def dump_json(value: Any) -> bytes:
     return text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
 
 
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Event:
     """One SSE event, NDJSON line or JSON-sequence record, or all of a body that is no stream."""

@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 import attrs
 
 from failarium._util.blob import Blob
+from failarium._util.public import public_in_sdk
 
 __all__ = ["Blob", "Move", "Reducer", "drop", "file", "part", "replace"]
 
@@ -17,34 +18,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 
-@attrs.frozen(kw_only=True)
-class Drop(Generic[T]):
-    items: Sequence[Any]
-    rebuild: Callable[[list[Any]], T]
-    name: str
-    fine: bool
-
-
-@attrs.frozen(kw_only=True)
-class Replace(Generic[T]):
-    candidates: Iterable[T]
-    name: str
-    fine: bool
-
-
-@attrs.frozen(kw_only=True)
-class Part(Generic[T]):
-    value: Any
-    put: Callable[[Any], T]
-    reducer: "str | Reducer[Any] | None"
-    """None for a file, whose name decides."""
-    name: str
-
-
-Move: TypeAlias = Drop[T] | Replace[T] | Part[T]
-"""One way to make a value smaller. Made by `drop`, `replace`, `part` or `file`."""
-
-
+@public_in_sdk
 class Reducer(Protocol[T]):
     """Describes the structure of one format. Entry-point group: `failarium.reducers`.
 
@@ -59,8 +33,45 @@ class Reducer(Protocol[T]):
     def dump(self, value: T, /) -> bytes:
         """The value as a file, which gives its size and its cache key."""
 
-    def moves(self, value: T, /) -> Iterable[Move[T]]:
+    def moves(self, value: T, /) -> "Iterable[Move[T]]":
         """The ways to shrink `value`, coarse to fine. It is pure, and changes nothing in place."""
+
+
+@public_in_sdk
+@attrs.frozen(kw_only=True)
+class Drop(Generic[T]):
+    """The move that `drop` makes."""
+
+    items: Sequence[Any]
+    rebuild: Callable[[list[Any]], T]
+    name: str
+    fine: bool
+
+
+@public_in_sdk
+@attrs.frozen(kw_only=True)
+class Replace(Generic[T]):
+    """The move that `replace` makes."""
+
+    candidates: Iterable[T]
+    name: str
+    fine: bool
+
+
+@public_in_sdk
+@attrs.frozen(kw_only=True)
+class Part(Generic[T]):
+    """The move that `part` and `file` make."""
+
+    value: Any
+    put: Callable[[Any], T]
+    reducer: str | Reducer[Any] | None
+    """None for a file, whose name decides."""
+    name: str
+
+
+Move: TypeAlias = Drop[T] | Replace[T] | Part[T]
+"""One way to make a value smaller. Made by `drop`, `replace`, `part` or `file`."""
 
 
 def drop(
@@ -84,7 +95,7 @@ def replace(candidates: Iterable[T], *, name: str = "", fine: bool = False) -> M
 
 
 def part(
-    value: Item, put: Callable[[Item], T], *, reducer: "str | Reducer[Item]", name: str = ""
+    value: Item, put: Callable[[Item], T], *, reducer: str | Reducer[Item], name: str = ""
 ) -> Move[T]:
     """`reducer` may shrink `value`, a piece of the whole. `put` makes the whole from the result."""
     return Part(value=value, put=put, reducer=reducer, name=name)

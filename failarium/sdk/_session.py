@@ -3,10 +3,12 @@
 from typing import Protocol, runtime_checkable
 
 from failarium._model.tape import Request, Response
+from failarium._util.public import public_in_sdk
 
 __all__ = ["SessionAdapter"]
 
 
+@public_in_sdk
 @runtime_checkable
 class SessionAdapter(Protocol):
     """What an adapter may also do when an answer is only valid for the request that it names.

@@ -11,6 +11,7 @@ import attrs
 from failarium._model.outcome import Outcome, ProblemKind
 from failarium._model.verdict import Verdict
 from failarium._util.errors import invalid
+from failarium._util.public import public
 from failarium._util.to_json import all_fields, to_json
 
 KINDS: dict[str, type["Predicate"]] = {}
@@ -19,6 +20,7 @@ KINDS: dict[str, type["Predicate"]] = {}
 Excused = frozenset[ProblemKind]
 
 
+@public
 @attrs.frozen
 class Doubt:
     """One reason why a run shows neither the failure nor its absence."""
@@ -29,6 +31,7 @@ class Doubt:
     message: str
 
 
+@public
 class Predicate(ABC):
     """A question about an outcome: did the target failure show?
 

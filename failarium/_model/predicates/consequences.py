@@ -11,6 +11,7 @@ from failarium._model.outcome import Outcome
 from failarium._model.predicates.base import Excused, Predicate
 from failarium._util import jsonpath, limits, validators
 from failarium._util.errors import invalid
+from failarium._util.public import public
 from failarium._util.to_json import to_document
 from failarium._util.wording import times
 
@@ -59,6 +60,7 @@ class FaultFired(Predicate):
         return self.id in fired(outcome)
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Assertion(Predicate):
     """Something that must be true of a run. As a predicate, it is seen when it is broken."""

@@ -36,12 +36,14 @@ from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.session import TrafficSession
 from failarium._util.errors import invalid, warn
+from failarium._util.public import public
 from failarium._util.wording import some
 from failarium._wire import patching
 
 _LONGEST_STEM = 50
 
 
+@public
 class Recording:
     """What `record` gives: a block to enter, and afterwards its case."""
 

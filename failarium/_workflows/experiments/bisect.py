@@ -16,6 +16,7 @@ from failarium._model.case import Case, patterns
 from failarium._model.verdict import Verdict
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.keywords import spelled_out
+from failarium._util.public import public
 from failarium._util.stats import Rate, at_most, runs_to_see
 from failarium._util.to_json import Result
 from failarium._util.validators import check_count
@@ -44,6 +45,7 @@ _BROKEN = 2
 """After this many inconclusive trials and no other, a commit is not worth more."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Probe:
     """One commit that was tried."""
@@ -55,6 +57,7 @@ class Probe:
     run: Run | None = None
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Bisection(Result):
     """Where in a history the failure begins."""

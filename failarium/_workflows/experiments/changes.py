@@ -10,6 +10,7 @@ from failarium._archive.saved_runs import RunConditions
 from failarium._cases.swap_source import Roles, differing
 from failarium._model.case import Case
 from failarium._util.blob import Blob
+from failarium._util.public import public
 
 Field = Literal[
     "source",
@@ -37,6 +38,7 @@ _CONDITIONS: dict[str, Field] = {
 }
 
 
+@public
 @attrs.frozen
 class Change:
     """One thing that differs. A file's versions are given by their SHA-256, and None is absence."""

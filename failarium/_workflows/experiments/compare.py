@@ -19,6 +19,7 @@ from failarium._model.verdict import Verdict
 from failarium._traffic import differences
 from failarium._traffic.interpret import Interpreter, interpreter
 from failarium._util.errors import invalid
+from failarium._util.public import public
 from failarium._util.stats import Rate, p_value
 from failarium._util.to_json import Result
 from failarium._util.wording import some
@@ -32,6 +33,7 @@ DivergentPart = Literal["request", "response", "absent"]
 _MOST_DIFFERENCES = 5
 
 
+@public
 @attrs.frozen(kw_only=True)
 class ComparisonSide:
     """One trial of a run, or the run that a case captured."""
@@ -50,6 +52,7 @@ class ComparisonSide:
     interval: tuple[float, float] | None
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Divergence:
     """The first exchange in which two runs' traffic differs by more than ids and times."""
@@ -63,6 +66,7 @@ class Divergence:
     """`recorded` is the first side's value, and `sent` the second's."""
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Comparison(Result):
     """How two runs differ. It gives no verdict on a fix: `verify_fix` does."""

@@ -27,6 +27,7 @@ from failarium._runner.run import check_runnable, run
 from failarium._traffic.options import Matching
 from failarium._util import atomic, limits
 from failarium._util.errors import invalid, warn
+from failarium._util.public import public
 from failarium._util.validators import check_count
 from failarium._util.wording import some
 from failarium._workflows.capture.capture import capture
@@ -43,6 +44,7 @@ _OUTPUT_BYTES = 16 * limits.MIB
 _PILOT, _FLAKY_PILOT = 10, 50
 
 
+@public
 @attrs.frozen(kw_only=True)
 class TrialProgress:
     """A trial that has just ended."""
@@ -59,6 +61,7 @@ def trial_line(at: TrialProgress, /) -> str:
     return f"{at.stage[:12]}: {at.done:,} of {at.planned:,}"
 
 
+@public
 class TrialOptions(VerdictOptions, total=False):
     """`VerdictOptions`, and those that `repeat`, `bisect` and `verify_fix` share."""
 

@@ -14,6 +14,7 @@ from failarium._runner.workspace import scratch
 from failarium._util import cancel, limits
 from failarium._util.blob import CHUNK
 from failarium._util.errors import FailariumError, invalid, os_errors
+from failarium._util.public import public
 
 _LINK, _EXECUTABLE = "120000", "100755"
 
@@ -21,6 +22,7 @@ _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", 
 """Set inside a hook or an alias, these would lead git to another repository than the one named."""
 
 
+@public
 @attrs.frozen
 class Commit:
     hash: str

@@ -12,6 +12,7 @@ from failarium._archive import SUFFIX, reader, saved_runs
 from failarium._archive.bundle import sealed
 from failarium._util import cancel, limits
 from failarium._util.errors import FailariumError, invalid
+from failarium._util.public import public
 from failarium._util.to_json import Result
 from failarium._util.validators import check_count
 
@@ -19,6 +20,7 @@ _MOST_ENTRIES = 1_000_000
 _METADATA_BYTES = 96 * limits.MIB
 
 
+@public
 @attrs.frozen(kw_only=True)
 class InventoryItem:
     """A saved run with all that is inside it, a case, or a file that is neither."""
@@ -34,6 +36,7 @@ class InventoryItem:
     referred_by: tuple[str, ...] = ()
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Inventory(Result):
     """One folder's content. If the scan is not complete, every total is a lower bound."""

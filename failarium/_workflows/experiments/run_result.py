@@ -21,6 +21,7 @@ from failarium._model.test_report import ReportedTest, TestReport
 from failarium._model.verdict import Verdict
 from failarium._util.blob import Blob
 from failarium._util.errors import FailariumError, invalid
+from failarium._util.public import public
 from failarium._util.stats import Rate
 from failarium._util.to_json import Result, all_fields, to_json
 from failarium.sdk._frames import load_json
@@ -28,6 +29,7 @@ from failarium.sdk._frames import load_json
 _MOST_ENDINGS = 20
 
 
+@public
 @attrs.frozen(kw_only=True)
 class TrialEnding:
     """The trials that ended alike."""
@@ -40,6 +42,7 @@ class TrialEnding:
     """The index of the first of them."""
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Run(Result):
     """Trials of one case under one set of conditions."""

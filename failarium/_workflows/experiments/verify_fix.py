@@ -14,6 +14,7 @@ from failarium._cases.swap_source import Roles
 from failarium._model.case import Case, Command, patterns
 from failarium._util.errors import invalid
 from failarium._util.keywords import spelled_out
+from failarium._util.public import public
 from failarium._util.stats import runs_to_see, upper_bound
 from failarium._util.to_json import Result
 from failarium._util.validators import check_confidence, check_count
@@ -37,6 +38,7 @@ _LEAST_TRIALS, _MOST_TRIALS = 10, 1000
 _TAIL = 8 << 10
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Verification(Result):
     """What a sample says of a fix. It can bound a failure's rate, and never prove it to be 0."""

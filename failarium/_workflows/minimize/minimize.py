@@ -17,7 +17,7 @@ from failarium._cases.load import CaseLike, check_apart, load_case, passphrase_f
 from failarium._cases.snapshot import globs
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
-from failarium._model.minimization import Minimization, thinned
+from failarium._model.minimization import Extent, Minimization, thinned
 from failarium._model.outcome import Outcome
 from failarium._report import progress
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
@@ -188,8 +188,8 @@ def _recorded(
     record = Minimization(
         answers_held_fixed=runner.live is None and any(by_model),
         status=found.status,
-        before=original._extent(),
-        after=found.value._extent(),
+        before=Extent.of(original),
+        after=Extent.of(found.value),
         curve=thinned(curve),
     )
     case = attrs.evolve(found.value, minimization=record.following(original.minimization))

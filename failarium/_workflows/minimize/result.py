@@ -9,9 +9,11 @@ import attrs
 from failarium._cases.summaries import Contents, contents
 from failarium._model.case import Case
 from failarium._search.options import Reduction
+from failarium._util.public import public
 from failarium._util.to_json import Result
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Minimized(Reduction[Case], Result):
     """The smallest case found that still fails, and how it was found."""

@@ -15,6 +15,7 @@ from failarium._report import progress
 from failarium._report.failure import failure_of
 from failarium._util import limits
 from failarium._util.errors import FailariumError, invalid
+from failarium._util.public import public
 from failarium._util.to_json import Result
 from failarium._util.validators import check_count
 from failarium._util.wording import brief, count, safe
@@ -24,6 +25,7 @@ from failarium._workflows.registry.index import Index, Row
 _MOST_TERMS = 100
 
 
+@public
 @attrs.frozen(kw_only=True)
 class FoundCase:
     """One case that was found. `Archive.read(specimen.path)` gives all of it."""
@@ -36,6 +38,7 @@ class FoundCase:
     minimized: bool
 
 
+@public
 @attrs.frozen(kw_only=True)
 class DuplicateCases:
     """The cases found that have one failure."""
@@ -46,6 +49,7 @@ class DuplicateCases:
     """The smallest first."""
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class SearchResult(Result):
     """What a search found. Its counts are of all matches, whatever `limit` left out."""

@@ -22,6 +22,7 @@ from failarium._report.failure import Failure, failure_of
 from failarium._report.pages import render
 from failarium._util import atomic, cancel, validators
 from failarium._util.errors import FailariumError, invalid
+from failarium._util.public import public
 from failarium._util.to_json import Result
 from failarium._util.wording import count, some
 from failarium._workflows.registry import search_text
@@ -33,6 +34,7 @@ _SEARCHED_BYTES, _LEAST_BYTES = 8_000_000, 1000
 """The output that the index page holds for all cases together, and at least for each stream."""
 
 
+@public
 @attrs.frozen(kw_only=True)
 class HeldCase:
     """A file that the site does not have, and does not mention."""
@@ -43,6 +45,7 @@ class HeldCase:
     """What looks like a secret or personal data. With none, the file could not be read."""
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Site(Result):
     """A registry that was built."""

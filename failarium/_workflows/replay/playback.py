@@ -11,8 +11,10 @@ from failarium._runner.serve_tape import problems
 from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.options import Matching
 from failarium._util.errors import invalid, warn
+from failarium._util.public import public
 
 
+@public
 class Playback:
     """What `playback` gives."""
 

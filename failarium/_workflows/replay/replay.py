@@ -24,9 +24,11 @@ from failarium._traffic.ignore import ignoring
 from failarium._util import atomic, limits
 from failarium._util.blob import Blob, Spool
 from failarium._util.keywords import spelled_out
+from failarium._util.public import public
 from failarium._util.to_json import Result
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Replay(Result):
     """One run of a case, beside the run that was captured."""

@@ -11,9 +11,11 @@ from failarium._cases.walk import CasePart
 from failarium._model.case import Case
 from failarium._model.tape import Frame
 from failarium._util.blob import Blob
+from failarium._util.public import public
 from failarium._workflows.share.findings import Finding, Scanner
 
 
+@public
 @attrs.frozen(kw_only=True)
 class SharedItem:
     """One part of a case. Its `id` is what `leave_out` takes."""

@@ -14,6 +14,7 @@ from failarium._redact import messages, personal_data
 from failarium._redact.personal_data import Detector
 from failarium._redact.secrets import Redactor
 from failarium._util.blob import Blob, Spool
+from failarium._util.public import public
 
 KEY = "key"
 """The kind of what is shaped like a provider's key. That is replaced without being asked for."""
@@ -23,6 +24,7 @@ _SNIFF = 8192
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
+@public
 @attrs.frozen(kw_only=True, order=True)
 class Finding:
     """One value that looks like a secret or like personal data."""

@@ -18,6 +18,7 @@ from failarium._runner.sandbox import bubblewrap
 from failarium._util import validators
 from failarium._util.errors import invalid, warn
 from failarium._util.keywords import spelled_out
+from failarium._util.public import public
 from failarium._util.regex import compile_regex
 from failarium._util.viewable import Viewable
 from failarium._util.wording import some
@@ -30,6 +31,7 @@ from failarium._workflows.share.findings import Finding, FindingRedactor, Scanne
 _ALL = "all"
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Shared(Viewable):
     """A copy of a case that holds only what its sender chose."""

@@ -15,6 +15,7 @@ from failarium._model.rules import Effect, Rules
 from failarium._util import limits, validators
 from failarium._util.errors import invalid
 from failarium._util.frozen import FrozenMap
+from failarium._util.public import public
 from failarium._util.regex import compile_regex
 from failarium._util.to_json import to_document
 from failarium._util.validators import check_count
@@ -27,6 +28,7 @@ def _digest(document: Any) -> str:
     return hashlib.sha256(canonical(document)).hexdigest()
 
 
+@public
 @attrs.frozen(repr=False)
 class PlannedCase:
     """One run that a plan asks for: the baseline, one fault, or a pair."""
@@ -69,6 +71,7 @@ def _codes(given: Iterable[int]) -> tuple[int, ...]:
     return validators.items(given)
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Plan(Rules):
     """What `stress` is to try. Its fields are those of a plan file, and are checked alike."""

@@ -10,10 +10,12 @@ import attrs
 from failarium._model.calls import LedgerEntry
 from failarium._model.case import Case
 from failarium._model.faults import Severity
+from failarium._util.public import public
 from failarium._util.to_json import Result
 from failarium._workflows.stress.plan import BASELINE
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Check:
     """One thing that was asked of a run."""
@@ -28,6 +30,7 @@ class Check:
         return self.failure is None
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class StressCase(Result):
     """One planned case, and how its run went."""
@@ -65,6 +68,7 @@ class StressCase(Result):
         return f"<StressCase {self.name}: {f'failed {failed}' if failed else 'passed'}>"
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Tally:
     passed: int
@@ -75,6 +79,7 @@ class Tally:
         return self.passed / self.cases
 
 
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Stress(Result):
     """The cases of one plan, in the plan's order."""

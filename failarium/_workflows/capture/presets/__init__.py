@@ -22,6 +22,7 @@ from failarium._traffic import ignore
 from failarium._util import validators
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.frozen import FrozenMap, frozen_text
+from failarium._util.public import public
 from failarium._wire import providers
 from failarium._workflows.capture.launchers import Launched, launched
 
@@ -42,6 +43,7 @@ def _base_urls(_: Any, __: Any, urls: Mapping[str, str]) -> None:
             raise invalid(f"{name} must end in _BASE_URL or _API_BASE, and be set to an HTTP URL")
 
 
+@public
 @attrs.frozen(kw_only=True)
 class Preset:
     """How to record one program so that its runs are alike."""
