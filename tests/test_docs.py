@@ -1,3 +1,4 @@
+import os
 import re
 import runpy
 import shutil
@@ -38,6 +39,18 @@ def test_the_python_samples_of_a_page_run_in_order(page, tmp_path):
     finished = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True)
 
     assert finished.returncode == 0, finished.stderr.decode()
+
+
+@pytest.mark.slow
+def test_pyright_accepts_the_samples(tmp_path):
+    for page in filter(samples, PAGES):
+        (tmp_path / f"{page.parent.name}_{page.stem}.py").write_text("\n".join(samples(page)))
+    command = [sys.executable, "-m", "pyright", "--pythonpath", sys.executable, tmp_path]
+    quiet = {**os.environ, "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}  # or it looks for a newer version
+
+    finished = subprocess.run(command, env=quiet, capture_output=True, text=True)
+
+    assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
 def test_every_link_leads_somewhere():

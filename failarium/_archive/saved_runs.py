@@ -40,7 +40,7 @@ RunStatus = Literal["complete", "stopped", "limit", "interrupted", "unfinished"]
 @public
 @attrs.frozen(kw_only=True)
 class StoredContent:
-    """Bytes, known by their hash."""
+    """The hash and size of something that a saved run stores."""
 
     sha256: str = attrs.field(validator=attrs.validators.matches_re("[0-9a-f]{64}"))
     size: int
@@ -74,7 +74,7 @@ class TrialRecord:
 @public
 @attrs.frozen(kw_only=True)
 class RunConditions:
-    """What shaped a run's trials, besides its case."""
+    """The options under which a run's trials were made and judged."""
 
     target: str
     """The predicate and the checkpoint, as an expression."""

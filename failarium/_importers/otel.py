@@ -56,7 +56,8 @@ _CONTENT = re.compile(
 @public
 @attrs.frozen(kw_only=True)
 class Span:
-    """One span, less its name, its events and every attribute that could hold content."""
+    """One OpenTelemetry span, without its name, its events or any attribute that could hold
+    content."""
 
     trace_id: str
     span_id: str
@@ -83,7 +84,7 @@ class Span:
 
 
 def read_spans(path: str | os.PathLike[str], *, hash_content: bool = False) -> tuple[Span, ...]:
-    """The spans in an OTLP JSON or JSON Lines file of at most 64 MiB, by their start.
+    """Read the spans of an OTLP JSON or JSON Lines file of up to 64 MiB, in order of start.
 
     Args:
         hash_content: Keep a SHA-256 of each prompt, argument and result. Whoever can guess one

@@ -17,10 +17,10 @@ class LedgerEntry:
     """One request of a run under stress. It holds names and hashes, and no content."""
 
     number: int
-    """From 1, in the order in which requests arrived. One that is several effects has an entry for
-    each, under one number."""
+    """The request's place in the run, from 1. A request that is several effects has one entry
+    for each, all with this number."""
     kind: str
-    """As a fault's selector has it."""
+    """The kind of exchange, as in `Select.kind`."""
     method: str
     host: str
     tool: str | None
@@ -35,7 +35,7 @@ class LedgerEntry:
     committed: bool = False
     deduplicated: bool = False
     ambiguous: bool = False
-    """Whether the server acted and the program never heard of it."""
+    """Whether the server acted, but its answer never reached the program."""
 
 
 @public
@@ -49,11 +49,13 @@ class Call:
     id: str | None = None
     """The id that the model gave it."""
     exchange: int | None = None
-    """Where in `Traffic.tape` it was sent, or else asked for. None if it was missed."""
+    """The position in `Traffic.tape` of the request to the tool's server or, for a tool inside
+    the program, of the model's answer. None if the request was a miss."""
     asked: int | None = None
-    """Where in `Traffic.tape` a model asked for it."""
+    """The position in `Traffic.tape` of the model's answer that asked for it."""
     sent: bool = False
-    """Whether it crossed the wire. A tool inside the program shows only in what the model hears."""
+    """Whether it went to a server. A tool inside the program is known only from the result that
+    the model was given."""
     delivered: bool = False
     """Whether a result came back."""
     result: Any = attrs.field(default=None, hash=False)
@@ -81,7 +83,7 @@ class Call:
 @public
 @attrs.frozen(kw_only=True)
 class Difference:
-    """One field in which a request departs from a recorded one."""
+    """One field in which a request differs from a recorded one."""
 
     path: str
     recorded: str | None

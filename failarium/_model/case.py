@@ -92,11 +92,14 @@ def _check_text(what: str, text: object) -> None:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Case(Viewable):
-    """A command, all that it runs on, and how it failed. Change one with `attrs.evolve`."""
+    """A command, everything that it needs to run, and how it failed.
+
+    A case is immutable. Make a changed copy with `attrs.evolve`.
+    """
 
     command: tuple[str, ...] = attrs.field(converter=words)
     files: Files = attrs.field(factory=Files, converter=_files)
-    """Each path's bytes, read when asked for."""
+    """The workspace: each relative path, and its bytes. They are read when asked for."""
     exclude: tuple[str, ...] = attrs.field(default=(), converter=patterns)
     """The patterns that capture was given. What they match stays out when source is swapped."""
     env: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text)
@@ -133,7 +136,7 @@ class Case(Viewable):
     minimization: Minimization | None = None
     """If `minimize` made this case: how much went, and at what cost."""
     notes: tuple[Note, ...] = attrs.field(default=(), eq=False)
-    """What capture has to say. Notes are for whoever captured, and are not stored."""
+    """What capture left out or warns of. Notes are not stored in the file."""
     _as_read: Mapping[str, Any] | None = attrs.field(default=None, init=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
@@ -161,16 +164,16 @@ class Case(Viewable):
 
     @cached_property
     def id(self) -> str:
-        """A SHA-256 of all that the case holds, whatever file it is or is not stored in."""
+        """A SHA-256 of the case's content. Equal cases have the same id."""
         return str(self._manifest()["case_id"])
 
     def failure(self, predicate: PredicateLike | None = None) -> Predicate:
-        """What counts as the failure: `predicate`, else the stored one, else the same failure."""
+        """Return what counts as the failure: `predicate`, the stored one, or `same_failure()`."""
         chosen = self.predicate if predicate is None else Predicate.of(predicate)
         return (same_failure() if chosen is None else chosen)._bound(self.expected)
 
     def target(self, predicate: PredicateLike | None = None) -> Predicate:
-        """The judge of this case's runs: the failure, in a run that reached the checkpoint."""
+        """Return `failure(predicate)`, made inconclusive for a run that missed the checkpoint."""
         failure = self.failure(predicate)
         if self.checkpoint is None:
             return failure

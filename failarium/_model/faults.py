@@ -46,7 +46,7 @@ def _hash_prefix(text: object) -> None:
 @public
 @attrs.frozen(kw_only=True)
 class Select:
-    """Which exchanges are meant. Every field that is given must hold."""
+    """Picks the exchanges that a fault or an effect is about. Every given field must match."""
 
     kind: ExchangeKind = attrs.field(
         default="any",
@@ -55,7 +55,7 @@ class Select:
         metadata=validators.RAW,
     )
     provider: str | None = None
-    """One that the plan declares, or an adapter, such as "openai"."""
+    """The name of a provider that the plan declares, or of an adapter, such as "openai"."""
     tool: str | None = None
     """The tool that is called, or that a model's answer asks for."""
     call: int | None = attrs.field(default=None, validator=validators.between(1, limits.CALLS))
@@ -64,11 +64,12 @@ class Select:
     host_regex: str | None = attrs.field(default=None, validator=validators.regex)
     path_regex: str | None = attrs.field(default=None, validator=validators.regex)
     identity: str | None = attrs.field(default=None, validator=validators.each(_hash_prefix))
-    """How an exchange's hash in the ledger begins. It holds when other turns are removed."""
+    """A prefix of an exchange's `identity` in the ledger. Unlike `occurrence`, it still picks
+    the same exchange when other turns are removed."""
     occurrence: int = attrs.field(default=0, validator=validators.between(0, limits.CALLS))
-    """The nth match, from 1, retries included. 0 is every match."""
+    """Which of the matching requests, counted from 1 with retries. 0 means all."""
     repeat: int | None = attrs.field(default=None, validator=validators.between(1, limits.CALLS))
-    """How many matches in a row, from that one on. SDKs try a request three times."""
+    """How many matching requests in a row, starting at `occurrence`. SDKs try three times."""
 
     def __attrs_post_init__(self) -> None:
         if self.provider and self.kind not in ("any", "llm_response"):
@@ -96,7 +97,7 @@ class Mutation:
 
     @classmethod
     def of(cls, given: Any) -> "Mutation":
-        """From a name, `{"operation": NAME, ...options}`, or a `FaultAction`."""
+        """Make one from a name, from `{"operation": NAME, ...options}`, or from a `FaultAction`."""
         if isinstance(given, Mutation):
             return given
         action = None
@@ -132,7 +133,7 @@ def _mutations(given: Iterable[Any]) -> tuple[Mutation, ...]:
 
 
 def check_headers(_: Any, __: Any, headers: Mapping[str, str]) -> None:
-    """An attrs validator that refuses what would not stay one header's text on the wire."""
+    """An attrs validator for a mapping of headers. It refuses any that is not safe to send."""
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING:
             raise invalid(f"{name!r:.60} is not a header that a fault can set")
@@ -143,7 +144,7 @@ def check_headers(_: Any, __: Any, headers: Mapping[str, str]) -> None:
 @public
 @attrs.frozen(kw_only=True)
 class Fault:
-    """One thing that goes wrong. Its actions apply in the order of the fields below."""
+    """Something that goes wrong with selected answers. Its actions apply in the order below."""
 
     id: str = attrs.field(validator=validators.identifier)
     description: str = ""

@@ -52,7 +52,7 @@ class Files(Mapping[str, bytes]):
         executable: Iterable[str] = (),
         folders: Iterable[str] = (),
     ) -> "Files":
-        """Files with this content, once it is seen that one workspace can hold them all."""
+        """Check that one workspace can hold these paths, and return them as `Files`."""
         if isinstance(content, Files):
             return content
         folders = frozenset(folders)
@@ -67,18 +67,18 @@ class Files(Mapping[str, bytes]):
         return cls(blobs, frozenset(executable).intersection(blobs), folders)
 
     def only(self, paths: Iterable[str]) -> "Files":
-        """These files and empty folders, and no others. It costs what is kept."""
+        """Return only these files and empty folders."""
         kept = set(paths)
         blobs = FrozenMap({path: self.blobs[path] for path in kept if path in self.blobs})
         return Files(blobs, self.executable & kept, self.folders & kept)
 
     def edited(self, content: Mapping[str, bytes | Blob]) -> "Files":
-        """The same files, some of them with other content."""
+        """Return the same files, with new content for some."""
         blobs = {path: Blob.of(content.get(path, blob)) for path, blob in self.blobs.items()}
         return attrs.evolve(self, blobs=FrozenMap(blobs))
 
     def added(self, content: Mapping[str, bytes | Blob]) -> "Files":
-        """These files and more, which take the place of any at the same paths."""
+        """Return these files and more. A new file replaces one at the same path."""
         return Files.of({**self.blobs, **content}, executable=self.executable, folders=self.folders)
 
     @property

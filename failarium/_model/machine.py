@@ -11,14 +11,15 @@ from failarium._util.public import public
 @public
 @attrs.frozen(kw_only=True)
 class Machine:
-    """The platform, and the Python that ran the command, where one did."""
+    """The platform that ran a case and, for a Python program, its version and packages."""
 
     platform: str
     python: str | None = None
     packages: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text, repr=False)
 
     def differences(self, here: "Machine") -> Iterator[str]:
-        """One line for each thing that is otherwise `here`, leaving out packages only it has."""
+        """Yield a line for each way in which the machine `here` differs. Its extra packages do
+        not count."""
         pairs = [("platform", self.platform, here.platform), ("Python", self.python, here.python)]
         if here.python:
             pairs += [(name, was, here.packages.get(name)) for name, was in self.packages.items()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import attrs
 
@@ -25,7 +25,7 @@ class Extent:
     faults: int
 
     @classmethod
-    def of(cls, case: Any) -> Self:
+    def of(cls, case: Any) -> "Extent":
         """Count what a `Case` holds."""
         return cls(
             files=len(case.files),
@@ -53,7 +53,7 @@ def _points(curve: Iterable[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
 @public
 @attrs.frozen(kw_only=True)
 class Minimization:
-    """How a case came to be as small as it is. Neither `jobs` nor a resume changes it."""
+    """What a minimized case records of its minimization. `jobs` and resuming do not change it."""
 
     status: str
     """Why the search ended, as in `Minimized.status`."""
@@ -62,7 +62,7 @@ class Minimization:
     curve: tuple[tuple[int, ...], ...] = attrs.field(converter=_points, repr=False)
     """Pairs of the calls made so far and the best size in bytes, from the first to the last."""
     answers_held_fixed: bool = False
-    """Whether it holds answers that no model gave to its requests as they now are."""
+    """Whether the model's answers were replayed, even though the requests may have changed."""
 
     def __attrs_post_init__(self) -> None:
         paired = all(len(point) == 2 and all(n in _COUNTS for n in point) for point in self.curve)
@@ -71,7 +71,7 @@ class Minimization:
 
     @property
     def calls(self) -> int:
-        """The calls that the search makes with one job."""
+        """How many runs the search needs with one job."""
         return self.curve[-1][0]
 
     @property
@@ -83,7 +83,7 @@ class Minimization:
         return self.curve[-1][1]
 
     def following(self, earlier: "Minimization | None") -> "Minimization":
-        """One record for both, if this search began where `earlier` ended."""
+        """Return one record for both searches, if this one began where `earlier` ended."""
         if earlier is None or (earlier.after, earlier.size) != (self.before, self.original_size):
             return self
         if attrs.evolve(self, before=earlier.before, curve=earlier.curve) == earlier and (

@@ -40,11 +40,12 @@ class Outcome(Viewable):
     """How one run ended. Output has its line ends, workspace path and secrets normalised."""
 
     exit_code: int | None
-    """Minus N for death by signal N. None if the program never started, or had to be stopped."""
+    """-N for death by signal N. None if the program never started, or had to be stopped."""
     _stdout: Blob = attrs.field(alias="stdout", default=EMPTY, converter=_blob)
     _stderr: Blob = attrs.field(alias="stderr", default=EMPTY, converter=_blob)
     problems: tuple[Problem, ...] = ()
-    """With any of these, a verdict is inconclusive unless the predicate asks for just that."""
+    """What kept the run from being a fair test, such as a timeout. Any of these makes a verdict
+    inconclusive, unless the predicate looks for that very problem."""
     seconds: float = attrs.field(default=0.0, eq=False)
     notes: tuple[str, ...] = attrs.field(default=(), eq=False)
     """What the runner had to do differently on this machine."""
@@ -53,7 +54,7 @@ class Outcome(Viewable):
     touched: frozenset[str] | None = attrs.field(default=None, eq=False)
     """The case's files that the run read or changed, if that was watched."""
     traffic: Traffic = attrs.field(default=Traffic(), eq=False)
-    """What the run sent and got. A case keeps that of its own run as its tape, not here."""
+    """The run's requests and answers. It is empty in `Case.expected`: see `Case.tape`."""
     isolated: bool = attrs.field(default=False, eq=False)
     """Whether the run was in a sandbox. Only then is it certain that it reached no network."""
     report: TestReport | None = attrs.field(default=None, eq=False)
@@ -77,7 +78,7 @@ class Outcome(Viewable):
         return self._stderr.read()
 
     def stream(self, name: Stream) -> Blob:
-        """One stream without loading it, for output that may be large."""
+        """Return one output stream as a `Blob`, which reads only what is asked for."""
         return self._stdout if name == "stdout" else self._stderr
 
     @property

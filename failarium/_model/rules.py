@@ -40,11 +40,12 @@ class Effect:
     identity: tuple[str, ...] = attrs.field(
         default=(), converter=validators.texts, validator=validators.jsonpath
     )
-    """Calls that agree here are the same effect. By default: all arguments but the key below."""
+    """JSONPaths that say which calls are the same effect. By default, all arguments except those
+    in `deduplicate_by`."""
     deduplicate_by: tuple[str, ...] = attrs.field(
         default=(), converter=validators.texts, validator=validators.jsonpath
     )
-    """An idempotency key: a call whose values here were seen before commits nothing."""
+    """JSONPaths of an idempotency key. A call that repeats a key commits nothing."""
     commit_on: Literal["request_received"] = "request_received"
 
     def __attrs_post_init__(self) -> None:
@@ -60,7 +61,7 @@ class Effect:
 @public
 @attrs.frozen(kw_only=True)
 class PlanProvider:
-    """A place at which a model answers, for one that no adapter recognises by itself."""
+    """Declares that a model answers at this host or path, where no adapter would know it."""
 
     name: str = attrs.field(validator=_named)
     type: str = attrs.field(default="generic", validator=_named)
@@ -99,7 +100,8 @@ class MatchRule(Ignoring):
         validator=_patterns,
         metadata=validators.RAW,
     )
-    """What the request must have. So are the next two. What they name is not compared."""
+    """Patterns that the request's headers must match. `query_regex` and `jsonpath_regex` do the
+    same for its query and body. What they name is not compared with the recording."""
     query_regex: Mapping[str, str] = attrs.field(
         default=FrozenMap(),
         converter=validators.text_map,
@@ -123,7 +125,7 @@ def _rules(given: Iterable[MatchRule]) -> tuple[MatchRule, ...]:
 @public
 @attrs.frozen(kw_only=True)
 class PlanMatching(Ignoring):
-    """What never counts in a request, and the rules, of which the first that fits applies."""
+    """What a plan ignores in every request, and its rules. The first rule that fits applies."""
 
     rules: tuple[MatchRule, ...] = attrs.field(default=(), converter=_rules)
 

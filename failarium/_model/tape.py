@@ -61,7 +61,7 @@ class Request(_Message):
 
     @property
     def body(self) -> bytes:
-        """Joined on each use from pieces that other requests share, so do not keep many."""
+        """The body. Requests share their storage, and each use of this makes a copy."""
         return self._body.read()
 
     @property
@@ -142,7 +142,7 @@ class TapeNote:
 @public
 @attrs.frozen(kw_only=True)
 class AdapterSetting:
-    """An installed adapter, built with options: the generic one for a host and path, say."""
+    """An installed adapter and the options to build it with, as a tape stores them."""
 
     name: str
     options: Headers = attrs.field(default=(), converter=_pairs)
@@ -175,7 +175,7 @@ class Tape(Viewable, Sequence[Exchange]):
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the content. It costs little for a tape made of another's exchanges."""
+        """A hash of the tape's content."""
         return _digest(
             self.mode,
             self.base_urls,

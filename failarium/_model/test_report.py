@@ -18,8 +18,10 @@ or a test that could not be run."""
 @public
 @attrs.frozen(kw_only=True)
 class ReportedTest:
+    """One test in a `TestReport`."""
+
     name: str
-    """In full, with dots between the parts and with any parameters."""
+    """Its full name, with dots between the parts, and with any parameters."""
     result: TestOutcome
     message: str = ""
 
@@ -36,7 +38,8 @@ class TestReport:
     """Why the report cannot be used."""
 
     def named(self, name: str) -> list[ReportedTest]:
-        """The tests with this full name or pytest node id, or else with a name that ends so."""
+        """Return the tests with this full name or pytest node id, or else those whose names end
+        with it."""
         path, separator, rest = name.partition(".py::")
         inner, bracket, parameters = rest.partition("[")
         dotted = f"{path.replace('/', '.')}.{inner.replace('::', '.')}{bracket}{parameters}"

@@ -20,7 +20,8 @@ class Verdict(Enum):
 
     @classmethod
     def of(cls, answer: object) -> "Verdict":
-        """The verdict that a caller's own check means: itself, or its truth value."""
+        """Convert a check's answer: a verdict stays as it is, and anything else counts by its
+        truth."""
         if isinstance(answer, Verdict):
             return answer
         return cls.SEEN if answer else cls.NOT_SEEN

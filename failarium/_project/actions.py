@@ -16,7 +16,7 @@ from failarium._util.public import public
 @public
 @attrs.frozen(kw_only=True)
 class Action:
-    """One operation and its settings. Paths in them start from the folder of `file`."""
+    """A named operation with its settings. Its paths are relative to the folder of `file`."""
 
     name: str
     run: str
@@ -25,7 +25,7 @@ class Action:
     case: str | None = None
     command: tuple[str, ...] = ()
     options: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
-    """By the names of the command line's options."""
+    """Its settings, named as the command line's options are."""
     defaults: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     """Settings of all actions. Each applies to the operations that have it."""
     file: Path
@@ -40,7 +40,7 @@ class _ActionTable:
 
 
 def actions(folder: str | os.PathLike[str] = ".") -> Mapping[str, Action]:
-    """The actions of the project that `folder` is in, by name.
+    """Return the actions of the project that `folder` is in, by name.
 
     They come from the nearest `failarium.toml`, or `pyproject.toml` with `[tool.failarium]`, up to
     the top of the repository.

@@ -1,4 +1,34 @@
-"""A whole reduction: check the original, make moves until none helps, and check the result."""
+"""The reduction engine: check the original, make moves until none helps, and check the result.
+
+A call of the test may run a whole agent, so the engine is built to make few calls. It knows no
+format. A reducer describes a value as moves: items that may be dropped, candidates that may
+replace it, and parts that another reducer should get. The engine decides what to try next.
+
+`tree` holds the value as nested parts, and remembers which moves were made in each. The next move
+is always the coarsest in the whole value: the one expected to remove most bytes for one success.
+So whole files go before lines, and lines before words, whichever reducer offers them.
+
+`strategies` searches within one move. To drop items, it cuts off the end of the list, finds the
+last item that is needed, keeps it, and goes on before it. `priors` holds a belief about how far
+apart the needed items lie. Each cut is made where success is as likely as not, so that each call
+yields a whole bit. A list with k needed items of n then costs about k * log2(n / k) calls.
+
+`shrinker` makes every move once. It goes round again only if a cheap probe shows that one removal
+has freed another. A candidate is accepted only if it is no larger, and a replacement only if it is
+smaller, so the search ends.
+
+The search is a pure function of the test's answers. A strategy is an immutable state that gives
+its successor for either answer. Three things follow from that:
+
+- `lookahead` lets spare jobs run the candidates that are likeliest to be asked for next. Only the
+  answer on the true path moves the search, so any number of jobs gives the same result.
+- `evaluations` makes each run once, and `journal` keeps the answers. To resume is to run the
+  search again from the start, with the journal answering for as long as it can.
+- The best value has always been seen to fail, so the search can be stopped at any moment.
+
+The search takes for granted that a value which failed once will fail again. This module ends by
+running the result afresh several times, and calls it flaky if that proves untrue.
+"""
 
 import contextlib
 import math
@@ -170,10 +200,10 @@ class _Search:
     def _tally(self, tally: Recheck, label: str) -> Recheck:
         """Run the best value as `tally` asks, or for as long as the budget lasts."""
         course = Course(label=label, build=lambda _: (self.best, []))
-        start = Fork(course=course, walk=tally, best=self.best)
+        start = Fork(course=course, strategy=tally, best=self.best)
         with contextlib.suppress(OutOfCalls):
             for fork, answer in follow(start, self.evaluations, self._report):
-                tally = fork.walk
+                tally = fork.strategy
                 if answer and answer.verdict is Verdict.SEEN:
                     self.shrinker.evidence = answer.evidence
         return tally

@@ -1,6 +1,6 @@
-"""Following a walk, while spare jobs run the candidates that it is most likely to ask for next.
+"""Following a strategy, while spare jobs run the candidates that it is most likely to ask for next.
 
-Only the answer to the walk's own next question ever moves it, so any number of jobs takes the
+Only the answer to the strategy's own next question ever moves it, so any number of jobs takes the
 path that one job takes.
 """
 
@@ -22,23 +22,23 @@ W = TypeVar("W", bound=Strategy)
 
 @attrs.frozen(kw_only=True)
 class Course:
-    """What stays the same all along one walk."""
+    """What stays the same all along one strategy."""
 
     label: str
     build: Callable[[Any], tuple[Candidate, list[Any]]]
-    """Gives the whole candidate for a walk's next one, and the parts that lead up to it."""
+    """Gives the whole candidate for a strategy's next one, and the parts that lead up to it."""
     quorum: tuple[int, int] = (1, 1)
 
 
 @attrs.define(kw_only=True, slots=False, eq=False)
 class Fork(Generic[W]):
-    """A walk at one question, with the answers so far taken as given."""
+    """A strategy at one question, with the answers so far taken as given."""
 
     course: Course
-    walk: W
+    strategy: W
     best: Candidate
     parts: list[Any] | None = None
-    """The parts of `best`, if this walk found it."""
+    """The parts of `best`, if this strategy found it."""
     hits: int = 0
     runs: int = 0
     """Votes so far, under a rule of k failures in n runs."""
@@ -46,19 +46,19 @@ class Fork(Generic[W]):
 
     @cached_property
     def built(self) -> tuple[Candidate, list[Any]]:
-        return self.course.build(self.walk)
+        return self.course.build(self.strategy)
 
     @property
     def run(self) -> Evaluation:
-        return Evaluation(self.built[0], self.walk.attempt + self.runs, self.course.label)
+        return Evaluation(self.built[0], self.strategy.attempt + self.runs, self.course.label)
 
     @property
     def obvious(self) -> bool | None:
         """The answer, if it takes no run: the candidate is the best so far, or no better."""
-        if isinstance(self.walk, Recheck):
+        if isinstance(self.strategy, Recheck):
             return None
         candidate = self.built[0]
-        if isinstance(self.walk, Deletion):  # An item may weigh nothing, and should still go.
+        if isinstance(self.strategy, Deletion):  # An item may weigh nothing, and should still go.
             if candidate == self.best:
                 return True
             return False if candidate.size > self.best.size else None
@@ -78,18 +78,18 @@ class Fork(Generic[W]):
             fork.built = self.built
             return fork
         best, parts = self.built if hit else (self.best, self.parts)
-        walk = self.walk.after(hit, sure=sure)
-        return attrs.evolve(self, walk=walk, best=best, parts=parts, hits=0, runs=0)
+        strategy = self.strategy.after(hit, sure=sure)
+        return attrs.evolve(self, strategy=strategy, best=best, parts=parts, hits=0, runs=0)
 
 
 def follow(
     fork: Fork[W], evaluations: Evaluations, pause: Callable[[], None]
 ) -> Iterator[tuple[Fork[W], Observation | None]]:
-    """Each fork on the walk's true path, with the answer that led to it.
+    """Each fork on the strategy's true path, with the answer that led to it.
 
     `pause` is called before each wait for a run.
     """
-    while not fork.walk.finished:
+    while not fork.strategy.finished:
         if fork.obvious is not None:
             fork, answer = fork.after(fork.obvious), None
         else:
@@ -106,7 +106,7 @@ def follow(
 
 
 def _likeliest(root: Fork[W], evaluations: Evaluations) -> Iterator[Evaluation]:
-    """The unanswered runs at and after `root`, by the chance that the walk will ask for them."""
+    """The unanswered runs at and after `root`, by the chance that the strategy asks for them."""
     order = itertools.count()
     heap = [(-1.0, next(order), root)]
     named = set()
@@ -114,7 +114,7 @@ def _likeliest(root: Fork[W], evaluations: Evaluations) -> Iterator[Evaluation]:
         if not heap:
             return
         odds, _, fork = heapq.heappop(heap)
-        if fork.walk.finished:
+        if fork.strategy.finished:
             continue
         hit = fork.obvious
         if hit is None and (known := evaluations.known(fork.run)) is not None:
@@ -127,7 +127,7 @@ def _likeliest(root: Fork[W], evaluations: Evaluations) -> Iterator[Evaluation]:
         if fork.run.id not in named:
             named.add(fork.run.id)
             yield fork.run
-        chance = fork.walk.chance
+        chance = fork.strategy.chance
         heapq.heappush(heap, (odds * chance, next(order), fork.after(True)))
-        if not isinstance(fork.walk, Recheck):  # It asks the same either way.
+        if not isinstance(fork.strategy, Recheck):  # It asks the same either way.
             heapq.heappush(heap, (odds * (1 - chance), next(order), fork.after(False)))

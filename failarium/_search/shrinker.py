@@ -95,7 +95,9 @@ class Shrinker:
         while self._hint and self._hinted != self.best:
             self._hinted = self.best
             if (guess := self._hint(self.best.value, self.evidence)) is not None:
-                self._walk(Choice(listing=Listing([guess]), noise=self.noise), self._root, "hint")
+                self._follow_to_end(
+                    Choice(listing=Listing([guess]), noise=self.noise), self._root, "hint"
+                )
 
     def _drop(self, task: Task, move: Drop[Any]) -> None:
         if not self.noise:
@@ -103,7 +105,7 @@ class Shrinker:
         count = len(move.items)
         sifted = self._again or move.fine
         words = task.grain < WORD_BYTES and task.node.first_drop is not None
-        walk = Deletion(
+        strategy = Deletion(
             move=move,
             spacing=Spacing.dense(count) if sifted else Spacing.sparse(count, in_runs=words),
             noise=self.noise,
@@ -112,9 +114,9 @@ class Shrinker:
             reach=self._reach,
             probes=PROBES if count >= 4 and not (words or move.fine or self.noise) else 0,
         )
-        walk = self._walk(walk, task.node, task.label)
-        self.noise, self.tangled = walk.noise, self.tangled or walk.tangled
-        task.node.finish(task, len(walk.kept))
+        strategy = self._follow_to_end(strategy, task.node, task.label)
+        self.noise, self.tangled = strategy.noise, self.tangled or strategy.tangled
+        task.node.finish(task, len(strategy.kept))
 
     def _halved(self, task: Task, move: Drop[Any]) -> Drop[Any]:
         """Cut a huge list down for as long as one half will do.
@@ -126,30 +128,32 @@ class Shrinker:
             middle = len(move.items) // 2
             halves = move.items[:middle], move.items[middle:]
             listing = Listing(map(move.rebuild, map(list, halves)))
-            walk = self._walk(Choice(listing=listing, noise=None), task.node, task.label)
-            if not walk.chosen:
+            strategy = self._follow_to_end(
+                Choice(listing=listing, noise=None), task.node, task.label
+            )
+            if not strategy.chosen:
                 break
-            move = attrs.evolve(move, items=halves[walk.passed])
+            move = attrs.evolve(move, items=halves[strategy.passed])
         return move
 
     def _replace(self, task: Task, move: Replace[Any]) -> None:
         node = task.node
-        walk = self._walk(
+        strategy = self._follow_to_end(
             Choice(listing=Listing(move.candidates), noise=self.noise), node, task.label
         )
-        if not walk.chosen:
+        if not strategy.chosen:
             node.finish(task)
         elif move.fine:
-            node.resume[task.name] = node.resume.get(task.name, 0) + walk.passed
+            node.resume[task.name] = node.resume.get(task.name, 0) + strategy.passed
         else:
             node.restart()
 
-    def _walk(self, walk: W, node: Node, label: str) -> W:
-        """Follow `walk` to its end, and keep each smaller value that it finds."""
+    def _follow_to_end(self, strategy: W, node: Node, label: str) -> W:
+        """Follow `strategy` to its end, and keep each smaller value that it finds."""
 
-        def build(walk: Strategy) -> tuple[Candidate, list[Any]]:
+        def build(strategy: Strategy) -> tuple[Candidate, list[Any]]:
             with node.blamed():
-                parts = node.lift(walk.candidate())
+                parts = node.lift(strategy.candidate())
             with self._root.blamed():
                 return Candidate(parts[-1], *measure(self._reducer, parts[-1])), parts
 
@@ -157,13 +161,13 @@ class Shrinker:
         parts = None
         # No name holds the first fork, which leads to every later one and so to every candidate.
         forks = follow(
-            Fork(course=course, walk=walk, best=self.best), self._evaluations, self.pause
+            Fork(course=course, strategy=strategy, best=self.best), self._evaluations, self.pause
         )
         for fork, answer in forks:
-            walk, parts = fork.walk, fork.parts
+            strategy, parts = fork.strategy, fork.parts
             if answer and fork.best != self.best:
                 self.best, self.evidence = fork.best, answer.evidence
                 self.gains.append((len(self._evaluations.needed), self.best.size))
         if parts:
             node.assign(parts)
-        return walk
+        return strategy

@@ -1,6 +1,6 @@
 """The search within one move, as immutable states.
 
-A walk names the candidate to try, and gives the walk that follows either answer. Nothing here
+A strategy names the candidate to try, and gives the state that follows either answer. Nothing here
 runs anything, so the engine can look ahead along both answers and still take one path only.
 """
 
@@ -17,6 +17,19 @@ from failarium.sdk._reducer import Drop
 LONGEST_GROUP = 8
 """The most items that are tried together on the chance that none of them can go alone."""
 
+NOISY_SPLIT = 0.42
+"""For a flaky failure, the share of the belief that a cut should succeed on, in place of a half.
+
+A hit is proof, but a miss is only a hint. That is a Z-channel, which carries most when the symbol
+that can be lost is sent between 1/e and 1/2 of the time. This lies in the middle.
+"""
+
+SPLIT_PAIR = 0.25
+"""Once some items are known to go only together: the assumed chance that a miss was for that."""
+
+PROBE_CHANCE, REPLACEMENT_CHANCE, LEAST_CHANCE = 0.2, 0.15, 0.02
+"""Rough chances of success. They order the guesses of spare jobs, and change no result."""
+
 
 class Strategy(Protocol):
     @property
@@ -24,7 +37,7 @@ class Strategy(Protocol):
 
     @property
     def attempt(self) -> int:
-        """How many runs of the candidate this walk has had already."""
+        """How many runs of the candidate this strategy has had already."""
 
     @property
     def chance(self) -> float:
@@ -61,7 +74,7 @@ class Deletion:
     recent: tuple["Deletion", ...] = ()
     """For each of the last few needed items in a row, the state that found it, latest first."""
     doubted: tuple["Deletion", ...] = ()
-    """Those of `recent` from which a longer cut is to be tried before the walk goes on."""
+    """Those of `recent` from which a longer cut is to be tried before the strategy goes on."""
     tangled: bool = False
     """Whether a cut worked where a smaller one had not."""
 
@@ -76,9 +89,9 @@ class Deletion:
     @property
     def chance(self) -> float:
         if self.doubted:
-            return 0.2
+            return PROBE_CHANCE
         shows = self.noise.rate if self.noise else 1
-        return max(0.02, shows * self._weight(self._cut) / self._weight(self.end))
+        return max(LEAST_CHANCE, shows * self._weight(self._cut) / self._weight(self.end))
 
     def candidate(self) -> Any:
         if self.doubted:
@@ -137,7 +150,7 @@ class Deletion:
 
     @cached_property
     def _cut(self) -> int:
-        half = self._weight(self.end) * (0.42 if self.noise else 0.5)
+        half = self._weight(self.end) * (NOISY_SPLIT if self.noise else 0.5)
         above = bisect_left(range(self.end - 1), half, key=self._weight)
         cut = min(max(above - 1, 0), above, key=lambda cut: abs(self._weight(cut) - half))
         untried = (at for at in range(cut, self.end) if self.noise or at not in self.misses)
@@ -155,7 +168,7 @@ class Deletion:
         A miss makes it less likely that a needed item is only found below the cut: by the chance
         that the failure hid, or that the cut split a pair. With neither, it rules that out.
         """
-        excuse = 1 - self.noise.rate if self.noise else 0.25 if self.tangled else 0
+        excuse = 1 - self.noise.rate if self.noise else SPLIT_PAIR if self.tangled else 0
         steps, offset = [], 0.0
         for index, cut in enumerate(sorted(self.misses)):
             likelihood = excuse ** (len(self.misses) - index)
@@ -185,7 +198,7 @@ class Choice:
     passed: int = 0
     attempt: int = 0
     chosen: bool = False
-    chance: float = 0.15
+    chance: float = REPLACEMENT_CHANCE
 
     @property
     def finished(self) -> bool:

@@ -2,8 +2,8 @@
 
 A request quotes the ids of the calls in its history, so its parent is the latest exchange that
 issued one of them. That is enough where ids are unique. Some servers call every first call
-"call_0", and some protocols have no ids. Then several exchanges could be the parent, and it is the
-one whose own request has the most in common with this one.
+"call_0", and some protocols have no ids. Then several exchanges could be the parent. It is one
+that nothing has gone on from yet, and of those, the one whose own request is most like this one.
 """
 
 from collections import defaultdict
@@ -30,32 +30,42 @@ class Threads:
 
     def __init__(self) -> None:
         self._issuers: defaultdict[str, list[_Issuer]] = defaultdict(list)
+        self._continued: set[int] = set()
+        """The exchanges, by order, that a later answer has gone on from."""
         self._count = 0
 
-    def add(self, position: int, key: RequestKey, meaning: Meaning | None) -> None:
-        """Note that the exchange at `position` answered a request with this key."""
-        if meaning is None or meaning.kind != "model":
-            return
-        self._count += 1
-        for id in set(meaning.issued or [_NO_ID] * bool(meaning.calls)):
-            self._issuers[id].append(_Issuer(self._count, position, key))
+    def add(self, position: int, key: RequestKey, meaning: Meaning | None) -> int | None:
+        """Note that the exchange at `position` answered a request, and return its parent."""
+        parent = self._find(key)
+        # An error gives no answer, so the retry still goes on from the same place.
+        if meaning is not None and (meaning.calls or meaning.text or meaning.issued):
+            self._count += 1
+            for id in set(meaning.issued or [_NO_ID] * bool(meaning.calls)):
+                self._issuers[id].append(_Issuer(self._count, position, key))
+            if parent is not None:
+                self._continued.add(parent.order)
+        return None if parent is None else parent.position
 
     def parent(self, key: RequestKey) -> int | None:
         """The position of the exchange that a request goes on from. None if it begins a thread."""
+        found = self._find(key)
+        return None if found is None else found.position
+
+    def _find(self, key: RequestKey) -> _Issuer | None:
         ids = [id for id in key.quoted if id in self._issuers]
         if not ids and key.has_results and _NO_ID in self._issuers:
             ids = [_NO_ID]
         if not ids:
             return None
         rivals = {each.order: each for id in ids for each in self._issuers[id][-_MOST_RIVALS:]}
-        latest_first = [rivals[order] for order in sorted(rivals, reverse=True)[:_MOST_RIVALS]]
-        latest = latest_first[0]
         if all(len(self._issuers[id]) == 1 for id in ids):
-            return latest.position
+            return rivals[max(rivals)]
+        open_ends = sorted(rivals.keys() - self._continued or rivals.keys(), reverse=True)
+        if len(open_ends) == 1:
+            return rivals[open_ends[0]]
         outline = key.outline
-        if latest.key.outline <= outline:  # The usual case, which spares the other comparisons.
-            return latest.position
-        return max(latest_first, key=lambda each: len(each.key.outline & outline)).position
+        latest_first = (rivals[order] for order in open_ends[:_MOST_RIVALS])
+        return min(latest_first, key=lambda each: len(each.key.outline ^ outline))
 
 
 def parents(tape: Tape, interpreter: Interpreter) -> dict[int, int]:
@@ -64,8 +74,7 @@ def parents(tape: Tape, interpreter: Interpreter) -> dict[int, int]:
     for position, exchange in enumerate(tape):
         key = interpreter.key(exchange.request)
         if key.kind == "model":
-            parent = threads.parent(key)
+            parent = threads.add(position, key, interpreter.meaning(exchange))
             if parent is not None:
                 found[position] = parent
-            threads.add(position, key, interpreter.meaning(exchange))
     return found

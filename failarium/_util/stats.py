@@ -13,7 +13,7 @@ from failarium._util.validators import check_confidence
 @public
 @attrs.frozen(kw_only=True)
 class Rate:
-    """So many hits in so many independent runs."""
+    """How many of some independent runs showed the failure."""
 
     hits: int
     runs: int

@@ -1,4 +1,24 @@
-"""The loopback listener of one run, and the variables that lead a program to it."""
+"""The proxy: a loopback server that lasts for one run, and the variables that lead a program to it.
+
+A child process cannot be patched, so its traffic is caught where it leaves. It arrives in one of
+three ways, all on the same port:
+
+- As a proxy's client. Most HTTP libraries obey `HTTPS_PROXY`. For HTTPS they send CONNECT, and the
+  proxy ends the TLS itself, with a certificate from a throw-away authority (`certificates`). Only
+  this run's variables trust that authority, and its key never leaves this process.
+- By a base URL. Node's `fetch` ignores proxies, so a variable such as `OPENAI_BASE_URL` is pointed
+  here. The real address rides in the path: `/TOKEN/https/api.openai.com/v1`.
+- From `failarium mcp wrap`, which relays a stdio server's lines. MCP clients pass on few
+  variables, so it finds the port in a made-up entry of `PATH`.
+
+Each connection gets a thread and a `ProxyConnection`, which parses HTTP/1.1 and hands each request
+to the run's `TrafficSession`. The session returns a recorded response to write, or tells the
+connection to ask the real server and report what passes. So the proxy decides nothing about
+matching, redaction or faults, and the in-process transport gets all of those unchanged.
+
+Other users of the machine can reach a loopback port, so every request must carry a random token.
+Under isolation the listening socket is made inside the sandbox, and is its only way out.
+"""
 
 import secrets
 import socket

@@ -86,7 +86,7 @@ class Adapter(Protocol):
     """Understands one wire protocol. Entry-point group: `failarium.adapters`."""
 
     def describe(self, request: Request, response: Response | None, /) -> Meaning | None:
-        """What the exchange means, or None if it is not in this protocol.
+        """Return what the exchange means, or None if it is not in this adapter's protocol.
 
         It is pure and never raises. Whether it answers, and `kind`, `route`, `key` and `quoted`,
         depend on the request alone.
@@ -103,13 +103,13 @@ class Editor(Protocol):
     """
 
     def with_call(self, response: Response, index: int, call: ToolCall | None, /) -> Response:
-        """`response` with the name and arguments of one call changed, or, for None, without it.
+        """Return `response` with one call's name and arguments changed. None removes the call.
 
         Arguments that are a string are sent as they are, so they need not be valid JSON.
         """
 
     def with_text(self, response: Response, text: str, /) -> Response:
-        """`response` with `text` in place of what the model said."""
+        """Return `response` with `text` in place of what the model said."""
 
     def cut_in_call(self, response: Response, index: int, /) -> Response:
-        """`response` as a stream that ends, with no error, before one call is whole."""
+        """Return `response` as a stream that ends, with no error, in the middle of one call."""

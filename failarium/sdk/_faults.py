@@ -68,7 +68,7 @@ class FaultAction(Protocol):
     """An attrs class whose fields are its options. Entry-point group: `failarium.faults`."""
 
     def apply(self, response: Response, meaning: Target, /) -> Delivery | None:
-        """What to deliver in place of `response`, or None if this action finds nothing to change.
+        """Return what to deliver in place of `response`, or None if there is nothing to change.
 
         It is pure, and does not raise on a response that it does not understand.
         """
@@ -80,7 +80,7 @@ def check_path(_: Any, __: Any, path: str) -> None:
 
 
 def edit_json(document: Any, path: str, change: Callable[[Any], Any]) -> Any:
-    """A copy of `document` with `change(value)` in each place that the JSONPath selects.
+    """Return a copy of `document` with `change(value)` in each place that the JSONPath selects.
 
     Inner places change first. It is `document` itself if `path` selects nothing.
     """

@@ -39,7 +39,7 @@ _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
 def load_json(data: bytes | str, default: Any = None) -> Any:
-    """The JSON value in `data`, or `default` if it holds none. It never raises."""
+    """Return the JSON value in `data`, or `default` if it holds none. It never raises."""
     try:
         return json.loads(data)
     except (ValueError, RecursionError):
@@ -47,7 +47,7 @@ def load_json(data: bytes | str, default: Any = None) -> Any:
 
 
 def dump_json(value: Any) -> bytes:
-    """`value` as compact JSON on one line, even to a client that splits at Unicode's breaks."""
+    """Return `value` as compact JSON on one line. Unicode's own line breaks are escaped."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     if not text.isascii():
         text = _LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
@@ -108,7 +108,7 @@ class Event:
 
 
 def read_events(response: Response) -> list[Event]:
-    """The body of `response`, event by event. Comments and a cut last event are events too."""
+    """Split the body of `response` into events. A comment, or a cut last event, is one too."""
     body = response.body
     framing = _framing(response, body)
     ends = sorted({found.end() for found in _EVENT_END[framing].finditer(body)} | {len(body)})
@@ -116,7 +116,7 @@ def read_events(response: Response) -> list[Event]:
 
 
 def write_events(response: Response, events: Iterable[Event]) -> Response:
-    """`response` with `events` as its body, and its `Content-Length`, if any, put right."""
+    """Return `response` with `events` as its body, and with any `Content-Length` updated."""
     reads: list[list[Frame]] = []
     for event in events:
         for index, frame in enumerate(event.frames):

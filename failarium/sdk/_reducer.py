@@ -28,13 +28,13 @@ class Reducer(Protocol[T]):
     """
 
     def parse(self, data: bytes, /) -> T:
-        """The value that a file holds. Raise `ValueError` if it is not in this format."""
+        """Return the value that a file holds. Raise `ValueError` if it is not in this format."""
 
     def dump(self, value: T, /) -> bytes:
-        """The value as a file, which gives its size and its cache key."""
+        """Return the value as a file. The engine takes its size and its cache key from this."""
 
     def moves(self, value: T, /) -> "Iterable[Move[T]]":
-        """The ways to shrink `value`, coarse to fine. It is pure, and changes nothing in place."""
+        """Yield the ways to shrink `value`, coarsest first. Do not change `value` in place."""
 
 
 @public_in_sdk
@@ -77,7 +77,7 @@ Move: TypeAlias = Drop[T] | Replace[T] | Part[T]
 def drop(
     items: Sequence[Item], rebuild: Callable[[list[Item]], T], *, name: str = "", fine: bool = False
 ) -> Move[T]:
-    """Any of `items` may go. `rebuild` makes the value from those that stay, given in order.
+    """A move in which any of `items` may be removed. `rebuild` makes the value from the rest.
 
     `name` labels the move in the history, and tells it from the value's other moves as they come
     and go. A `fine` move gains little for each call, so `effort="quick"` skips it.
@@ -86,7 +86,7 @@ def drop(
 
 
 def replace(candidates: Iterable[T], *, name: str = "", fine: bool = False) -> Move[T]:
-    """Any of `candidates` may stand in for the value. Give the most promising first.
+    """A move in which any of `candidates` may replace the value. Give the most promising first.
 
     One that is no smaller is skipped. After a success the new value is reduced from its first
     move, unless this move is `fine`: then the search goes on from the same place in the list.
@@ -97,12 +97,12 @@ def replace(candidates: Iterable[T], *, name: str = "", fine: bool = False) -> M
 def part(
     value: Item, put: Callable[[Item], T], *, reducer: str | Reducer[Item], name: str = ""
 ) -> Move[T]:
-    """`reducer` may shrink `value`, a piece of the whole. `put` makes the whole from the result."""
+    """A move that hands `value`, a piece of the whole, to `reducer`. `put` rebuilds the whole."""
     return Part(value=value, put=put, reducer=reducer, name=name)
 
 
 def file(name: str, content: bytes | Blob, put: Callable[[bytes], T]) -> Move[T]:
-    """A part that is a file called `name`, for whichever reducer has a pattern for it.
+    """Like `part`, for a file. Its `name` decides which reducer gets it.
 
     Content that no such reducer can parse is reduced as text, or else as bytes. A blob is not
     read until its turn comes.

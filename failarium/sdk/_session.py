@@ -11,17 +11,17 @@ __all__ = ["SessionAdapter"]
 @public_in_sdk
 @runtime_checkable
 class SessionAdapter(Protocol):
-    """What an adapter may also do when an answer is only valid for the request that it names.
+    """Optional methods for an adapter whose answers name their request, as in JSON-RPC.
 
     A request that the server makes inside a response belongs in `Meaning.issued`, and the reply
     quotes it. Replay then holds back the rest of that response until the reply has come.
     """
 
     def readdress(self, response: Response, recorded: Request, sent: Request, /) -> Response:
-        """The answer to `recorded`, with its ids and tokens changed to those of `sent`."""
+        """Return the answer to `recorded`, with its ids and tokens changed to those of `sent`."""
 
     def improvise(self, request: Request, /) -> Response | None:
-        """An answer to housekeeping that was not recorded, such as a ping. None for the rest."""
+        """Return an answer to unrecorded housekeeping, such as a ping, and otherwise None."""
 
     def refuse(self, request: Request, message: str, /) -> Response:
-        """An error that the client will show to its user with `message` in it."""
+        """Return an error with `message` in it, in the form that the client shows to its user."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -189,3 +190,28 @@ def test_the_command_minimizes_a_case_on_a_cluster(client, project, tmp_path):
     assert fa.Archive.read(out).files == {"log": b"event 41"}
     _, *parents = map(int, (tmp_path / "parents").read_text().split())
     assert set(parents) <= set(client.run(os.getpid).values())
+
+
+def test_content_is_not_sent_again_and_again_to_a_worker_that_has_it():
+    big = random.Random(1).randbytes(500_000)
+    files = {"model.bin": big, **{f"{n}.txt": b"text" for n in range(99)}}
+    spawn = multiprocessing.get_context("spawn")
+
+    def fails(found):
+        return "model.bin" in found and {"7.txt", "70.txt"} <= found.keys()
+
+    class Unlucky:
+        """Content always lands on the first worker. The second gets every other piece of work."""
+
+        turn = itertools.count()
+
+        def submit(self, work):
+            has_content = len(pickle.dumps(work)) > len(big)
+            return (first if has_content or next(self.turn) % 2 else second).submit(work)
+
+    with ProcessPoolExecutor(1, spawn) as first, ProcessPoolExecutor(1, spawn) as second:
+        executor = Metered(Unlucky())
+        result = fa.reduce(files, fails, reducer="files", executor=executor, jobs=1, max_calls=20)
+
+    assert result.calls == 20
+    assert executor.sent < 4 * len(big)

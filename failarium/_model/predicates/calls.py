@@ -20,7 +20,7 @@ _COUNT = [validators.required, validators.between(1, math.inf)]
 def tool_called(
     tool: str | None = None, *, arguments: Mapping[str, Any] | None = None, times: int = 1
 ) -> Predicate:
-    """This tool, or any, was called at least `times` times with at least these arguments.
+    """A predicate: a tool was called `times` times or more with at least these arguments.
 
     Objects match if they have the given members, at any depth. All else must be equal.
     """
@@ -32,12 +32,15 @@ def tool_called(
 
 
 def call_repeated(times: int, *, tool: str | None = None) -> Predicate:
-    """This tool, or any one tool, was called with the same arguments at least `times` times."""
+    """A predicate: one tool was called `times` times or more with the same arguments.
+
+    With `tool`, only that tool counts.
+    """
     return CallRepeated(tool, times)
 
 
 def tool_failed(tool: str | None = None, *, containing: str = "") -> Predicate:
-    """This tool, or any, returned an error that has this text in it."""
+    """A predicate: a tool returned an error that contains this text. By default, any tool."""
     return ToolFailed(tool, containing)
 
 

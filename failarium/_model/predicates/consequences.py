@@ -43,7 +43,7 @@ _COMMITS = {"exactly_once_effect": {1}, "at_most_once_effect": {0, 1}, "forbidde
 
 
 def fault_fired(id: str) -> Predicate:
-    """The case's fault with this id changed at least one answer."""
+    """A predicate: the case's fault with this id changed at least one answer."""
     return FaultFired(id)
 
 
@@ -63,14 +63,14 @@ class FaultFired(Predicate):
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Assertion(Predicate):
-    """Something that must be true of a run. As a predicate, it is seen when it is broken."""
+    """A rule that every run must keep. Used as a predicate, it is seen when the rule is broken."""
 
     kind = "assertion"
 
     id: str = attrs.field(default="assertion", validator=validators.identifier)
     type: Type = attrs.field(validator=validators.one_of(*get_args(Type)))
     effect: str | None = None
-    """A declared effect. In a case that declares none of this name, each call of that tool."""
+    """The name of one of the case's effects. Any other name is taken for a tool's."""
     per_identity: bool = False
     """Count the commits of each identity apart, for a run that makes several refunds."""
     tool: str | None = None
@@ -82,7 +82,7 @@ class Assertion(Predicate):
         default=None, converter=validators.duration, metadata=validators.RAW
     )
     faults: tuple[str, ...] = attrs.field(default=(), converter=validators.texts)
-    """With any, it applies only to a run in which one of these fired."""
+    """If given, the rule applies only to runs in which one of these faults fired."""
     include_baseline: bool = False
     """With `faults`, it also applies to a run in which none fired."""
 

@@ -14,42 +14,42 @@ from failarium._util.regex import compile_regex
 
 
 def nonzero_exit() -> Predicate:
-    """The program exited with any code but 0, or died by a signal."""
+    """A predicate: the program exited with any code but 0, or died by a signal."""
     return NonzeroExit()
 
 
 def exit_code(code: int) -> Predicate:
-    """The program exited with exactly this code. Minus N means death by signal N."""
+    """A predicate: the program exited with this code. A negative code -N means signal N."""
     return ExitCode(code)
 
 
 def stdout_contains(text: str) -> Predicate:
-    """This text is somewhere in standard output."""
+    """A predicate: standard output contains this text."""
     return Contains("stdout", text)
 
 
 def stderr_contains(text: str) -> Predicate:
-    """This text is somewhere in standard error."""
+    """A predicate: standard error contains this text."""
     return Contains("stderr", text)
 
 
 def stdout_matches(pattern: str) -> Predicate:
-    """This RE2 pattern is found in standard output. `^` and `$` match at each line."""
+    """A predicate: this RE2 pattern matches standard output. `^` and `$` match at each line."""
     return Matches("stdout", pattern)
 
 
 def stderr_matches(pattern: str) -> Predicate:
-    """This RE2 pattern is found in standard error. `^` and `$` match at each line."""
+    """A predicate: this RE2 pattern matches standard error. `^` and `$` match at each line."""
     return Matches("stderr", pattern)
 
 
 def timed_out() -> Predicate:
-    """The program was still running when its time ran out."""
+    """A predicate: the program was still running when its time ran out."""
     return TimedOut()
 
 
 def same_failure(outcome: Outcome | None = None) -> Predicate:
-    """The run has the signature of `outcome`, or by default that of the case being run."""
+    """A predicate: the run fails as `outcome` did, or by default as the case's own run did."""
     return SameFailure(None if outcome is None else outcome.signature)
 
 

@@ -19,7 +19,7 @@ _NO_VERDICT = {
 
 
 def failed_test(name: str, *, message: str | None = None) -> Predicate:
-    """This test failed in the NUnit 3 or JUnit XML report that the run wrote.
+    """A predicate: this test failed in the NUnit 3 or JUnit XML report that the run wrote.
 
     The command must write the report to `{test_report}`, which is new for each run. A test that is
     absent, skipped, duplicated or broken in set-up makes the run inconclusive.

@@ -45,7 +45,7 @@ _LONGEST_STEM = 50
 
 @public
 class Recording:
-    """What `record` gives: a block to enter, and afterwards its case."""
+    """The context manager that `record` returns. After the block, it has the case."""
 
     def __init__(self, session: "_OpenRecording | Exception") -> None:
         self._opened: _OpenRecording | Exception | None = session
@@ -57,7 +57,7 @@ class Recording:
 
     @property
     def case(self) -> Case:
-        """The block's files, traffic and ending. If there is no case, this raises the reason."""
+        """The recorded case. If there is none, this raises an error that says why."""
         if isinstance(self._result, Exception):
             raise self._result
         return self._result
@@ -266,7 +266,7 @@ def _with_files(root: Path, exclude: Iterable[str], case: Case) -> Case:
 
 
 def transport(inner: Any = None) -> Any:
-    """A transport for one httpx or httpx2 client, sync or async, as in `Client(transport=...)`.
+    """Return a transport for one httpx or httpx2 client, as in `Client(transport=...)`.
 
     Inside `record` or `playback` it serves that block, and elsewhere it only passes requests on.
 

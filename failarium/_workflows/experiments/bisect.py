@@ -60,7 +60,7 @@ class Probe:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Bisection(Result):
-    """Where in a history the failure begins."""
+    """The result of `bisect`: the commit, or range of commits, that brought the failure in."""
 
     status: BisectionStatus
     reason: str
@@ -68,7 +68,7 @@ class Bisection(Result):
     """The full hash, if the status is "found"."""
     last_good: str | None
     candidates: tuple[Commit, ...]
-    """The commits of which one is the first bad one, oldest first."""
+    """The commits that may be the first bad one, oldest first."""
     commits: int
     """How many commits follow the good revision, the bad one included."""
     trials: int
@@ -78,9 +78,9 @@ class Bisection(Result):
     risk: float | None
     """The chance that a bad commit passes for good, if it fails at that rate's lower bound."""
     probes: tuple[Probe, ...]
-    """In the order in which they were tried."""
+    """The commits that were tried, in that order."""
     kept: tuple[str, ...]
-    """Files that differ in the bad revision or are not in it, and ran as the case has them."""
+    """Files that ran as the case has them, although the bad revision changes or lacks them."""
     isolated: bool
     path: Path | None
 

@@ -41,14 +41,17 @@ _CONDITIONS: dict[str, Field] = {
 @public
 @attrs.frozen
 class Change:
-    """One thing that differs. A file's versions are given by their SHA-256, and None is absence."""
+    """One difference between two experiments.
+
+    For a file, `before` and `after` are SHA-256 hashes. None means absent or unset.
+    """
 
     field: Field
     name: str
     before: str | None
     after: str | None
     reason: str | None = None
-    """Why it was allowed."""
+    """The reason that `allow_change` gave for it."""
 
     def __str__(self) -> str:
         is_condition = self.field == _CONDITIONS.get(self.name)

@@ -48,7 +48,7 @@ class ComparisonSide:
     stderr: StoredContent
     exchanges: int
     rate: Rate | None
-    """Of the whole run."""
+    """How often the whole run showed the failure."""
     interval: tuple[float, float] | None
 
 
@@ -60,7 +60,8 @@ class Divergence:
     exchange: int
     """Its position, counted from 0."""
     part: DivergentPart
-    """"absent": one side has no such exchange, having stopped or asked for something unrecorded."""
+    """Whether the requests or the responses differ. "absent" means that only one side has this
+    exchange: the other had stopped, or had asked for something unrecorded."""
     url: str
     differences: tuple[Difference, ...]
     """`recorded` is the first side's value, and `sent` the second's."""

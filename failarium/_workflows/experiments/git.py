@@ -25,6 +25,8 @@ _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", 
 @public
 @attrs.frozen
 class Commit:
+    """A git commit."""
+
     hash: str
     subject: str
 

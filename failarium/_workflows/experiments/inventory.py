@@ -39,7 +39,7 @@ class InventoryItem:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Inventory(Result):
-    """One folder's content. If the scan is not complete, every total is a lower bound."""
+    """The result of `inventory`. Unless `complete` is true, every total is a lower bound."""
 
     path: Path
     items: tuple[InventoryItem, ...]
@@ -71,7 +71,7 @@ def inventory(
     max_entries: int = 20_000,
     max_bytes: int | None = None,
 ) -> Inventory:
-    """Total the saved runs and cases in `folder`. It changes nothing, and follows no link.
+    """List the saved runs and cases in `folder`, with their sizes. Links are not followed.
 
     Args:
         max_entries: How many files and folders to look at, at most.

@@ -32,7 +32,7 @@ _MOST_ENDINGS = 20
 @public
 @attrs.frozen(kw_only=True)
 class TrialEnding:
-    """The trials that ended alike."""
+    """A group of trials that ended in the same way."""
 
     verdict: Verdict
     doubt: Doubt | None
@@ -45,11 +45,11 @@ class TrialEnding:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Run(Result):
-    """Trials of one case under one set of conditions."""
+    """The result of `repeat`: many trials of one case under the same conditions."""
 
     case: Case = attrs.field(repr=False)
     trials: tuple[TrialRecord, ...] = attrs.field(repr=False)
-    """In index order."""
+    """The trials that ended, in index order."""
     status: saved_runs.RunStatus
     planned: int
     conditions: RunConditions
@@ -59,7 +59,7 @@ class Run(Result):
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Run":
-        """A saved run, as far as it got. Output is read, and checked, when it is asked for."""
+        """Open a saved run, even an unfinished one. Output is read and checked when asked for."""
         header = saved_runs.read_header(folder := Path(path))
         if header.kind != "repeat":
             inner = ", ".join(map(str, saved_runs.inner_runs(folder))) or "it has none yet"
@@ -129,7 +129,7 @@ class Run(Result):
         return tuple(ending for some in by_verdict for ending in some[:_MOST_ENDINGS])
 
     def trial(self, index: int) -> TrialRecord:
-        """The trial with this index. A run that was cut short may lack some."""
+        """Return the trial with this index. A run that was cut short may lack some."""
         for trial in chain(self.trials[index : index + 1], self.trials):
             if trial.index == index:
                 return trial
@@ -137,7 +137,7 @@ class Run(Result):
         raise invalid(f"{self.path or 'the run'} has no trial {index!r}; {held}")
 
     def outcome(self, index: int) -> Outcome:
-        """All that one trial showed."""
+        """Return one trial's whole outcome: its output, traffic and test report."""
         return attrs.evolve(_restored(self.trial(index), self._store), isolated=self.isolated)
 
     def _count(self, verdict: Verdict) -> int:

@@ -41,25 +41,26 @@ _TAIL = 8 << 10
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Verification(Result):
-    """What a sample says of a fix. It can bound a failure's rate, and never prove it to be 0."""
+    """The result of `verify_fix`. A sample can bound the failure's rate, but not prove it to be
+    0."""
 
     status: VerificationStatus
     reasons: tuple[str, ...]
     """Why the status is what it is."""
     notes: tuple[str, ...] = ()
-    """What the result does not show."""
+    """Caveats: what the result does not show."""
     confidence: float
     bound: float | None = None
     """If the target was not seen: the highest rate that the sample still allows."""
     needed: int | None = None
-    """The trials in which an unchanged program would show the target, with that confidence."""
+    """How many trials an unchanged program needs to show the failure, at that confidence."""
     changes: tuple[Change, ...]
     """How the candidate differs from the baseline."""
     kept: tuple[str, ...]
-    """Files that differ in the root, and ran as the case has them."""
+    """Files that ran as the case has them, although they differ in `root`."""
     baseline: Run | None = None
     candidate: Run | None = None
-    """None if the candidate never ran."""
+    """The trials of the fix, or None if it never ran."""
     isolated: bool
     path: Path | None
 

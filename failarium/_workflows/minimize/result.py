@@ -35,7 +35,7 @@ class Minimized(Reduction[Case], Result):
 
     @property
     def answers_held_fixed(self) -> bool:
-        """Whether the model's answers were replayed, whatever became of its requests."""
+        """Whether the model's answers were replayed, even though the requests may have changed."""
         return bool(self.case.minimization and self.case.minimization.answers_held_fixed)
 
     def _data(self) -> "SmallCase":

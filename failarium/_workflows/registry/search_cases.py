@@ -28,7 +28,7 @@ _MOST_TERMS = 100
 @public
 @attrs.frozen(kw_only=True)
 class FoundCase:
-    """One case that was found. `Archive.read(specimen.path)` gives all of it."""
+    """One case that a search found. `Archive.read(found.path)` opens it."""
 
     path: Path
     case_id: str
@@ -41,7 +41,7 @@ class FoundCase:
 @public
 @attrs.frozen(kw_only=True)
 class DuplicateCases:
-    """The cases found that have one failure."""
+    """The cases that a search found with the same failure."""
 
     failure: str
     count: int

@@ -37,7 +37,7 @@ _SEARCHED_BYTES, _LEAST_BYTES = 8_000_000, 1000
 @public
 @attrs.frozen(kw_only=True)
 class HeldCase:
-    """A file that the site does not have, and does not mention."""
+    """A file that was kept off the site, and why."""
 
     path: Path
     reason: str
@@ -48,13 +48,13 @@ class HeldCase:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Site(Result):
-    """A registry that was built."""
+    """The result of `build_site`."""
 
     path: Path
     published: tuple[Path, ...]
     """The cases that have a page and a download."""
     sealed: tuple[Path, ...]
-    """Those that have only a download, as sealed as it was."""
+    """The sealed cases. They get a download, still sealed, and no page."""
     held: tuple[HeldCase, ...]
 
     def __repr__(self) -> str:

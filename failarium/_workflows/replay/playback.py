@@ -16,7 +16,7 @@ from failarium._util.public import public
 
 @public
 class Playback:
-    """What `playback` gives."""
+    """The value of a `playback` block."""
 
     def __init__(self) -> None:
         self._traffic: Traffic | None = None

@@ -31,7 +31,7 @@ from failarium._util.to_json import Result
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Replay(Result):
-    """One run of a case, beside the run that was captured."""
+    """The result of `replay`: one run of a case, compared with the captured run."""
 
     case: Case
     verdict: Verdict
@@ -45,7 +45,7 @@ class Replay(Result):
     diff: str
     """How the output differs from the captured output, as a unified diff."""
     differences: tuple[str, ...]
-    """After a mismatch, what is otherwise on this machine than on the capturing one."""
+    """After a mismatch, the differences from the machine that captured the case."""
     workspace: Path | None
     """The folder in which it ran, if that was kept."""
 

@@ -25,11 +25,12 @@ class SharedItem:
     name: str
     status: Literal["sent", "name only", "left out"]
     size: int = 0
-    """The bytes that leave."""
+    """How many bytes of it are sent."""
     sha256: str | None = None
-    """Of those bytes. For a part in several pieces, such as a host's, of the pieces joined."""
+    """The hash of those bytes. A part in several pieces, such as a host's traffic, is joined
+    first."""
     findings: tuple[Finding, ...] = ()
-    """What looks sensitive, and would leave."""
+    """What looks sensitive in the bytes that are sent."""
     opaque: bool = False
     """Whether it is not all text, so that it may hold more than was found."""
 

@@ -30,7 +30,7 @@ class Finding:
     """One value that looks like a secret or like personal data."""
 
     kind: str
-    """Such as "email", "card" or "password"; "variable" for the value of one that is not sent."""
+    """Such as "email", "card" or "password". "variable" is the value of a withheld variable."""
     id: str
     """The same wherever the value stands. Give it to `redact` to replace only this value."""
     masked: str

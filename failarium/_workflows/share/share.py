@@ -34,15 +34,15 @@ _ALL = "all"
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Shared(Viewable):
-    """A copy of a case that holds only what its sender chose."""
+    """The result of `share`: the copy to send, and a list of what is in it."""
 
     case: Case
     items: tuple[SharedItem, ...]
-    """Each part of the original: what leaves of it, and what in that looks sensitive."""
+    """Each part of the original, whether it is sent, and what in it looks sensitive."""
     redacted: tuple[Finding, ...]
     """The values that were replaced."""
     proof: Replay | None
-    """The run of the copy, if there was one. It had the variables that the receiver must set."""
+    """The replay of the copy, if there was one. It had the variables that the receiver must set."""
 
     @property
     def still_fails(self) -> bool:
@@ -55,7 +55,7 @@ class Shared(Viewable):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """Each value that looks sensitive and would leave."""
+        """Each value that looks sensitive and is still in the copy."""
         return tuple(sorted({finding for item in self.items for finding in item.findings}))
 
     def __repr__(self) -> str:
@@ -76,7 +76,8 @@ def share(
     prove: bool = True,
     **options: Unpack[RunOptions],
 ) -> Shared:
-    """Make the copy of `case` that is to leave, and replay it. Nothing is written.
+    """Make a copy of `case` that is fit to send, and check that it still fails. No file is
+    written.
 
     Args:
         env: Names or globs of the variables whose values go. Any other stays as a name in

@@ -43,7 +43,7 @@ _KEYS = ("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY")
 
 
 def import_incident(path: str | os.PathLike[str], *, passphrase: str | bytes | None = None) -> Case:
-    """An InfernoSIM incident, a folder or a sealed one, as a case that keeps its plan.
+    """Read an InfernoSIM incident, plain or sealed, as a case that keeps the incident's plan.
 
     The case has no command, so what runs it is given `program=`.
     """
@@ -64,7 +64,7 @@ def stress_plan(
     passphrase: str | bytes | None = None,
     adapters: Iterable[AdapterLike] = (),
 ) -> Plan:
-    """The plan that `stress` would follow, once it is seen to be valid. Nothing is run.
+    """Check and return the plan that `stress` would follow. Nothing is run.
 
     That is `plan`, or else an incident's own, or else one derived from the recording.
     """

@@ -74,7 +74,7 @@ def _codes(given: Iterable[int]) -> tuple[int, ...]:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Plan(Rules):
-    """What `stress` is to try. Its fields are those of a plan file, and are checked alike."""
+    """The faults that `stress` tries, and the assertions that it checks. It mirrors a plan file."""
 
     faults: tuple[Fault, ...] = attrs.field(default=(), converter=faults)
     assertions: tuple[Assertion, ...] = attrs.field(default=(), converter=_assertions)
@@ -116,7 +116,8 @@ class Plan(Rules):
         seed: int = 0,
         pairs: int = 0,
     ) -> tuple[PlannedCase, ...]:
-        """The baseline, a case for each fault, then the pairs. See `stress` for the options."""
+        """Return the baseline, a case for each fault, and any pairs. `stress` describes the
+        options."""
         check_count("pairs", pairs, least=0, most=limits.CASES)
         check_count("budget", budget, most=limits.CASES)
         if only := validators.texts(only):

@@ -18,12 +18,12 @@ from failarium._workflows.stress.plan import BASELINE
 @public
 @attrs.frozen(kw_only=True)
 class Check:
-    """One thing that was asked of a run."""
+    """One requirement on a stressed run, and whether the run met it."""
 
     id: str
-    """An assertion's id, or for what every run must do, a name that begins with "run/"."""
+    """An assertion's id. The checks that every run gets have ids that begin with "run/"."""
     failure: str | None = None
-    """How the run fell short, if it did."""
+    """Why the run did not meet it, or None if it did."""
 
     @property
     def passed(self) -> bool:
@@ -42,14 +42,14 @@ class StressCase(Result):
     category: str
     severity: Severity
     checks: tuple[Check, ...]
-    """All that applied to this run."""
+    """The checks that applied to this run."""
     exit_code: int | None
     seconds: float
     ledger: tuple[LedgerEntry, ...]
     file: Path | None = None
     """Where the case was saved, if it failed and there is a report folder."""
     case: Case = attrs.field(repr=False, eq=False)
-    """The case that was run, content and all. If it failed, its predicate is that failure."""
+    """The case that was run. If it failed, its predicate describes that failure."""
 
     @property
     def name(self) -> str:
@@ -71,6 +71,8 @@ class StressCase(Result):
 @public
 @attrs.frozen(kw_only=True)
 class Tally:
+    """How many cases of one category passed."""
+
     passed: int
     cases: int
 
@@ -82,7 +84,7 @@ class Tally:
 @public
 @attrs.frozen(kw_only=True, repr=False)
 class Stress(Result):
-    """The cases of one plan, in the plan's order."""
+    """The result of `stress`: how each case of the plan went, in the plan's order."""
 
     name: str
     plan_hash: str

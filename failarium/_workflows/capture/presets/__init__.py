@@ -71,7 +71,7 @@ class Preset:
 
 
 def presets(folder: str | os.PathLike[str] = ".") -> Mapping[str, Preset]:
-    """The built-in presets and those of the project that `folder` is in, by name.
+    """Return the built-in presets, and those of the project that `folder` is in, by name.
 
     A project's preset with the name of a built-in one adds to it.
     """
