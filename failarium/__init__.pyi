@@ -26,6 +26,7 @@ from ._model.minimization import Extent as Extent
 from ._model.minimization import Minimization as Minimization
 from ._model.outcome import Outcome as Outcome
 from ._model.outcome import Problem as Problem
+from ._model.outcome import ProblemKind as ProblemKind
 from ._model.predicates import Predicate as Predicate
 from ._model.predicates.base import Doubt as Doubt
 from ._model.predicates.base import PredicateLike as PredicateLike

@@ -223,13 +223,20 @@ timeout = click.option(
     help="Allow this long for a run, not the case's own.",
 )
 
+
+def _adapter(text: str) -> object:
+    is_name = re.fullmatch(r"[\w.-]+", text)
+    return text if is_name else decode.load_json_strictly(text, "the value of --adapter")
+
+
 adapters = click.option(
     "--adapter",
     "adapters",
     multiple=True,
-    metavar="JSON",
-    type=lambda text: decode.load_json_strictly(text, "the value of --adapter"),
-    help='Treat an endpoint as a tool: {"host": "pay.internal", "path": "/refunds"}.',
+    metavar="NAME|JSON",
+    type=_adapter,
+    help="An adapter to try first, or an endpoint to treat as a tool: "
+    '{"host": "pay.internal", "path": "/refunds"}.',
 )
 
 

@@ -30,13 +30,21 @@ class Judgement:
         return self.doubts[0] if self.doubts else None
 
 
-def _exit_codes(codes: Iterable[int] | None) -> tuple[int, ...] | None:
+def _exit_codes(codes: Iterable[int] | None, option: str) -> tuple[int, ...] | None:
     if codes is None:
         return None
-    listed = validators.items(codes, "an option that names exit codes")
+    listed = validators.items(codes, option)
     if any(type(code) is not int for code in listed):
-        raise invalid(f"exit codes are given as a list of whole numbers, not as {codes!r}")
+        raise invalid(f"{option} takes a list of whole numbers, not {codes!r}")
     return tuple(sorted(set(listed)))
+
+
+def _healthy(codes: Iterable[int] | None) -> tuple[int, ...] | None:
+    return _exit_codes(codes, "healthy_exits")
+
+
+def _inconclusive(codes: Iterable[int] | None) -> tuple[int, ...] | None:
+    return _exit_codes(codes, "inconclusive_exits")
 
 
 @attrs.frozen(kw_only=True)
@@ -47,8 +55,8 @@ class Judge:
     """What counts as the failure, in place of the case's own."""
     checkpoint: Predicate | None = attrs.field(default=None, converter=as_checkpoint)
     """What shows that the real check ran, in place of the case's own."""
-    healthy_exits: tuple[int, ...] | None = attrs.field(default=None, converter=_exit_codes)
-    inconclusive_exits: tuple[int, ...] | None = attrs.field(default=None, converter=_exit_codes)
+    healthy_exits: tuple[int, ...] | None = attrs.field(default=None, converter=_healthy)
+    inconclusive_exits: tuple[int, ...] | None = attrs.field(default=None, converter=_inconclusive)
 
     def __attrs_post_init__(self) -> None:
         both = set(self.healthy_exits or ()).intersection(self.inconclusive_exits or ())
@@ -68,7 +76,8 @@ class Judge:
         # A crash explains a missed checkpoint, but a report or a problem explains the crash.
         unexplained = all(doubt.kind in ("checkpoint", "fault") for doubt in doubts)
         if unexplained and self._failed_otherwise(case, outcome, verdict):
-            other = Doubt("other_failure", f"it failed in another way: {ending(outcome)}")
+            how = "; ".join([ending(outcome), *outcome.notes])
+            other = Doubt("other_failure", f"it failed in another way: {how}")
             doubts = [other, *(doubt for doubt in doubts if doubt.kind == "fault")]
         if verdict is Verdict.INCONCLUSIVE and not doubts:
             doubts = [Doubt("predicate", "the predicate could not judge the run")]
@@ -87,10 +96,10 @@ class Judge:
             doubts.append(Doubt("fault", "the case's fault never fired"))
         return doubts
 
-    def shows(self, case: Case, outcome: Outcome) -> bool:
-        """Whether the failure showed at all, even in a run that timed out or missed the tape."""
+    def regardless(self, case: Case, outcome: Outcome) -> Verdict:
+        """What the predicate alone says, even of a run that timed out or missed the tape."""
         problems = frozenset(problem.kind for problem in outcome.problems)
-        return case.failure(self.predicate)._judge(outcome, problems) is Verdict.SEEN
+        return case.failure(self.predicate)._judge(outcome, problems)
 
     def stored_in(self, case: Case) -> Case:
         """Return `case` with this predicate and checkpoint as its own, if it can store them."""

@@ -1,8 +1,10 @@
 """The three answers to "did the failure show?"."""
 
+import inspect
 from enum import Enum
 from typing import NoReturn
 
+from failarium._util.errors import invalid
 from failarium._util.public import public
 
 
@@ -24,6 +26,9 @@ class Verdict(Enum):
         truth."""
         if isinstance(answer, Verdict):
             return answer
+        if inspect.iscoroutine(answer):  # It would count as true, whatever it came to.
+            answer.close()
+            raise invalid("a predicate of an outcome cannot be async; make it a plain function")
         return cls.SEEN if answer else cls.NOT_SEEN
 
     def __and__(self, other: "Verdict") -> "Verdict":

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import attrs
 import httpx
@@ -207,6 +208,42 @@ def test_the_tasks_of_a_trial_end_with_it():
     assert left[1].cancelling()
 
 
+def test_a_trial_ends_its_timers_and_waits_for_its_executor_jobs():
+    left, statuses = [], []
+
+    def job():
+        time.sleep(0.2)
+        statuses.append(post("/total").status_code)
+
+    async def program(case):
+        loop = asyncio.get_running_loop()
+        left.extend([loop.call_later(60, print), asyncio.Task(asyncio.Event().wait())])
+        loop.run_in_executor(None, job)
+
+    fa.replay(totals(1), program=program)
+
+    assert [each.cancelled() for each in left] == [True, True]
+    assert statuses in ([200], [424])  # It was answered or refused, and never sent.
+
+
+def test_an_async_predicate_of_an_outcome_is_refused():
+    async def never(outcome):
+        return False
+
+    with pytest.raises(fa.FailariumError, match="cannot be async"):
+        fa.replay(totals(1), program=lambda case: None, predicate=never)
+
+
+def test_stress_does_not_pass_a_run_that_the_predicate_cannot_judge():
+    def program(case):
+        post("/total")
+
+    result = fa.stress(totals(1), only=["baseline"], program=program, predicate=fa.failed_test("t"))
+
+    assert not result.passed
+    assert "could not judge the run: " in result.cases[0].checks[-1].failure
+
+
 def test_a_program_that_blocks_the_loop_neither_spoils_later_trials_nor_gets_out():
     release, answered, statuses = threading.Event(), threading.Event(), []
 
@@ -219,7 +256,8 @@ def test_a_program_that_blocks_the_loop_neither_spoils_later_trials_nor_gets_out
         return [post("/total").json()]
 
     assert fa.replay(totals(1), program=blocking, timeout=0.5).outcome.timed_out
-    assert fa.replay(totals(1), program=program).matched
+    with pytest.warns(fa.FailariumWarning, match="still blocks the event loop"):
+        assert fa.replay(totals(1), program=program).matched
     release.set()
     assert answered.wait(60)
     assert statuses == [424]

@@ -9,7 +9,7 @@ import attrs
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.file_roles import named_files
-from failarium._model.judge import Judge
+from failarium._model.judge import Judge, ending
 from failarium._model.outcome import STREAMS, Outcome
 from failarium._model.predicates.base import Predicate, storable
 from failarium._model.predicates.process import SameFailure, same_failure
@@ -90,7 +90,7 @@ class CandidateRunner:
             verdict = Verdict.NOT_SEEN
         if verdict is not Verdict.SEEN:
             doubts = (doubt.message for doubt in judgement.doubts)
-            self.otherwise = "; ".join([str(outcome.signature), *doubts, *outcome.notes])
+            self.otherwise = "; ".join(dict.fromkeys([ending(outcome), *doubts, *outcome.notes]))
             return Observation(verdict)
         # Positions, not names: the journal is in the clear even when the case is sealed.
         touched = case.files if outcome.touched is None else outcome.touched

@@ -1,7 +1,7 @@
 """Judging one planned case, and saying as a predicate how it failed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import and_, or_
 from typing import NamedTuple, get_args
@@ -17,6 +17,7 @@ from failarium._model.predicates import Predicate
 from failarium._model.predicates.base import storable
 from failarium._model.predicates.consequences import Assertion, fault_fired, fired
 from failarium._model.predicates.process import exit_code, same_failure, timed_out
+from failarium._model.verdict import Verdict
 from failarium._traffic.faults.selectors import Facts, reader_for
 from failarium._util import limits
 from failarium._workflows.stress.plan import Plan, PlannedCase
@@ -95,7 +96,7 @@ class Gate:
             breach = Assertion(type="no_unexpected_calls").breach(outcome)
             yield _CheckResult("run/recorded", breach, _missed(outcome))
         judge = Judge(predicate=self.predicate)
-        doubts = {doubt.kind for doubt in judge.doubts(case, outcome)}
+        doubts = {doubt.kind: doubt.message for doubt in judge.doubts(case, outcome)}
         if case.faults:
             # In a pair, one fault may rightly keep the agent from ever meeting the other.
             why = "the fault never fired: nothing that it selects was asked for, or had its path"
@@ -105,8 +106,17 @@ class Gate:
             missed = "the run missed its checkpoint" if "checkpoint" in doubts else None
             yield _CheckResult("run/checkpoint", missed, ~case.failure(case.checkpoint))
         if self.predicate is not None:
-            showed = "the given failure showed" if judge.shows(case, outcome) else None
-            yield _CheckResult("run/predicate", showed, self.predicate)
+            yield _predicate_check(judge.regardless(case, outcome), self.predicate, doubts)
+
+
+def _predicate_check(
+    verdict: Verdict, predicate: Predicate, doubts: Mapping[str, str]
+) -> _CheckResult:
+    if verdict is Verdict.INCONCLUSIVE:  # A check that could not be made has not passed.
+        why = "".join(f": {message}" for message in list(doubts.values())[:1])
+        return _CheckResult("run/predicate", f"the predicate could not judge the run{why}")
+    showed = "the given failure showed" if verdict is Verdict.SEEN else None
+    return _CheckResult("run/predicate", showed, predicate)
 
 
 def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _CheckResult:
