@@ -38,7 +38,7 @@ def _digest(*values: Any) -> str:
 
 
 @attrs.frozen(kw_only=True)
-class _Message:
+class _HasHeaders:
     headers: Headers = attrs.field(default=(), converter=_pairs)
 
     def header(self, name: str) -> str | None:
@@ -52,7 +52,7 @@ def _rope(body: bytes | Rope) -> Rope:
 
 @public_in_sdk
 @attrs.frozen(kw_only=True)
-class Request(_Message):
+class Request(_HasHeaders):
     """What the program asked, with any content coding undone."""
 
     method: str = "POST"
@@ -82,7 +82,7 @@ class Frame:
 
 @public_in_sdk
 @attrs.frozen(kw_only=True)
-class Response(_Message):
+class Response(_HasHeaders):
     """What came back, with any content coding undone. Status 0 means that nothing did."""
 
     status: int = 200

@@ -11,6 +11,16 @@ from failarium.sdk._adapter import (
     ToolResult,
     Usage,
 )
+from failarium.sdk._answer_parts import AnswerParts, CallParts, ValueParts
+from failarium.sdk._conversation import (
+    Answer,
+    Composer,
+    Conversation,
+    ConversationReader,
+    ConversationWriter,
+    Message,
+    ToolDefinition,
+)
 from failarium.sdk._faults import (
     REMOVE,
     Delivery,
@@ -21,6 +31,7 @@ from failarium.sdk._faults import (
     edit_json,
 )
 from failarium.sdk._frames import Event, dump_json, load_json, read_events, write_events
+from failarium.sdk._model_adapter import Link, ModelAdapter
 from failarium.sdk._reducer import (
     Blob,
     Drop,
@@ -38,14 +49,24 @@ from failarium.sdk._session import SessionAdapter
 __all__ = [
     "REMOVE",
     "Adapter",
+    "Answer",
+    "AnswerParts",
     "Blob",
+    "CallParts",
+    "Composer",
+    "Conversation",
+    "ConversationReader",
+    "ConversationWriter",
     "Delivery",
     "Drop",
     "Editor",
     "Event",
     "FaultAction",
     "Frame",
+    "Link",
     "Meaning",
+    "Message",
+    "ModelAdapter",
     "Move",
     "Part",
     "Reducer",
@@ -55,8 +76,10 @@ __all__ = [
     "SessionAdapter",
     "Target",
     "ToolCall",
+    "ToolDefinition",
     "ToolResult",
     "Usage",
+    "ValueParts",
     "check_headers",
     "check_path",
     "drop",

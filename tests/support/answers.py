@@ -44,6 +44,10 @@ def _client(sdk_class, source, path=""):
     return sdk_class(base_url=url + path, api_key="dummy", http_client=httpx2.Client(**options))
 
 
+def _output_text(item):
+    return "".join(part.text for part in item.content) if item.type == "message" else ""
+
+
 class Protocol:
     """One protocol: its adapter, how it spells a history, and its maker's parser."""
 
@@ -138,7 +142,8 @@ class Responses(Protocol):
             final = api.create(model="m", input=messages)
         calls = [item for item in final.output if item.type == "function_call"]
         if stream:  # Some frameworks read the deltas, and others the last event.
-            assert deltas == "".join(call.arguments for call in calls) + final.output_text
+            said = (i.arguments if i in calls else _output_text(i) for i in final.output)
+            assert deltas == "".join(said)
         return final.output_text, [(c.call_id, c.name, json.loads(c.arguments)) for c in calls]
 
 

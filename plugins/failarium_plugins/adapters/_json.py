@@ -41,10 +41,22 @@ def objects(value: Any) -> Iterator[Object]:
             stack.extend(reversed(node))
 
 
+def made(node: Object, key: str) -> Object:
+    """The object under `key`, which is put there if it is missing."""
+    node[key] = child(node, key)
+    return child(node, key)
+
+
+def append(node: Object, key: str, item: Object) -> Object:
+    """Add `item` to the list under `key`, which is put there if it is missing."""
+    node[key] = [*children(node, key), item]
+    return item
+
+
 def remove(root: Object, nodes: Iterable[Object]) -> None:
     """Take these very objects out of `root`, along with any `tool_calls` that they leave empty."""
     gone = {id(node) for node in nodes}
-    for parent in objects(root):
+    for parent in objects(root) if gone else ():
         for key, value in list(parent.items()):
             if id(value) in gone:
                 del parent[key]
@@ -52,3 +64,11 @@ def remove(root: Object, nodes: Iterable[Object]) -> None:
                 value[:] = [item for item in value if id(item) not in gone]
                 if not value and key == "tool_calls":  # Providers refuse an empty list here.
                     del parent[key]
+
+
+def close_gap(nodes: list[Object], key: str, gap: Any) -> None:
+    """Renumber `nodes` now that index `gap` is gone: clients use these as list positions."""
+    if isinstance(gap, int) and all(node.get(key) != gap for node in nodes):
+        for node in nodes:
+            if number(node, key, gap) > gap:
+                node[key] -= 1

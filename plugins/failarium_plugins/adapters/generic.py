@@ -1,5 +1,6 @@
 """An adapter for any HTTP endpoint, configured by host and path."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -8,10 +9,9 @@ from urllib.parse import parse_qsl
 import attrs
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer
 from failarium_plugins.adapters._json import child, objects, string
-from failarium_plugins.adapters._model import host_and_path
 
+_URL = re.compile(r"(?:[^:/?#]+://(?:[^/?#]*@)?([^/?#]*))?([^?#]*)")
 _ARGUMENTS = ("arguments", "args", "input")
 _TEXT = attrs.validators.optional(attrs.validators.instance_of(str))
 
@@ -39,7 +39,7 @@ class Generic:
     def describe(
         self, request: sdk.Request, response: sdk.Response | None, /
     ) -> sdk.Meaning | None:
-        host, path = host_and_path(request.url)
+        host, path = _host_and_path(request.url)
         if not self._matches(host.lower(), path):
             return None
         route = self.route or f"{request.method} {path}"
@@ -75,6 +75,13 @@ class Generic:
         )
 
 
+def _host_and_path(url: str) -> tuple[str, str]:
+    """The host, with any port, and the path of `url`, however malformed it is."""
+    found = _URL.match(url)
+    assert found  # Every part of the pattern is optional.
+    return found[1] or "", found[2]
+
+
 def _value(body: bytes) -> Any:
     """A body as JSON, or else as text in which no two bodies look alike."""
     return sdk.load_json(body, body.decode(errors="surrogateescape"))
@@ -82,7 +89,7 @@ def _value(body: bytes) -> Any:
 
 def _calls(response: sdk.Response) -> tuple[sdk.ToolCall, ...]:
     """Every object that has a name and arguments, which is all that protocols agree on."""
-    answer = Answer()
+    answer = sdk.AnswerParts()
     inside: set[int] = set()
     for node in objects([event.json() for event in sdk.read_events(response)]):
         function = child(node, "function") or node

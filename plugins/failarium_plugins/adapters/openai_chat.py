@@ -2,14 +2,37 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from typing import Any
+
+import attrs
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, AnswerCall, close_gap
-from failarium_plugins.adapters._json import Object, child, children, number, string
-from failarium_plugins.adapters._model import Link, ModelAdapter, tool_result
+from failarium_plugins.adapters._built_in import (
+    ANY_OBJECT,
+    BuiltInAdapter,
+    read_tool,
+    spell_function,
+)
+from failarium_plugins.adapters._compose import (
+    CREATED,
+    arguments_text,
+    json_response,
+    new_id,
+    sse_response,
+)
+from failarium_plugins.adapters._json import (
+    Object,
+    append,
+    child,
+    children,
+    close_gap,
+    number,
+    string,
+)
+from failarium_plugins.adapters._texts import as_text
 
 
-class OpenAIChat(ModelAdapter):
+class OpenAIChat(BuiltInAdapter):
     """`POST .../chat/completions`, whole or as server-sent events."""
 
     endpoint = re.compile(r"(?:/deployments/(?P<model>[^/]+))?/chat/completions/?$")
@@ -17,18 +40,104 @@ class OpenAIChat(ModelAdapter):
         {"metadata", "prompt_cache_key", "safety_identifier", "store", "stream_options", "user"}
     )
 
-    def links(self, message: Object) -> Iterator[Link]:
+    def links(self, message: Object) -> Iterator[sdk.Link]:
         if message.get("role") in ("tool", "function"):
-            yield Link(message, message, "tool_call_id", True)
+            yield sdk.Link(message, message, "tool_call_id", True)
         elif "tool_calls" in message or "function_call" in message:
             for call in _calls(message):
-                yield Link(call, call, "id", False)
+                yield sdk.Link(call, call, "id", False)
 
-    def result(self, link: Link) -> sdk.ToolResult:
-        name = string(link.node, "name") or string(link.node, "tool_name")
-        return tool_result(link, link.node.get("content"), name=name)
+    def payload(self, link: sdk.Link) -> tuple[Object, str]:
+        return (link.node, "content") if link.is_result else _function(link.node)
 
-    def read(self, event: Object, answer: Answer) -> None:
+    def spell(self, message: sdk.Message) -> list[Object]:
+        items = [self.spell_result(result) for result in message.results]
+        if message.calls:
+            calls = [self.spell_call(call) for call in message.calls]
+            items.append({"role": "assistant", "content": message.text, "tool_calls": calls})
+        elif message.text or not items:
+            items.append({"role": message.role, "content": message.text})
+        return items
+
+    def spell_call(self, call: sdk.ToolCall) -> Object:
+        function = {"name": call.name, "arguments": arguments_text(call)}
+        return {"id": call.id, "type": "function", "function": function}
+
+    def spell_result(self, result: sdk.ToolResult) -> Object:
+        return {"role": "tool", "tool_call_id": result.id, "content": as_text(result.content)}
+
+    def join(self, items: list[Object]) -> list[Object]:
+        if not self.by_model(items[0]):
+            return sorted(items, key=lambda item: item.get("role") not in ("tool", "function"))
+        first, *rest = items
+        for item in rest:
+            if children(first, "content") and item["content"]:
+                append(first, "content", {"type": "text", "text": item["content"]})
+            elif item["content"]:
+                first["content"] = item["content"]
+            for call in children(item, "tool_calls"):
+                append(first, "tool_calls", call)
+        return [first]
+
+    def add_system(self, body: Object, text: str) -> None:
+        body[self.history].insert(0, {"role": "system", "content": text})
+
+    def tools(self, body: Object) -> Iterator[tuple[sdk.ToolDefinition, Object]]:
+        for node in children(body, "tools") + children(body, "functions"):
+            hosted = string(node, "type") not in ("", "function", "custom")
+            yield read_tool(node, hosted=hosted), node
+        if isinstance(body.get("web_search_options"), dict):
+            yield sdk.ToolDefinition(name="web_search", hosted=True), body["web_search_options"]
+
+    def add_tool(self, body: Object, tool: sdk.ToolDefinition) -> Object:
+        function = spell_function(tool, "parameters")
+        return append(body, "tools", {"type": "function", "function": function})
+
+    def output_schema(self, body: Object) -> Any:
+        wanted = child(body, "response_format")
+        if wanted.get("type") not in ("json_schema", "json_object"):
+            return None
+        return child(wanted, "json_schema", "schema") or dict(ANY_OBJECT)
+
+    def set_output_schema(self, body: Object, schema: Any) -> None:
+        named = child(body.pop("response_format", None), "json_schema") or {"name": "output"}
+        if schema == ANY_OBJECT:
+            body["response_format"] = {"type": "json_object"}
+        elif schema is not None:
+            named["schema"] = schema
+            body["response_format"] = {"type": "json_schema", "json_schema": named}
+
+    def compose(self, request: sdk.Request, answer: sdk.Answer, /) -> sdk.Response:
+        asked = self.read_request(request)
+        calls = [
+            self.spell_call(attrs.evolve(call, id=call.id or new_id("call_", request, n)))
+            for n, call in enumerate(answer.calls)
+        ]
+        message: Object = {"role": "assistant", "content": answer.text or (None if calls else "")}
+        finish = "tool_calls" if calls else "stop"
+        head = {"id": new_id("chatcmpl-", request), "created": CREATED, "model": asked.model}
+        spent = answer.usage or sdk.Usage()
+        usage = {
+            "prompt_tokens": spent.input_tokens,
+            "completion_tokens": spent.output_tokens,
+            "total_tokens": spent.input_tokens + spent.output_tokens,
+        }
+        if not asked.stream:
+            message |= {"tool_calls": calls} if calls else {}
+            choices = [{"index": 0, "message": message, "finish_reason": finish}]
+            whole = {"object": "chat.completion", "choices": choices, "usage": usage}
+            return json_response(head | whole)
+        deltas = [message, *({"tool_calls": [call | {"index": n}]} for n, call in enumerate(calls))]
+        chunks: list[Object] = [
+            {"choices": [{"index": 0, "delta": delta, "finish_reason": None if delta else finish}]}
+            for delta in [*deltas, {}]
+        ]
+        if child(sdk.load_json(request.body), "stream_options").get("include_usage"):
+            chunks.append({"choices": [], "usage": usage})
+        head["object"] = "chat.completion.chunk"
+        return sse_response((head | chunk for chunk in chunks), end=b"data: [DONE]\n\n")
+
+    def read(self, event: Object, answer: sdk.AnswerParts) -> None:
         answer.count(child(event, "usage"), ("prompt_tokens",), ("completion_tokens",))
         for choice in children(event, "choices"):
             which = number(choice, "index")
@@ -42,19 +151,26 @@ class OpenAIChat(ModelAdapter):
             for fragment in _calls(delta):
                 _read_fragment(fragment, answer.call(_key(which, fragment, answer)))
 
-    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
-        choices = [choice for event in events for choice in children(event, "choices")]
+    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
+        choices = [choice for event in answer.events for choice in children(event, "choices")]
         fragments = [node for choice in choices for node in _calls(child(choice, "delta"))]
         close_gap(fragments, "index", dropped.nodes[0].get("index"))
         for choice in choices:
-            if last and choice.get("finish_reason") in ("tool_calls", "function_call"):
+            forget_no_calls(child(choice, "delta") or child(choice, "message"))
+            if not answer.calls and choice.get("finish_reason") in ("tool_calls", "function_call"):
                 choice["finish_reason"] = "stop"
 
-    def hollow(self, event: Object) -> bool:
+    def is_empty(self, event: Object) -> bool:
         return not event.get("usage") and not any(
             choice.get("finish_reason") or any(child(choice, "delta").values())
             for choice in children(event, "choices")
         )
+
+
+def forget_no_calls(message: Object) -> None:
+    """Remove an empty list of calls, which providers refuse in a history."""
+    if message.get("tool_calls") == []:
+        del message["tool_calls"]
 
 
 def _calls(message: Object) -> list[Object]:
@@ -69,14 +185,14 @@ def _function(node: Object) -> tuple[Object, str]:
     return child(node, "function") or node, "arguments"
 
 
-def _read_content(message: Object, answer: Answer) -> None:
+def _read_content(message: Object, answer: sdk.AnswerParts) -> None:
     if isinstance(message.get("content"), str):
         answer.text().add_copy(message, "content")
     for index, part in enumerate(children(message, "content")):
         answer.text(index).add_copy(part, "text")
 
 
-def _key(choice: int, fragment: Object, answer: Answer) -> Hashable:
+def _key(choice: int, fragment: Object, answer: sdk.AnswerParts) -> Hashable:
     """Which call a fragment belongs to. Some servers send no index, or the same one for all."""
     place = (choice, number(fragment, "index", -1))
     id = string(fragment, "id")
@@ -89,7 +205,7 @@ def _key(choice: int, fragment: Object, answer: Answer) -> Hashable:
     return (*place, len(answer.calls))
 
 
-def _read_fragment(fragment: Object, call: AnswerCall) -> None:
+def _read_fragment(fragment: Object, call: sdk.CallParts) -> None:
     function, arguments = _function(fragment)
     call.id = call.id or string(fragment, "id")
     call.nodes.append(fragment)

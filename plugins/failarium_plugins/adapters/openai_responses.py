@@ -2,11 +2,35 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from typing import Any
+
+import attrs
 
 from failarium import sdk
-from failarium_plugins.adapters._answer import Answer, AnswerCall, Spread, close_gap
-from failarium_plugins.adapters._json import Object, child, children, number, string
-from failarium_plugins.adapters._model import Link, ModelAdapter, tool_result
+from failarium_plugins.adapters._built_in import (
+    ANY_OBJECT,
+    BuiltInAdapter,
+    read_tool,
+    spell_function,
+)
+from failarium_plugins.adapters._compose import (
+    CREATED,
+    arguments_text,
+    json_response,
+    new_id,
+    sse_response,
+)
+from failarium_plugins.adapters._json import (
+    Object,
+    append,
+    child,
+    children,
+    close_gap,
+    made,
+    number,
+    string,
+)
+from failarium_plugins.adapters._texts import TextPlace, as_text, text_places
 from failarium_plugins.adapters.openai_chat import OpenAIChat
 
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "queries")
@@ -14,41 +38,141 @@ _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "q
 
 _MOST_PARALLEL = 32
 
+_RUN_BY_THE_PROGRAM = ("function", "custom", "namespace", "computer", "local_shell", "apply_patch")
+"""How the types of the tools that OpenAI does not run begin. Any other counts as hosted."""
 
-class OpenAIResponses(ModelAdapter):
+
+class OpenAIResponses(BuiltInAdapter):
     """`POST .../responses`, whole or as server-sent events."""
 
     endpoint = re.compile(r"/responses/?$")
     history = "input"
+    splits_messages = True
     volatile = OpenAIChat.volatile | {"client_metadata"}
 
     def accepts(self, body: Object) -> bool:
         return not body.keys().isdisjoint({"input", "previous_response_id", "prompt", "model"})
 
-    def links(self, message: Object) -> Iterator[Link]:
+    def links(self, message: Object) -> Iterator[sdk.Link]:
         if "call_id" in message:
-            yield Link(message, message, "call_id", string(message, "type").endswith("_output"))
+            yield sdk.Link(message, message, "call_id", string(message, "type").endswith("_output"))
 
-    def result(self, link: Link) -> sdk.ToolResult:
-        return tool_result(link, link.node.get("output"), error=link.node.get("status") == "failed")
+    def payload(self, link: sdk.Link) -> tuple[Object, str]:
+        return link.node, "output" if link.is_result else _arguments_key(link.node)
+
+    def flags_error(self, link: sdk.Link) -> bool:
+        return link.node.get("status") == "failed"
 
     def by_model(self, message: Object) -> bool:
         kind = string(message, "type")
         return super().by_model(message) or kind == "reasoning" or kind.endswith("_call")
 
-    def _results(self, messages: list[Object]) -> Iterator[sdk.ToolResult]:
+    def latest(self, messages: list[Object]) -> list[Object]:
         # Parallel calls may each be followed by their output, which looks just like several
         # turns. Only a message or reasoning from the model is sure to begin a turn.
-        recent = messages[-max(len(self._since_answer(messages)), 2 * _MOST_PARALLEL) :]
-        return super()._results([m for m in recent if not string(m, "type").endswith("_call")])
+        recent = messages[-max(len(super().latest(messages)), 2 * _MOST_PARALLEL) :]
+        return super().latest([m for m in recent if not string(m, "type").endswith("_call")])
 
-    def _quoted(self, body: Object, messages: list[Object]) -> dict[str, bool]:
-        quoted, previous = super()._quoted(body, messages), string(body, "previous_response_id")
-        if previous or body.get("conversation"):  # The provider has the calls.
-            return dict.fromkeys(filter(None, [previous, *quoted]), False)
-        return quoted
+    def describe(
+        self, request: sdk.Request, response: sdk.Response | None, /
+    ) -> sdk.Meaning | None:
+        meaning = super().describe(request, response)
+        if meaning is None or not is_stored(meaning.key):
+            return meaning
+        quoted = filter(None, [string(meaning.key, "previous_response_id"), *meaning.quoted])
+        return attrs.evolve(meaning, quoted=tuple(dict.fromkeys(quoted)), orphans=())
 
-    def read(self, event: Object, answer: Answer) -> None:
+    def items(self, body: Object) -> list[Object]:
+        text = string(body, "input")
+        return [{"role": "user", "content": text}] if text else super().items(body)
+
+    def texts(self, item: Object) -> list[TextPlace]:
+        return super().texts(item) if "role" in item else []
+
+    def spell(self, message: sdk.Message) -> list[Object]:
+        items: list[Object] = [
+            {"type": "function_call_output", "call_id": r.id, "output": as_text(r.content)}
+            for r in message.results
+        ]
+        if message.text:
+            items.append({"role": message.role, "content": message.text})
+        return items + [_function_call(call, call.id) for call in message.calls]
+
+    def join(self, items: list[Object]) -> list[Object]:
+        order = {id(link.node): -1 if link.is_result else 1 for link in self.own_links(items)}
+        return sorted(items, key=lambda item: order.get(id(item), 0))
+
+    def system_field(self, body: Object) -> list[TextPlace]:
+        return text_places(body, "instructions")
+
+    def add_system(self, body: Object, text: str) -> None:
+        body["instructions"] = text
+
+    def tools(self, body: Object) -> Iterator[tuple[sdk.ToolDefinition, Object]]:
+        for node in children(body, "tools"):
+            kind = string(node, "type")
+            if kind == "shell":
+                hosted = string(child(node, "environment"), "type") not in ("", "local")
+            else:
+                hosted = not kind.startswith(_RUN_BY_THE_PROGRAM)
+            hosted = hosted and node.get("execution") != "client"
+            yield read_tool(node, hosted=hosted, name=string(node, "server_label")), node
+
+    def add_tool(self, body: Object, tool: sdk.ToolDefinition) -> Object:
+        function = spell_function(tool, "parameters")
+        return append(body, "tools", {"type": "function", **function, "strict": False})
+
+    def output_schema(self, body: Object) -> Any:
+        wanted = child(body, "text", "format")
+        if wanted.get("type") not in ("json_schema", "json_object"):
+            return None
+        return child(wanted, "schema") or dict(ANY_OBJECT)
+
+    def set_output_schema(self, body: Object, schema: Any) -> None:
+        old = child(child(body, "text").pop("format", None))
+        if schema == ANY_OBJECT:
+            made(body, "text")["format"] = {"type": "json_object"}
+        elif schema is not None:
+            new = {"name": "output", **old, "type": "json_schema", "schema": schema}
+            made(body, "text")["format"] = new
+
+    def compose(self, request: sdk.Request, answer: sdk.Answer, /) -> sdk.Response:
+        asked = self.read_request(request)
+        output: list[Object] = []
+        if answer.text or not answer.calls:
+            part = {"type": "output_text", "text": answer.text, "annotations": []}
+            message = {"type": "message", "role": "assistant", "content": [part]}
+            output.append(message | {"id": new_id("msg_", request), "status": "completed"})
+        for n, call in enumerate(answer.calls):
+            item = _function_call(call, call.id or new_id("call_", request, n))
+            output.append(item | {"id": new_id("fc_", request, n), "status": "completed"})
+        spent = answer.usage or sdk.Usage()
+        whole = {
+            "id": new_id("resp_", request),
+            "object": "response",
+            "created_at": CREATED,
+            "model": asked.model,
+            "status": "completed",
+            "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                **attrs.asdict(spent),
+                "total_tokens": spent.input_tokens + spent.output_tokens,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens_details": {"reasoning_tokens": 0},
+            },
+        }
+        if not asked.stream:
+            return json_response(whole)
+        events = (
+            {"type": f"response.{kind}", "sequence_number": n, **fields}
+            for n, (kind, fields) in enumerate(_stream(whole))
+        )
+        return sse_response(events, named=True)
+
+    def read(self, event: Object, answer: sdk.AnswerParts) -> None:
         whole = child(event, "response") or event
         answer.id = answer.id or string(whole, "id")
         answer.count(child(whole, "usage"), ("input_tokens",), ("output_tokens",))
@@ -69,18 +193,18 @@ class OpenAIResponses(ModelAdapter):
             text = answer.text((index, number(event, "content_index")))
             _read_value(child(event, "part") or event, "text", text, done=done)
 
-    def mend(self, events: list[Object], dropped: AnswerCall, *, last: bool) -> None:
-        close_gap(events, "output_index", _output_index(dropped))
+    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
+        close_gap(answer.events, "output_index", _output_index(dropped))
 
 
-def _key(item: Object, position: int, answer: Answer) -> Hashable:
+def _key(item: Object, position: int, answer: sdk.AnswerParts) -> Hashable:
     """The index under which an item was streamed, which gaps may have set apart from `position`."""
     id = _id(item)
     twins = [key for key, call in answer.calls.items() if call.id == id]
     return twins[0] if len(twins) == 1 and _output_index(answer.calls[twins[0]]) else position
 
 
-def _output_index(call: AnswerCall) -> int | None:
+def _output_index(call: sdk.CallParts) -> int | None:
     return next((number(n, "output_index") for n in call.nodes if "output_index" in n), None)
 
 
@@ -92,7 +216,7 @@ def _arguments_key(node: Object) -> str:
     return next((key for key in _ARGUMENTS if key in node), "arguments")
 
 
-def _read_item(item: Object, index: Hashable, answer: Answer, *, done: bool) -> None:
+def _read_item(item: Object, index: Hashable, answer: sdk.AnswerParts, *, done: bool) -> None:
     kind = string(item, "type")
     if kind.endswith("_call"):
         call = answer.call(index)
@@ -105,9 +229,44 @@ def _read_item(item: Object, index: Hashable, answer: Answer, *, done: bool) -> 
             _read_value(part, "text", answer.text((index, position)), done=done)
 
 
-def _read_value(node: Object, key: str, value: Spread, *, done: bool) -> None:
+def _read_value(node: Object, key: str, value: sdk.ValueParts, *, done: bool) -> None:
     if done:
         value.add_copy(node, key)
     else:
         value.add_piece(node, key)
         value.add_piece(node, "delta", node)
+
+
+def is_stored(body: Object) -> bool:
+    """Whether the provider holds the earlier turns, with the calls that the results answer."""
+    return bool(string(body, "previous_response_id") or body.get("conversation"))
+
+
+def _function_call(call: sdk.ToolCall, id: str | None) -> Object:
+    arguments = arguments_text(call)
+    return {"type": "function_call", "call_id": id, "name": call.name, "arguments": arguments}
+
+
+def _stream(whole: Object) -> Iterator[tuple[str, Object]]:
+    """The kind and the fields of each event that streams a response."""
+    begun: Object = whole | {"status": "in_progress", "output": [], "usage": None}
+    yield "created", {"response": begun}
+    yield "in_progress", {"response": begun}
+    for index, item in enumerate(whole["output"]):
+        at = {"item_id": item["id"], "output_index": index}
+        empty: Object = {"content": []} if "content" in item else {"arguments": ""}
+        added = item | empty | {"status": "in_progress"}
+        yield "output_item.added", {"output_index": index, "item": added}
+        if "content" in item:
+            (part,) = item["content"]
+            at["content_index"] = 0
+            yield "content_part.added", at | {"part": part | {"text": ""}}
+            yield "output_text.delta", at | {"delta": part["text"], "logprobs": []}
+            yield "output_text.done", at | {"text": part["text"], "logprobs": []}
+            yield "content_part.done", at | {"part": part}
+        else:
+            call = {"name": item["name"], "arguments": item["arguments"]}
+            yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
+            yield "function_call_arguments.done", at | call
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield "completed", {"response": whole}

@@ -6,7 +6,6 @@ from typing import Any
 
 from failarium import sdk
 from failarium_plugins.adapters._json import Object, child, children, objects, string
-from failarium_plugins.adapters._model import Link, ModelAdapter
 from failarium_plugins.adapters.anthropic import AnthropicMessages
 from failarium_plugins.adapters.gemini import Gemini
 from failarium_plugins.adapters.openai_chat import OpenAIChat
@@ -64,7 +63,7 @@ class _ChatRequest:
         self.linked = {id(link.node) for _, link in links}
         self.tools = [tool for entry in children(body, "tools") for tool in _declared(entry)]
 
-    def _links(self, dialect: ModelAdapter) -> list[tuple[int, Link]]:
+    def _links(self, dialect: sdk.ModelAdapter) -> list[tuple[int, sdk.Link]]:
         return [(at, link) for at, m in enumerate(self.messages) for link in dialect.links(m)]
 
     def moves(self) -> Iterator[sdk.Move[Object]]:
@@ -152,11 +151,11 @@ class _ChatRequest:
         return body
 
 
-def _pairs(links: list[tuple[int, Link]]) -> list[list[tuple[int, Link]]]:
+def _pairs(links: list[tuple[int, sdk.Link]]) -> list[list[tuple[int, sdk.Link]]]:
     """Each call with its results, and each orphan alone. Without ids, they pair in order."""
-    pairs: list[list[tuple[int, Link]]] = []
-    by_id: dict[str, list[tuple[int, Link]]] = {}
-    waiting: list[list[tuple[int, Link]]] = []
+    pairs: list[list[tuple[int, sdk.Link]]] = []
+    by_id: dict[str, list[tuple[int, sdk.Link]]] = {}
+    waiting: list[list[tuple[int, sdk.Link]]] = []
     for at, link in links:
         if not link.is_result:
             pairs.append([(at, link)])
