@@ -81,6 +81,7 @@ class RunConditions:
     jobs: int = 1
     max_output: int
     matching: Literal["strict", "loose"] = "strict"
+    finish: bool = False
     realtime: bool = False
     isolated: bool = False
     clock: bool = False

@@ -1,19 +1,22 @@
 """Giving a case another version of its program, while it keeps its own inputs."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import attrs
 from pathspec import GitIgnoreSpec
 
 from failarium._cases.remove_secrets import secrets_at_hand, withhold
-from failarium._cases.snapshot import globs
+from failarium._cases.snapshot import globs, snapshot
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
 from failarium._model.files import Files
 from failarium._redact.secrets import SHORTEST, placeholder
 from failarium._util import limits
+from failarium._util.errors import invalid
 
 _LINE = 200
 
@@ -49,6 +52,25 @@ def version(case: Case, files: Files) -> Case:
     for name, value in set(_in_place_of_placeholders(case, other.files)):
         other = attrs.evolve(case, files=withhold(other, {name: value}, {}).files)
     return attrs.evolve(case, files=other.files)
+
+
+def version_in(root: Path, case: Case, roles: Roles, exclude: Iterable[str] = ()) -> Case:
+    """`case` with all the files of `root`, which must hold a version of its program."""
+    tree = version(case, snapshot(root, exclude).files)
+    if why := misplaced(case, tree.files, roles):
+        raise invalid(f"{root} does not hold this case's program: {why}")
+    return tree
+
+
+def with_source(case: Case, tree: Case, roles: Roles) -> Case:
+    """`case` with the source that `tree` has, and with its own inputs."""
+    named = {posixpath.normpath(posixpath.join(case.cwd, word)) for word in case.command}
+
+    def taken(path: str) -> bool:
+        # A script that was written only to show the failure is in no checkout.
+        return roles.is_source(path, case, tree) and (path in tree.files or path not in named)
+
+    return swapped(case, tree, taken)
 
 
 def swapped(case: Case, other: Case, taken: Callable[[str], bool]) -> Case:

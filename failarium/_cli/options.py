@@ -258,6 +258,9 @@ running_anywhere = together(
         ),
         click.Option(["--loose"], is_flag=True, help="Short for --matching loose."),
     ),
+    click.option(
+        "--finish", is_flag=True, help="Past the end of the tape, close with a stand-in answer."
+    ),
     click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did."),
     adapters,
     click.option("--clock", is_flag=True, help="Start each run at the capture's time."),

@@ -15,6 +15,7 @@ _ENDINGS = {
     "budget": ("the budget ran out, so this is the best so far", Exit.SUCCESS),
     "interrupted": ("interrupted; run the same command to go on", Exit.INTERRUPTED),
     "flaky": ("the failure is flaky, so this result is not reliable", Exit.INCONCLUSIVE),
+    "inconclusive": ("not shown to be minimal; the notes say why", Exit.INCONCLUSIVE),
 }
 
 
@@ -36,6 +37,7 @@ def reply(result: fa.Minimized, out: Path, data: Mapping[str, Any]) -> Reply:
         "files": _kept(files, len(original.files)),
         "variables": _kept([*case.env, *case.secrets], len(original.env) + len(original.secrets)),
         "exchanges": original.tape and f"{len(case.tape):,} of {len(original.tape):,}",
+        "edits": "\n".join(result.edits),
         "cost": f"{terminal.count(result.calls, 'call')}{reused} in {result.seconds:.1f} s",
         "live": result.live_calls and f"{terminal.count(result.live_calls, 'request')} sent",
         "rechecked": rate.runs and f"failed in {rate.hits} of {rate.runs} fresh runs",

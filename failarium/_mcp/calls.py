@@ -122,11 +122,12 @@ class RunsCase(Judged):
     matching: Literal["strict", "loose"] | None = optional(
         '"loose" lets requests to a model differ from the recorded ones.'
     )
+    finish: bool | None = optional("Past the end of the tape, close with a stand-in answer.")
     realtime: bool | None = optional("Let recorded answers take as long as they did.")
     max_output: int | None = optional("Bytes allowed in each stream of a run.")
 
     def running(self, call: ToolContext) -> dict[str, Any]:
-        return super().running(call) | self.given("matching", "realtime", "max_output")
+        return super().running(call) | self.given("matching", "finish", "realtime", "max_output")
 
 
 class JudgesCase(RunsCase):

@@ -75,17 +75,24 @@ class MinimizeTool(JudgesCase):
     max_calls: int | None = optional("Stop after this many runs.")
     flaky: bool | None = optional("The failure shows only in some runs.")
     shrink: list[str] | None = optional("Globs of source files that may be edited too.")
+    edit: Literal["none", "files", "all"] | None = optional(
+        'What may be edited inside a value. Only "all" rewrites recorded answers.'
+    )
+    passes_with: str | list[str] | None = optional(
+        "A folder of fixed source, or a command. Only cases on which it passes are kept."
+    )
     jobs: int | None = optional(_JOBS)
 
     def run(self, call: ToolContext) -> SmallCase:
-        out = call.path(self.out)
+        out, fix = call.path(self.out), self.passes_with
         result = fa.minimize(
             call.case(self.case),
             program=self.command,
             out=out,
             passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else _sealing(out),
             on_step=lambda step: call.step(f"{step['best']:,} bytes"),
-            **self.given("effort", "max_calls", "flaky", "shrink", "jobs"),
+            passes_with=call.path(fix) if isinstance(fix, str) else fix,
+            **self.given("effort", "edit", "max_calls", "flaky", "shrink", "jobs"),
             **self.running(call),
         )
         return small_case(result)

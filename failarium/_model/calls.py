@@ -105,6 +105,9 @@ class Miss:
     nearest: int | None = None
     """The position on the case's tape of the most similar request."""
     differences: tuple[Difference, ...] = ()
+    sibling: bool = False
+    """Whether it was sent beside other requests. If the run then crashes as it did when it was
+    recorded, the program was already dying, and the miss does not count against the run."""
 
     def __str__(self) -> str:
         return "; ".join([f"{self.method} {self.url}: {self.reason}", *map(str, self.differences)])
@@ -126,6 +129,9 @@ class Traffic:
     """The times, UUIDs and temporary paths that differed from the recording and were let pass."""
     loose: int = 0
     """How many model requests got an answer that was recorded for a different request."""
+    stand_ins: tuple[str, ...] = ()
+    """The kind of each request that got a stand-in under `finish=`: "model", "tool_list" or
+    "other". A made-up answer is never in `tape`."""
     ledger: tuple[LedgerEntry, ...] = ()
     """Under stress, every request. `tape` has the answers as they were before any fault."""
     effects: tuple[str, ...] = ()
@@ -136,3 +142,18 @@ class Traffic:
     def __repr__(self) -> str:
         made = f"{count(len(self.tape), 'exchange')}, {count(len(self.calls), 'tool call')}"
         return f"<Traffic: {made}, {len(self.misses):,} missed>"
+
+
+def stand_in_notes(traffic: Traffic) -> list[str]:
+    """What a result says of the stand-ins in a run."""
+    answers, notes = traffic.stand_ins.count("model"), []
+    if answers:
+        notes.append(
+            f"the run went on past the end of the tape, and --finish gave it "
+            f"{count(answers, 'stand-in answer')}, which no model said"
+        )
+    if greetings := len(traffic.stand_ins) - answers:
+        notes.append(
+            f"--finish gave a stand-in to {count(greetings, 'handshake or listing request')}"
+        )
+    return notes

@@ -82,7 +82,8 @@ def decode(
         found = cattrs.transform_error(error, format_exception=_explain)
         more = f"; and {len(found) - _MOST_REPORTED} more" if len(found) > _MOST_REPORTED else ""
         message = f"{what} is not valid: {'; '.join(found[:_MOST_REPORTED])}{more}"
-        raise FailariumError(message, code=code) from error
+    # Not chained: cattrs's errors do not survive the pickling by which Dask sends one back.
+    raise FailariumError(message, code=code)
 
 
 def strict_converter(*, forbid_extra_keys: bool) -> cattrs.Converter:

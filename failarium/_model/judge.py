@@ -70,6 +70,8 @@ class Judge:
             declared = Doubt("declared", f"exit {outcome.exit_code} means inconclusive")
             return Judgement(Verdict.INCONCLUSIVE, (declared,))
         verdict = self.target(case)(outcome)
+        if not outcome.problems and (why := self._owed_to_stand_in(case, outcome, verdict)):
+            return Judgement(Verdict.INCONCLUSIVE, (Doubt("stand_in", why),))
         if verdict is Verdict.SEEN:
             return Judgement(verdict)
         doubts = self.doubts(case, outcome)
@@ -108,12 +110,29 @@ class Judge:
         changes: dict[str, Any] = {name: c for name, c in chosen.items() if storable(c)}
         return attrs.evolve(case, **changes) if changes else case
 
+    def _owed_to_stand_in(self, case: Case, outcome: Outcome, verdict: Verdict) -> str | None:
+        """Why the verdict may be the doing of a stand-in answer, which no model gave."""
+        if "model" not in outcome.traffic.stand_ins:
+            return None
+        if outcome.exit_code not in (self.healthy_exits or (0,)):
+            return f"it failed after a stand-in answer, which may be the cause: {ending(outcome)}"
+        if verdict is Verdict.NOT_SEEN and case.expected.exit_code == 0 and _had_ended(outcome):
+            return "the recorded run ended by itself, so a stand-in may have replaced its answer"
+        return None
+
     def _failed_otherwise(self, case: Case, outcome: Outcome, verdict: Verdict) -> bool:
         # A run has notes if it lacked one of the case's runtimes, which is the likely cause then.
         healthy = self.healthy_exits or ((0,) if outcome.notes else None)
         if healthy is None or outcome.exit_code in healthy:
             return False
         return verdict is Verdict.NOT_SEEN or outcome.signature != case.expected.signature
+
+
+def _had_ended(outcome: Outcome) -> bool:
+    """Whether the last recorded answer that a run got was one without calls."""
+    results = {call.exchange for call in outcome.calls if call.sent}
+    last = max(set(range(len(outcome.traffic.tape))) - results, default=None)
+    return all(call.asked != last for call in outcome.calls)
 
 
 def ending(outcome: Outcome) -> str:

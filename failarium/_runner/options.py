@@ -33,6 +33,9 @@ class RunOptions(TypedDict, total=False):
     matching: Matching | None
     """"strict" answers only requests that were recorded. "loose" lets requests to a model differ.
     The default is loose for a case with faults, and in `minimize`, `bisect` and `verify_fix`."""
+    finish: bool | None
+    """Where the program goes on past the end of the tape, as a fix does, close the conversation
+    with a stand-in answer. It is given only if all before it went as recorded."""
     realtime: bool | None
     """Let recorded answers take as long as they did."""
     adapters: Iterable[AdapterLike] | None
@@ -103,6 +106,7 @@ class RunSettings:
         given = options.get("matching")
         traffic = TrafficOptions(
             matching=matching if given is None else given,
+            finish=bool(options.get("finish")),
             realtime=bool(options.get("realtime")),
             adapters=instances(options.get("adapters") or ()),
         )

@@ -33,9 +33,11 @@ def run(case: Case, settings: RunSettings) -> Outcome:
     if callable(settings.program):
         from failarium._runner import inprocess
 
-        return inprocess.call(settings.program, case, settings.traffic)
-    with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
-        return _run_in(scratch, case, settings, given)
+        outcome = inprocess.call(settings.program, case, settings.traffic)
+    else:
+        with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
+            outcome = _run_in(scratch, case, settings, given)
+    return serve_tape.excusing_siblings(outcome, case)
 
 
 def check_runnable(case: Case, settings: RunSettings) -> None:

@@ -5,9 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import attrs
+
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
-from failarium._model.outcome import Problem
+from failarium._model.outcome import Outcome, Problem
+from failarium._model.predicates.process import same_failure
+from failarium._model.signature import Signature
+from failarium._model.verdict import Verdict
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._traffic.options import TrafficOptions
@@ -39,7 +44,8 @@ def served(
     from failarium._wire.proxy_server import ProxyServer
     from failarium._wire.upstream import Upstream
 
-    session = TrafficSession(case.tape, options, redactor, paths, Injector.of(case, options))
+    injector = Injector.of(case, options)
+    session = TrafficSession(case.tape, options, redactor, paths, injector, crash_of(case))
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
     with ProxyServer(session, Upstream.like(env if options.record else {}), listener) as proxy:
         env |= proxy.variables(env, scratch)
@@ -53,3 +59,17 @@ def problems(traffic: Traffic) -> tuple[Problem, ...]:
         return ()
     more = f" (and {len(traffic.misses) - 1:,} more)" if len(traffic.misses) > 1 else ""
     return (Problem("miss", f"the tape has no answer for {traffic.misses[0]}{more}"),)
+
+
+def crash_of(case: Case) -> Signature | None:
+    """How the recorded run died, if it did."""
+    return case.expected.signature if case.expected.exit_code else None
+
+
+def excusing_siblings(outcome: Outcome, case: Case) -> Outcome:
+    """`outcome`, less the problem of misses that came while it died as the recorded run did."""
+    if not (outcome.misses and all(miss.sibling for miss in outcome.misses)):
+        return outcome
+    others = tuple(problem for problem in outcome.problems if problem.kind != "miss")
+    excused = attrs.evolve(outcome, problems=others)
+    return excused if same_failure(case.expected)(excused) is Verdict.SEEN else outcome

@@ -24,6 +24,9 @@ _Timed = tuple[Observation, float, str | None]
 ORIGINAL = "original"
 """The label of the runs that check the original."""
 
+RESULT = "result"
+"""The label of the fresh runs of the result."""
+
 ABANDONED = "abandoned"
 """What the history gives as the verdict of a run that gave none."""
 
@@ -67,6 +70,7 @@ class Evaluations:
         pool: Pool,
         journal: Journal,
         tolerate: tuple[type[Exception], ...],
+        observe: Callable[[str, Observation], None],
     ) -> None:
         self.jobs = pool.jobs
         self.calls = 0
@@ -77,7 +81,7 @@ class Evaluations:
         self.needed: set[RunId] = set()
         """The runs whose answers moved the search: those that one job makes, with no journal."""
         self.tolerated: list[str] = []
-        self._tolerate = tolerate
+        self._tolerate, self._observe = tolerate, observe
         self._test, self._pool, self._journal, self._on_step = test, pool, journal, options.on_step
         self._answers: dict[RunId, Observation | Exception] = {}
         self._witnesses: dict[Candidate, Any] = {}
@@ -92,6 +96,12 @@ class Evaluations:
             self._answers[run.id] = self._journal.answers[run.id]
             self.reused.add(run.id)
         return self._answers.get(run.id)
+
+    def use(self, run: Evaluation, answer: Observation) -> None:
+        """Note that the search goes by this answer."""
+        if run.id not in self.needed:
+            self.needed.add(run.id)
+            self._observe(run.move, answer)
 
     def witness(self, best: Candidate) -> Any:
         """What the latest failing run of `best` left, if this process made one."""

@@ -35,7 +35,7 @@ class Formats:
     def open(self, name: str, data: bytes) -> tuple[sdk.Reducer[Any], Any]:
         """The first reducer that has a pattern for `name` and can parse `data`, and its value."""
         installed = sorted(REDUCERS.working().values(), key=is_first_party)
-        offers = [reducer for reducer in (*self._extra, *installed) if _matches(reducer, name)]
+        offers = [reducer for reducer in (*self._extra, *installed) if matches(reducer, name)]
         for reducer in (*offers, REDUCERS.get("text")):
             try:
                 return reducer, reducer.parse(data)
@@ -44,7 +44,7 @@ class Formats:
         return Bytes(), data
 
 
-def _matches(reducer: object, name: str) -> bool:
+def matches(reducer: object, name: str) -> bool:
     tails = name.lower(), name.lower().rpartition("/")[2]
     return any(fnmatchcase(tail, glob.lower()) for glob in patterns(reducer) for tail in tails)
 

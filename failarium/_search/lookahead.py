@@ -100,7 +100,7 @@ def follow(
                 )
             if isinstance(known, Exception):
                 raise known
-            evaluations.needed.add(fork.run.id)
+            evaluations.use(fork.run, known)
             fork, answer = fork.after(known.verdict is Verdict.SEEN), known
         yield fork, answer
 

@@ -20,7 +20,7 @@ from failarium.sdk import Reducer
 T = TypeVar("T")
 
 Effort = Literal["quick", "full"]
-ReductionStatus = Literal["minimal", "budget", "interrupted", "flaky"]
+ReductionStatus = Literal["minimal", "budget", "interrupted", "flaky", "inconclusive"]
 
 
 @public
@@ -45,7 +45,7 @@ class Observation:
 
     verdict: Verdict
     evidence: Any = None
-    """JSON values, handed to the hint if the candidate is accepted."""
+    """JSON values, for the caller's hooks."""
     witness: Any = None
     """Anything that pickles. It is never journalled, and is kept only for the best value."""
 
@@ -90,7 +90,8 @@ class Reduction(Viewable, Generic[T]):
 
     value: T
     status: ReductionStatus
-    """Why the search ended. "flaky": the result did not always fail when it was run again."""
+    """Why the search ended. "flaky": the result did not fail often enough when it was run again.
+    "inconclusive": the candidates, or the result, could not be judged offline."""
     size: int
     original_size: int
     calls: int

@@ -1,5 +1,6 @@
 """Which move is made next, how it is searched, and when another round is worth its calls."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -49,10 +50,12 @@ class Shrinker:
         self.noise: Noise | None = None
         self.tangled = False
         """Whether something went that an earlier answer had shown to be needed."""
+        self.accepted: list[tuple[Candidate, Any]] = []
+        """Under a quorum, each value that has been the best, with its evidence."""
         self._reducer, self._evaluations, self._options = reducer, evaluations, options
         self._hint = hint
-        whole = Part(value=original.value, put=lambda value: value, reducer=reducer, name="")
-        self._root = Node(Formats(options.reducers), whole)
+        self._quorum = options.quorum or (1, 1)
+        self._root = self._tree()
         self._hinted: Candidate | None = None
         self._again = False
         self._reach = 1
@@ -60,6 +63,7 @@ class Shrinker:
     def run(self) -> None:
         """Make every move once, and go round again only for as long as that is seen to pay."""
         full = self._options.effort == "full"
+        self.accepted = [(self.best, self.evidence)]
         self._sweep(fine=False)
         coarse = self.best.size
         if full:
@@ -79,12 +83,27 @@ class Shrinker:
                 return
             self.tangled = True
 
-    def _sweep(self, *, fine: bool) -> bool:
+    def run_again(self, quorum: tuple[int, int]) -> None:
+        """Start afresh under another vote, and begin no move once the calls have doubled."""
+        self._quorum, self._root, self._again, self._reach = quorum, self._tree(), False, 1
+        self._sweep(fine=False, most_calls=2 * len(self._evaluations.needed))
+
+    def _tree(self) -> Node:
+        whole = Part(value=self.best.value, put=lambda value: value, reducer=self._reducer, name="")
+        return Node(Formats(self._options.reducers), whole)
+
+    def return_to(self, position: int) -> None:
+        """Take back all that was accepted after that one."""
+        del self.accepted[position + 1 :], self.gains[position + 1 :]
+        self.best, self.evidence = self.accepted[position]
+
+    def _sweep(self, *, fine: bool, most_calls: float = math.inf) -> bool:
         """Make the open moves, the coarsest of the whole value first. Say if anything went."""
         size = self.best.size
         while True:
             self._take_hints()
-            if (task := self._root.coarsest(fine=fine)) is None:
+            task = self._root.coarsest(fine=fine)
+            if task is None or len(self._evaluations.needed) >= most_calls:
                 return self.best.size < size
             if isinstance(task.move, Drop):
                 self._drop(task, task.move)
@@ -157,7 +176,7 @@ class Shrinker:
             with self._root.blamed():
                 return Candidate(parts[-1], *measure(self._reducer, parts[-1])), parts
 
-        course = Course(label=label, build=build, quorum=self._options.quorum or (1, 1))
+        course = Course(label=label, build=build, quorum=self._quorum)
         parts = None
         # No name holds the first fork, which leads to every later one and so to every candidate.
         forks = follow(
@@ -168,6 +187,8 @@ class Shrinker:
             if answer and fork.best != self.best:
                 self.best, self.evidence = fork.best, answer.evidence
                 self.gains.append((len(self._evaluations.needed), self.best.size))
+                if self._options.quorum:
+                    self.accepted.append((self.best, self.evidence))
         if parts:
             node.assign(parts)
         return strategy

@@ -219,10 +219,13 @@ class Choice:
 
 @attrs.frozen(kw_only=True)
 class Recheck:
-    """Runs the best value a number of times, and counts. It may stop early, at `enough` hits."""
+    """Runs the best value a number of times, and counts. It may stop early."""
 
     limit: int
     enough: int | None = None
+    """Stop at this many hits."""
+    spare: int | None = None
+    """Stop once more runs than this were no hit."""
     first: int = 0
     """The number of the first attempt. Runs are fresh if it is past all that were made."""
     hits: int = 0
@@ -231,7 +234,8 @@ class Recheck:
 
     @property
     def finished(self) -> bool:
-        return self.runs >= self.limit or self.hits == self.enough
+        hopeless = self.spare is not None and self.runs - self.hits > self.spare
+        return self.runs >= self.limit or self.hits == self.enough or hopeless
 
     @property
     def attempt(self) -> int:

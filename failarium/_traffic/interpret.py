@@ -46,6 +46,8 @@ class RequestKey:
     """The fingerprint with what a plan ignores left in, if the request has any of that."""
     has_results: bool
     """Whether it gives a model the results of calls."""
+    prompt: int | None
+    """A hash of what the user says anew, in a request that has no results."""
     _outline: Rope
     _quoted: Rope
 
@@ -157,6 +159,9 @@ class Interpreter:
             endpoint=endpoint,
             fingerprint=hashlib.sha256(b"".join([ascii(endpoint).encode(), *digests])).digest(),
             has_results=bool(meaning and meaning.results),
+            prompt=hash(meaning.prompt)
+            if meaning and meaning.prompt and not meaning.results
+            else None,
             outline=Rope.of(b"".join([digest[:8] for digest in digests])),
             quoted=Rope.of(json.dumps(meaning.quoted if meaning else ()).encode()),
         )

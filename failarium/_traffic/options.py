@@ -23,6 +23,8 @@ class TrafficOptions:
     """Whether answers take as long as they did."""
     live: Callable[[], bool] | None = None
     """Asked once for each model request with no strict match. True sends it to the provider."""
+    finish: bool = False
+    """Whether a stand-in may answer what is asked past the end of the tape."""
     record: bool = False
     """Whether every request goes to its real server. The tape then gives only its settings."""
     adapters: Sequence[Adapter] = ()

@@ -8,8 +8,9 @@ first step that finds an exchange wins, and that exchange is then used up.
               a JSON-RPC id, and the tape or a plan may name more.
     alike     An unused request differs only in what differs between any two runs, such as a
               temporary path. A model's request may also differ in times and UUIDs.
-    loose     Only if asked for, and only for a model: the answer that is due next in the same
-              conversation, whatever the request now says.
+    loose     Only if asked for, and only for a model: the one answer that was recorded for these
+              words of the user's. Or else the answer that is due next in the same conversation,
+              whatever the request now says.
 
 A program that meets a fault tries again, so a case under stress has more steps:
 
@@ -66,10 +67,12 @@ class Player:
         interpreter: Interpreter,
         matching: Matching,
         plan: PlanMatching | None = None,
+        *,
+        finish: bool = False,
     ) -> None:
-        """`plan` is given for a case under stress."""
+        """`plan` is given for a case under stress, and `finish` if a stand-in may follow."""
         self.tape = tape
-        self._interpreter, self._plan = interpreter, plan
+        self._interpreter, self._plan, self._finish = interpreter, plan, finish
         self._index = TapeIndex(tape, interpreter)
         self._used: set[int] = set()
         self._asked: Counter[tuple[str, bytes]] = Counter()
@@ -84,7 +87,7 @@ class Player:
             self._steps.insert(0, self._owed_answer)
             self._steps += [self._body_unknown, self._again, partial(self._alike, used=True)]
         if matching == "loose":
-            self._steps += [self._listed_again, self._next_in_thread]
+            self._steps += [self._listed_again, self._same_prompt, self._next_in_thread]
 
     def match(self, request: Request) -> Match | None:
         """The exchange that answers `request`, which is then used up."""
@@ -132,6 +135,30 @@ class Player:
             nearest=nearest,
             differences=tuple(map(differences.report, real_first[:_MOST_REPORTED])),
         )
+
+    def holds(self, request: Request) -> bool:
+        """Whether the tape has this request, or one that is alike, and has given its answer."""
+        asked = self._interpreter.key(request)
+        return bool(self._index.equal_at_endpoint(asked) or self._alike(request, asked, used=True))
+
+    def same_route(self, request: Request) -> Match | None:
+        """The first answer that the same server gave to this kind of request, used or not."""
+        asked, index = self._interpreter.key(request), self._index
+        found = next(
+            (at for at in index.at_endpoint(asked) if index[at].route == asked.route), None
+        )
+        self._used.update(() if found is None else [found])
+        return None if found is None else Match(found)
+
+    def thread_of(self, request: Request) -> int | None:
+        """Where the conversation begins that `request` goes on from, if it goes on from one."""
+        parent = self._parent(self._interpreter.key(request))
+        return None if parent is None else self.root(parent)
+
+    def root(self, position: int) -> int:
+        while position in self._parents:
+            position = self._parents[position]
+        return position
 
     def quotes(self, issued: str) -> bool:
         """Whether any recorded request refers to this id."""
@@ -224,6 +251,20 @@ class Player:
         equal = self._index.equal_at_endpoint(asked) if asked.kind == "tool_list" else []
         return Match(equal[-1]) if equal else None
 
+    def _same_prompt(self, request: Request, asked: RequestKey) -> Match | None:
+        """When an earlier question is left out of a chat, each later one keeps its own answer."""
+        if asked.prompt is None:
+            return None
+        index = self._index
+        same = [at for at in index.at_endpoint(asked) if index[at].prompt == asked.prompt]
+        if len(same) != 1 or same[0] in self._used or not self._is_answer(same[0]):
+            return None
+        return Match(same[0], loose=True)
+
+    def _is_answer(self, position: int) -> bool:
+        """An error is evidence about one request only, so it answers no other."""
+        return NO_STATUS < self.tape[position].response.status < 400
+
     def _next_in_thread(self, request: Request, asked: RequestKey) -> Match | None:
         if asked.kind != "model":
             return None
@@ -233,8 +274,7 @@ class Player:
             for at in index.at_endpoint(asked)
             if at not in self._used
             and index[at].kind == "model"
-            # An error is evidence about one request only, so it answers no other.
-            and NO_STATUS < self.tape[at].response.status < 400
+            and self._is_answer(at)
             and (parent_of(at) is None or parent_of(at) in self._used)
         ]
         anchor = self._parent(asked)
@@ -244,8 +284,9 @@ class Player:
         else:
             candidates = (
                 candidates
-                or [at for at in due if self._root(at) == self._root(anchor)]
-                or [at for at in due if parent_of(at) is None]
+                or [at for at in due if self.root(at) == self.root(anchor)]
+                # A stand-in does better than the opening of another conversation.
+                or [at for at in due if parent_of(at) is None and not self._finish]
             )
         nearest = index.nearest(request, candidates)
         if len({index[at].fingerprint for at in nearest}) != 1:  # none, or a guess
@@ -263,8 +304,3 @@ class Player:
     @cached_property
     def _parents(self) -> dict[int, int]:
         return parents(self.tape, self._interpreter)
-
-    def _root(self, position: int) -> int:
-        while position in self._parents:
-            position = self._parents[position]
-        return position

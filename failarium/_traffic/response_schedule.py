@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from threading import Event
 
 import attrs
@@ -48,6 +48,8 @@ class ResponseSchedule:
     """Set if the client is still there when the first wait is over."""
     abort: bool = False
     """Break the connection with a TCP reset, where it would otherwise just be closed."""
+    held: Generator[Pause, None, "ResponseSchedule | None"] | None = None
+    """A wait before all else. It may end in another whole response, which is then sent instead."""
 
     @property
     def ending(self) -> ResponseEnding:
@@ -56,6 +58,9 @@ class ResponseSchedule:
 
     def steps(self, *, hold: bool = True) -> Iterator[Head | bytes | Pause]:
         """With `hold`, a response that is left open ends in a pause that never does."""
+        if self.held and (other := (yield from self.held)):
+            yield from other.steps(hold=hold)
+            return
         response = self.response
         headers, frames = content_encoding.encode(response.headers, response.frames)
         due = time.monotonic() + (frames[0].delay if frames else 0)

@@ -2,12 +2,14 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
+from typing import Final, Literal
 
 import attrs
 
 from failarium._model.calls import Miss, Traffic
+from failarium._model.signature import Signature
 from failarium._model.tape import (
     MAX_EXCHANGES,
     Exchange,
@@ -29,7 +31,9 @@ from failarium._traffic.interpret import interpreter
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.player import Match, Player
 from failarium._traffic.recorder import PendingExchange, plain_request
-from failarium._traffic.response_schedule import ResponseSchedule, instant
+from failarium._traffic.response_schedule import Pause, ResponseSchedule, instant
+from failarium._traffic.siblings import Company, Wait
+from failarium._traffic.stand_in import StandIns
 from failarium._util.errors import FailariumError
 from failarium.sdk._adapter import Meaning
 from failarium.sdk._frames import dump_json
@@ -38,8 +42,14 @@ from failarium.sdk._session import SessionAdapter
 MISS_STATUS = 424
 """Failed Dependency: no SDK retries it, and no provider sends it."""
 
-_LoggedExchange = tuple[Exchange, Match | Miss | None]
-"""An exchange, and where its answer came from: the tape, nowhere, or a real server."""
+_PAST_THE_END = (
+    "the tape ends where the program died, and this run got further and asked for one more answer; "
+    "pass --finish (finish=True) to close the conversation with a stand-in"
+)
+_STAND_IN: Final = "stand-in"
+
+_LoggedExchange = tuple[Exchange, Match | Miss | Literal["stand-in"] | None]
+"""An exchange, and where its answer came from: the tape, nowhere, a stand-in or a real server."""
 
 
 class TrafficSession:
@@ -52,7 +62,9 @@ class TrafficSession:
         redactor: Redactor,
         paths: PathMask,
         injector: Injector | None = None,
+        crash: Signature | None = None,
     ) -> None:
+        """`crash` is how the recorded run died, if it did."""
         self.tape = tape
         self.options = options
         self.redactor = MessageRedactor(redactor, paths)
@@ -62,7 +74,9 @@ class TrafficSession:
         )
         matching = options.matching_for(faulted=injector is not None)
         plan = injector.rules.matching if injector else None
-        self._player = Player(tape, self._interpreter, matching, plan)
+        self._player = Player(tape, self._interpreter, matching, plan, finish=options.finish)
+        self._stand_ins = StandIns(tape, self._interpreter, self._player)
+        self._crash, self._company = crash, Company()
         self._lock = threading.Lock()
         self._log: list[PendingExchange | _LoggedExchange] = []
         self._notes: dict[TapeNote, None] = {}
@@ -112,7 +126,7 @@ class TrafficSession:
         entries = [(self._recorded(e), None) if isinstance(e, PendingExchange) else e for e in log]
         if self._error is not None:
             raise self._error
-        answered = [(e, how) for e, how in entries if not isinstance(how, Miss)]
+        answered = [(e, how) for e, how in entries if _is_real(how)]
         matches = [how for _, how in answered if isinstance(how, Match)]
         notes = (*self.tape.notes, *self._notes)
         traffic = Traffic(
@@ -124,10 +138,11 @@ class TrafficSession:
             misses=tuple(how for _, how in entries if isinstance(how, Miss)),
             tolerated=tuple(dict.fromkeys(d for match in matches for d in match.tolerated)),
             loose=sum(match.loose for match in matches),
+            stand_ins=tuple(self._stand_ins.given),
         )
         if self._injector is None:
             return traffic
-        asked = ((exchange, isinstance(how, Miss)) for exchange, how in entries)
+        asked = ((exchange, isinstance(how, Miss), _is_real(how)) for exchange, how in entries)
         return ledger.account(traffic, self._injector, asked)
 
     def forget(self) -> None:
@@ -144,20 +159,77 @@ class TrafficSession:
                 waiting.pop(0).set()
 
         match = self._player.match(request)
+        if self._crash:
+            self._company.arrive(key.origin, answered=match is not None)
         answer = self.tape[match.position].response if match else None
         if why := self._injector and self._injector.excess(len(self._log), request, answer):
             return self._miss(
                 request, Miss(method=request.method, url=request.url, reason=why), rpc
             )
-        if match is None:
-            if rpc and (improvised := rpc.improvise(request)):
-                return ResponseSchedule(improvised)
-            if is_telemetry(request.url):
-                return ResponseSchedule(Response(status=204))
-            if key.kind == "model" and self.options.live and self.options.live():
-                return None
-            return self._miss(request, self._player.explain(request), rpc)
+        return self._play(match, request, rpc) if match else self._unanswered(request, rpc)
 
+    def _unanswered(self, request: Request, rpc: SessionAdapter | None) -> ResponseSchedule | None:
+        """The one policy for a request that the tape lacks: go live, stand in, or refuse."""
+        key = self._interpreter.key(request)
+        if rpc and (improvised := rpc.improvise(request)):
+            return ResponseSchedule(improvised)
+        if is_telemetry(request.url):
+            return ResponseSchedule(Response(status=204))
+        if key.kind == "model" and self.options.live and self.options.live():
+            return None
+        if self._earns_stand_in(request):
+            answer = self._stand_ins.answer(request)
+            if isinstance(answer, Match):
+                return self._play(answer, request, rpc)
+            self._log.append((Exchange(request=request, response=answer), _STAND_IN))
+            return ResponseSchedule(answer)
+        miss = self._explained(request)
+        if self._crash is None:
+            return self._miss(request, miss, rpc)
+        # If the run ends during the wait, the program never heard of the miss.
+        refusal = self._miss(request, attrs.evolve(miss, sibling=True), rpc)
+        held = self._hold(len(self._log) - 1, self._company.wait_of_latest(key.origin))
+        return attrs.evolve(refusal, held=held)
+
+    def _hold(self, number: int, wait: Wait) -> Generator[Pause, None, ResponseSchedule | None]:
+        """Hold a refusal back. Meanwhile, its siblings may earn the request a stand-in."""
+        exchange, miss = self._log[number]  # type: ignore[misc]
+        for pause in wait:
+            yield pause
+            with self._lock:
+                if self.closed.is_set():
+                    return None
+                if self._earns_stand_in(exchange.request):
+                    answer = self._stand_ins.answer(exchange.request)
+                    assert isinstance(answer, Response)
+                    self._log[number] = attrs.evolve(exchange, response=answer), _STAND_IN
+                    return ResponseSchedule(answer)
+        # Without a stack trace, an error that the refusal caused could pass for the recorded one.
+        sibling = wait.is_concurrent and bool(self._crash and self._crash.where)
+        with self._lock:
+            if not self.closed.is_set() and isinstance(miss, Miss):
+                self._log[number] = exchange, attrs.evolve(miss, sibling=sibling)
+        return None
+
+    def _earns_stand_in(self, request: Request) -> bool:
+        stand_ins = self._stand_ins
+        applies = self.options.finish and stand_ins.applies_to(request)
+        return applies and stand_ins.obstacle(request) is None
+
+    def _explained(self, request: Request) -> Miss:
+        miss = self._player.explain(request)
+        if not self._stand_ins.applies_to(request):
+            return miss
+        if (obstacle := self._stand_ins.obstacle(request)) and self.options.finish:
+            return attrs.evolve(miss, reason=f"{miss.reason}; it gets no stand-in, as {obstacle}")
+        if obstacle or not self._crash:
+            return miss
+        if self._interpreter.key(request).kind != "model":
+            return attrs.evolve(miss, reason=f"{miss.reason}; --finish (finish=True) answers it")
+        return attrs.evolve(miss, reason=_PAST_THE_END, differences=())
+
+    def _play(self, match: Match, request: Request, rpc: SessionAdapter | None) -> ResponseSchedule:
+        self._stand_ins.note(match, request)
         recorded = self.tape[match.position]
         response = recorded.response
         if rpc:
@@ -244,10 +316,14 @@ class TrafficSession:
     def _meanings(self, entries: Sequence[_LoggedExchange]) -> Iterator[tuple[int | None, Meaning]]:
         position = -1
         for exchange, how in entries:
-            missed = isinstance(how, Miss)
-            position += not missed
+            position += _is_real(how)
             if meaning := self._interpreter.meaning(exchange):
-                yield None if missed else position, meaning
+                yield position if _is_real(how) else None, meaning
+
+
+def _is_real(how: object) -> bool:
+    """Whether a server gave the answer, now or when it was recorded."""
+    return not isinstance(how, Miss) and how != _STAND_IN
 
 
 def error(status: int, message: str) -> Response:

@@ -7,7 +7,7 @@ import attrs
 
 from failarium._model.calls import Call
 from failarium._model.tape import Tape
-from failarium._traffic.interpret import interpreter
+from failarium._traffic.interpret import Interpreter, interpreter
 from failarium._traffic.tool_calls import tool_calls
 from failarium.sdk._adapter import Adapter, Meaning
 
@@ -35,7 +35,11 @@ class Turn:
 
 def turns(tape: Tape, adapters: Sequence[Adapter] = ()) -> list[Turn]:
     """The turns of `tape` in order. Each exchange is in exactly one."""
-    meanings = list(map(interpreter(tape, adapters).meaning, tape))
+    return turns_read_by(tape, interpreter(tape, adapters))
+
+
+def turns_read_by(tape: Tape, reader: Interpreter) -> list[Turn]:
+    meanings = list(map(reader.meaning, tape))
     calls: defaultdict[int | None, list[Call]] = defaultdict(list)
     caused = set()
     for call in tool_calls((at, meaning) for at, meaning in enumerate(meanings) if meaning):

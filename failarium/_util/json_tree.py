@@ -1,5 +1,6 @@
 """Places inside a JSON value."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,3 +29,11 @@ def put(root: Any, path: Path, value: Any) -> Any:
     changed = root.copy()
     changed[path[0]] = put(root[path[0]], path[1:], value)
     return changed
+
+
+def inside(text: str) -> Any:
+    """The object or array that a string holds as JSON, or None."""
+    try:
+        return json.loads(text) if text.lstrip()[:1] in ("[", "{") else None
+    except (ValueError, RecursionError):
+        return None

@@ -131,7 +131,8 @@ class _StdioPlayer:
             for line in filter(bytes.strip, lines):
                 delivery = self._session.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))
                 assert isinstance(delivery, ResponseSchedule)
-                if delivery.gates or any(frame.delay for frame in delivery.response.frames):
+                is_delayed = any(frame.delay for frame in delivery.response.frames)
+                if delivery.gates or delivery.held or is_delayed:
                     waiting.append(threading.Thread(target=self._say, args=[delivery], daemon=True))
                     waiting[-1].start()
                 else:

@@ -44,7 +44,7 @@ from failarium.sdk._reducer import (
     part,
     replace,
 )
-from failarium.sdk._session import SessionAdapter
+from failarium.sdk._session import Greeter, SessionAdapter
 
 __all__ = [
     "REMOVE",
@@ -63,6 +63,7 @@ __all__ = [
     "Event",
     "FaultAction",
     "Frame",
+    "Greeter",
     "Link",
     "Meaning",
     "Message",

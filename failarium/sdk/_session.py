@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 from failarium._model.tape import Request, Response
 from failarium._util.public import public_in_sdk
 
-__all__ = ["SessionAdapter"]
+__all__ = ["Greeter", "SessionAdapter"]
 
 
 @public_in_sdk
@@ -25,3 +25,15 @@ class SessionAdapter(Protocol):
 
     def refuse(self, request: Request, message: str, /) -> Response:
         """Return an error with `message` in it, in the form that the client shows to its user."""
+
+
+@public_in_sdk
+@runtime_checkable
+class Greeter(Protocol):
+    """What a `SessionAdapter` may also do: stand in for its server under `finish=`."""
+
+    def greet(self, request: Request, /) -> Response | None:
+        """Return the least that answers a handshake or a listing, and None for any other request.
+
+        If the tape has an answer on the same route, that one is given in its place.
+        """

@@ -1,3 +1,5 @@
+"""Conversations under `edit="all"`, which may rewrite what was said."""
+
 import json
 
 import pytest
@@ -16,7 +18,7 @@ def answers(protocol, case):
 
 
 def minimized(case, program, **options):
-    small = fa.minimize(case, program=program, **{"effort": "quick", **options})
+    small = fa.minimize(case, program=program, **{"effort": "quick", "edit": "all", **options})
     assert small.status == "minimal"
     assert fa.replay(small.case, program=program).matched
     return small

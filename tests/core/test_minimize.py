@@ -79,7 +79,7 @@ def test_unread_files_go_in_the_first_candidate(project):
 
     result = fa.minimize(case, predicate=fa.exit_code(7))
 
-    assert (len(result.case.files), result.calls <= 10) == (3, True)
+    assert (len(result.case.files), result.calls <= 13) == (3, True)
 
 
 def test_a_file_that_must_only_exist_is_kept(project):

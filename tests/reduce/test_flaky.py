@@ -73,12 +73,48 @@ def test_a_quick_search_reports_a_failure_that_shows_in_half_the_runs():
     assert {result.status for result in results} == {"flaky"}
 
 
+def test_under_one_percent_of_results_that_fail_half_the_time_are_called_minimal():
+    def holds(text):
+        return "b" in text
+
+    results = [fa.reduce("a\nb\n", sometimes(holds, 0.5, seed), jobs=1) for seed in range(500)]
+
+    assert sum(result.status == "minimal" for result in results) < 5
+
+
+STEPS = "".join("poke\n" if n % 4 == 0 else f"idle {n}\n" for n in range(48))
+
+
+def racing(seed):
+    """Each poke adds 8 points to the chance of a failure, so all twelve give 96%."""
+    rng = random.Random(seed)
+    return lambda text: rng.random() < 0.08 * text.count("poke")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_quorum_holds_its_rate(seed):
+    result = fa.reduce(STEPS, racing(seed), quorum=(4, 5), effort="quick", jobs=1)
+
+    assert result.status == "minimal"
+    assert result.value.count("poke") >= 7
+    assert (result.rate.runs, result.rate.hits >= 16) == (20, True)
+    assert [size for _, size in result.curve] == sorted((s for _, s in result.curve), reverse=True)
+
+
+def test_a_quorum_that_not_even_the_original_holds_is_reported():
+    rng, luck = random.Random(0), iter([1] * 4)
+
+    result = fa.reduce(LOG, lambda _: rng.random() < next(luck, 0.3), quorum=(4, 5), jobs=1)
+
+    assert result.status == "flaky"
+
+
 def test_a_result_that_the_budget_left_unchecked_is_not_called_minimal():
     whole = fa.reduce(LOG, has_line_7)
 
     short = fa.reduce(LOG, has_line_7, max_calls=whole.calls - 3)
 
-    assert (short.value, short.status, short.rate.runs) == (whole.value, "budget", 2)
+    assert (short.value, short.status, short.rate.runs) == (whole.value, "budget", 5)
 
 
 def test_a_failure_that_never_shows_is_an_error_even_if_flaky():

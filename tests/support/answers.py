@@ -67,7 +67,7 @@ class Protocol:
         history = messages or [self.user("Hello")]
         return request(self.path, {"model": "test-model", self.history: history, **fields})
 
-    def answer(self, text, calls, *, stream):
+    def answer(self, text, calls, *, stream=False):
         whole, chunks = self.build(
             {"stream_options": {"include_usage": True}, "model": "m"}, text, calls
         )
@@ -75,7 +75,7 @@ class Protocol:
             return response(chunks, self.media_type)
         return response([json.dumps(whole)], "application/json")
 
-    def parse(self, answer, *, stream):
+    def parse(self, answer, *, stream=False):
         """The text and the (name, arguments) pairs that the SDK finds in a response."""
         text, calls = self.ask(answer, [self.user("Hello")], stream=stream)
         return text, [(name, arguments) for _, name, arguments in calls]
@@ -97,7 +97,7 @@ class Chat(Protocol):
         results = [{"role": "tool", "tool_call_id": id, "content": got} for id, *_, got in calls]
         return [{"role": "assistant", "content": None, "tool_calls": asked}, *results]
 
-    def ask(self, source, messages, *, stream):
+    def ask(self, source, messages, *, stream=False):
         """The text and the (id, name, arguments) of each call, by way of the real SDK."""
         from openai import OpenAI
 
@@ -130,7 +130,7 @@ class Responses(Protocol):
         kind = "function_call_output"
         return asked + [{"type": kind, "call_id": id, "output": got} for id, *_, got in calls]
 
-    def ask(self, source, messages, *, stream):
+    def ask(self, source, messages, *, stream=False):
         from openai import OpenAI
 
         api = _client(OpenAI, source, "/v1").responses
@@ -164,7 +164,7 @@ class Messages(Protocol):
         ]
         return [{"role": "assistant", "content": asked}, {"role": "user", "content": results}]
 
-    def ask(self, source, messages, *, stream):
+    def ask(self, source, messages, *, stream=False):
         from anthropic import Anthropic
 
         api, ask = (
@@ -190,7 +190,7 @@ class Ollama(Protocol):
         results = [{"role": "tool", "tool_name": name, "content": got} for _, name, _, got in calls]
         return [{"role": "assistant", "tool_calls": asked}, *results]
 
-    def ask(self, source, messages, *, stream):
+    def ask(self, source, messages, *, stream=False):
         import httpx
         from ollama import Client
 
@@ -219,7 +219,7 @@ class Google(Protocol):
         ]
         return [{"role": "model", "parts": asked}, {"role": "user", "parts": results}]
 
-    def ask(self, source, messages, *, stream):
+    def ask(self, source, messages, *, stream=False):
         import httpx
         from google import genai
 

@@ -1,3 +1,6 @@
+import shlex
+import shutil
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,10 +11,29 @@ from failarium._cli import options, progress, terminal
 from failarium._cli.reply import Reply
 
 
+def _fix(text: str) -> str | list[str]:
+    if Path(text).is_dir():
+        return text
+    words = shlex.split(text)
+    return words if len(words) > 1 or shutil.which(text) else text
+
+
 @click.command("minimize", cls=options.TakesCommand)
 @options.source
 @options.group("output", dict, *options.OUT_FILE, options.SEAL)
 @options.search
+@click.option(
+    "--edit",
+    type=click.Choice(["none", "files", "all"]),
+    default="files",
+    help="What may be edited inside: nothing, data files (the default), or recorded answers too.",
+)
+@click.option(
+    "--passes-with",
+    metavar="DIR|COMMAND",
+    type=_fix,
+    help="Keep only cases on which this fix passes: a folder of source, or a quoted command.",
+)
 @click.option(
     "--live",
     type=int,

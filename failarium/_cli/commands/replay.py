@@ -38,7 +38,7 @@ def _text(result: fa.Replay) -> Iterator[str]:
     if case.predicate is not None and case.predicate != fa.same_failure():
         yield f"the case's predicate: {case.predicate!r}"
     yield terminal.isolation(result.isolated)
-    yield from (f"note: {note}" for note in outcome.notes)
+    yield from (f"note: {note}" for note in result.notes)
     yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])
     yield from (f"miss: {miss}" for miss in outcome.misses[1:_MOST_LISTED])
     if result.matched:

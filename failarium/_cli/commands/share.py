@@ -135,4 +135,4 @@ def _proof(proof: fa.Replay) -> Iterator[str]:
     yield ""
     yield f"{_ENDINGS[proof.verdict][0]}: {'; '.join(proof.doubts) or proof.outcome.signature}"
     yield terminal.isolation(proof.isolated)
-    yield from (f"note: {note}" for note in proof.outcome.notes)
+    yield from (f"note: {note}" for note in proof.notes)

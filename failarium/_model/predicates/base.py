@@ -26,8 +26,8 @@ class Doubt:
     """One reason why a run shows neither the failure nor its absence."""
 
     kind: str
-    """A problem's kind, or "checkpoint", "report", "fault", "other_failure", "declared" or
-    "predicate"."""
+    """A problem's kind, or "checkpoint", "report", "fault", "other_failure", "declared",
+    "stand_in" or "predicate"."""
     message: str
 
 

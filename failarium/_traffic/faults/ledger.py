@@ -18,14 +18,16 @@ from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
 from failarium.sdk._faults import REMOVE, edit_json
 
 
-def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool]]) -> Traffic:
-    """`traffic` with its ledger, given each exchange as recorded and whether it was missed."""
+def account(
+    traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool, bool]]
+) -> Traffic:
+    """`traffic` with its ledger, given each exchange and whether it was missed, or taped."""
     books = _Ledger(injector)
     meanings: list[tuple[int | None, Meaning]] = []
     marks: list[dict[str, Any]] = []
     position = -1
-    for number, (exchange, missed) in enumerate(log):
-        position += not missed
+    for number, (exchange, missed, taped) in enumerate(log):
+        position += taped
         injection = injector.injections.get(number)
         entry = books.enter(number + 1, heard := injector.facts(exchange), injection, missed)
         if injection or not entry.delivered:
@@ -34,7 +36,7 @@ def account(traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, 
             )
             heard = injector.facts(attrs.evolve(exchange, response=got))
         reply = heard.reply if heard.tool or entry.effect else None
-        meanings.append((None if missed else position, _as_heard(heard, entry, reply)))
+        meanings.append((position if taped else None, _as_heard(heard, entry, reply)))
         marks.append({"entry": entry, "reply": reply})
     return attrs.evolve(
         traffic,

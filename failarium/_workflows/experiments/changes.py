@@ -32,6 +32,7 @@ _CONDITIONS: dict[str, Field] = {
     "max_output": "output",
     "program": "command",
     "matching": "traffic",
+    "finish": "traffic",
     "realtime": "traffic",
     "isolated": "environment",
     "clock": "environment",

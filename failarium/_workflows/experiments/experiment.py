@@ -166,6 +166,7 @@ class Experiment:
             jobs=self._pool().jobs,
             max_output=settings.max_output or usual_output,
             matching=settings.traffic.matching_for(faulted=case._faulted),
+            finish=settings.traffic.finish,
             realtime=settings.traffic.realtime,
             program=_name(settings.program) if callable(settings.program) else None,
             isolated=settings.isolate,

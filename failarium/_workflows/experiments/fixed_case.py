@@ -8,8 +8,8 @@ import attrs
 from pathspec import GitIgnoreSpec
 
 from failarium._cases.host_inputs import relocate
-from failarium._cases.snapshot import globs, snapshot
-from failarium._cases.swap_source import Roles, differing, misplaced, swapped, version
+from failarium._cases.snapshot import globs
+from failarium._cases.swap_source import Roles, differing, swapped, version_in, with_source
 from failarium._model.case import Case, Command, words
 from failarium._model.verdict import Verdict
 from failarium._redact.secrets import looks_secret
@@ -48,9 +48,7 @@ class FixedCase:
     ) -> "FixedCase":
         """`base` with the root's source, and with those of its inputs that are allowed."""
         allowed = _checked(allowed or {})
-        tree = version(base, snapshot(root, exclude).files)
-        if why := misplaced(base, tree.files, roles):
-            raise invalid(f"{root} does not hold this case's program: {why}")
+        tree = version_in(root, base, roles, exclude)
         picked = {
             field: globs([_FILE_FIELDS.get(field, field)], "allow_change")
             for field in allowed
@@ -60,17 +58,14 @@ class FixedCase:
             if not any(map(picked[field].match_file, [*base.files, *tree.files])):
                 fields = ", ".join([*_FIELDS[1:], *_FILE_FIELDS])
                 raise invalid(f"{field!r} matches no file; a change is to a file, or to {fields}")
-        named = {posixpath.normpath(posixpath.join(base.cwd, word)) for word in base.command}
 
-        def taken(path: str) -> bool:
-            if not roles.is_source(path, base, tree):
-                return any(spec.match_file(path) for spec in picked.values())
-            # A script that was written only to show the failure is in no checkout.
-            return path in tree.files or path not in named
+        def is_allowed_input(path: str) -> bool:
+            is_picked = any(spec.match_file(path) for spec in picked.values())
+            return is_picked and not roles.is_source(path, base, tree)
 
         return cls(
             base=base,
-            case=swapped(base, tree, taken),
+            case=swapped(with_source(base, tree, roles), tree, is_allowed_input),
             root=root,
             tree=tree,
             roles=roles,

@@ -169,6 +169,7 @@ class _Details:
     misses: tuple[Miss, ...] = ()
     used: tuple[int | None, ...] = ()
     loose: int = 0
+    stand_ins: tuple[str, ...] = ()
     ledger: tuple[LedgerEntry, ...] = ()
     effects: tuple[str, ...] = ()
     exceeded: tuple[str, ...] = ()
@@ -194,7 +195,7 @@ def recorded(index: int, outcome: Outcome, judgement: Judgement, store: OutputSt
         verdict=judgement.verdict,
         doubt=judgement.doubt,
         exit_code=outcome.exit_code,
-        ended=ending(outcome),
+        ended=ending(outcome) + (", after a stand-in answer" if traffic.stand_ins else ""),
         seconds=round(outcome.seconds, 6),
         stdout=store.put(outcome.stream("stdout")),
         stderr=store.put(outcome.stream("stderr")),

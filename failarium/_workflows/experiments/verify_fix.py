@@ -11,6 +11,7 @@ import attrs
 from failarium._archive.saved_runs import MOST_TRIALS
 from failarium._cases.load import warn_of_plain_copy
 from failarium._cases.swap_source import Roles
+from failarium._model.calls import stand_in_notes
 from failarium._model.case import Case, Command, patterns
 from failarium._util.errors import invalid
 from failarium._util.keywords import spelled_out
@@ -250,6 +251,7 @@ class _Verifier:
         tests = [c.name for c in self._changes() if c.before and _is_test(c.name)]
         if tests:
             yield f"the fix changes tests too: {some(tests)}; keep them with --input"
+        yield from stand_in_notes(traffic)
         if traffic.loose:
             yield (
                 f"{traffic.loose:,} of the model requests differed from the recording and got its "

@@ -1,6 +1,7 @@
 """Running the candidates of a minimization, and saying which still have the failure."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,21 +18,41 @@ from failarium._model.tape import Exchange
 from failarium._model.verdict import Verdict
 from failarium._runner.options import RunSettings
 from failarium._runner.run import NO_COMMAND, run
+from failarium._search.evaluations import OutOfCalls
 from failarium._search.options import Observation
+from failarium._traffic.interpret import interpreter
 from failarium._traffic.turns import orphans
 from failarium._util import limits
 from failarium._util.errors import invalid
 from failarium._util.limits import MIB
+from failarium._workflows.minimize.known_fix import KnownFix
 from failarium._workflows.minimize.live_budget import Live
+from failarium._workflows.minimize.refusals import unjudged
 
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
 """A candidate that takes this many times as long as the original is taken to hang."""
 _OUTPUT_SLACK = 16 * MIB
 
 
+@attrs.frozen
+class AsWritten:
+    """The result, to be run as whoever gets its file would run it."""
+
+    case: Case
+
+
+@attrs.frozen
+class _Witness:
+    """A run that showed the failure."""
+
+    outcome: Outcome
+    for_the_fix: tuple[Exchange, ...] = ()
+    """Exchanges that only the known fix asks for."""
+
+
 @attrs.define(kw_only=True)
 class CandidateRunner:
-    """Runs candidates and judges them. It is sent to workers, so it holds no case."""
+    """Runs candidates and judges them. It is sent to workers, so it holds no candidate."""
 
     judge: Judge
     stored: Predicate | None
@@ -46,8 +67,13 @@ class CandidateRunner:
     unchecked: frozenset[str]
     """The files that the command may need, where a function runs in its place."""
     live: Live | None = None
+    fix: KnownFix | None = None
     otherwise: str = ""
     """How the latest run that did not show the failure ended."""
+    fix_failure: str | None = None
+    """Why the known fix did not pass, the last time that it did not."""
+    _past_the_original: bool = False
+    _misses_can_cause_it: bool | None = None
 
     @classmethod
     def of(cls, case: Case, judge: Judge, settings: RunSettings) -> "CandidateRunner":
@@ -77,38 +103,17 @@ class CandidateRunner:
             unchecked=frozenset(unchecked),
         )
 
-    def __call__(self, case: Case, index: int) -> Observation:
-        timed = attrs.evolve(case, timeout=self.timeout) if self.timeout else case
+    def __call__(self, case: Case | AsWritten, index: int) -> Observation:
+        if isinstance(case, AsWritten):
+            return self._check_result(case.case, index)
         attempt = partial(self._run, index)
-        outcome = self.live.run(timed, attempt) if self.live else attempt(timed, None)
-        judgement = self.judge(case, outcome)
-        verdict = judgement.verdict
-        if verdict is Verdict.SEEN and self.statement not in ("", outcome.signature.statement):
-            verdict = Verdict.NOT_SEEN
-        tape, adapters = outcome.traffic.tape, self.settings.traffic.adapters
-        if verdict is Verdict.SEEN and len(orphans(tape, adapters)) > self.orphans:
-            verdict = Verdict.NOT_SEEN
-        if verdict is not Verdict.SEEN:
-            doubts = (doubt.message for doubt in judgement.doubts)
-            self.otherwise = "; ".join(dict.fromkeys([ending(outcome), *doubts, *outcome.notes]))
-            return Observation(verdict)
-        # Positions, not names: the journal is in the clear even when the case is sealed.
-        touched = case.files if outcome.touched is None else outcome.touched
-        used = [at for at, path in enumerate(case.files) if path in touched]
-        played = set(range(len(case.tape)) if self.live else outcome.traffic.used)
-        unplayed = [at for at in range(len(case.tape)) if at not in played]
-        evidence = {"used": used, "unplayed": unplayed, "seconds": outcome.seconds}
-        return Observation(verdict, evidence, witness=outcome)
-
-    def _run(self, index: int, case: Case, live: Callable[[], bool] | None) -> Outcome:
-        traffic = attrs.evolve(self.settings.traffic, live=live)
-        return run(case, attrs.evolve(self.settings, index=index, traffic=traffic))
+        outcome = self.live.run(case, attempt) if self.live else attempt(case, None)
+        return self._observe(case, outcome, index)
 
     def hint(self, case: Case, evidence: dict[str, Any]) -> Case | None:
-        """The case less what its run did not use. The first run also shows how long one takes."""
-        if self.timeout is None:
-            patience = max(_PATIENCE * evidence["seconds"], _LEAST_PATIENCE_SECONDS)
-            self.timeout = min(patience, case.timeout)
+        """The case less what its run did not use. The first run also sets up the later ones."""
+        if not self._past_the_original:
+            self._learn_from_original(case, evidence)
         paths = list(case.files)
         kept = [*(paths[at] for at in evidence["used"]), *case.files.folders]
         unplayed = set(evidence["unplayed"])
@@ -116,16 +121,104 @@ class CandidateRunner:
         tape = attrs.evolve(case.tape, exchanges=played)
         return attrs.evolve(case, files=case.files.only(kept), tape=tape)
 
-    def finish(self, case: Case, outcome: Outcome | None) -> Case:
+    def finish(self, original: Case, case: Case, witness: _Witness | None) -> Case:
         """A candidate as a case in its own right, which expects what its own run gave."""
-        if outcome is not None:
-            # The tape as played replays strictly, where the candidate's needed loose matching.
-            tape = attrs.evolve(case.tape, exchanges=_once_each(outcome.traffic))
-            case = attrs.evolve(case, tape=tape, expected=attrs.evolve(outcome, traffic=Traffic()))
+        # A journal knows that a candidate fails, but not the requests that its tape must store.
+        if witness is None and case is not original and case.tape:
+            with suppress(OutOfCalls):
+                witness = self(case, 0).witness
+        if witness is not None:
+            case = _as_played(case, witness)
         if not self.unchecked.issubset(case.files):
             case = attrs.evolve(case, command=[NO_COMMAND], cwd=".", runtimes={})
         case = self.judge.stored_in(case)
         return attrs.evolve(case, predicate=self.stored, minimization=None, notes=())
+
+    def _learn_from_original(self, case: Case, evidence: dict[str, Any]) -> None:
+        self._past_the_original = True
+        if self.timeout is None:
+            patience = max(_PATIENCE * evidence["seconds"], _LEAST_PATIENCE_SECONDS)
+            self.timeout = min(patience, case.timeout)
+        if not evidence.get("stand_ins"):  # Or stand-ins would take the place of real answers.
+            traffic = attrs.evolve(self.settings.traffic, finish=False)
+            self.settings = attrs.evolve(self.settings, traffic=traffic)
+
+    def _run(self, index: int, case: Case, live: Callable[[], bool] | None, **how: Any) -> Outcome:
+        traffic = attrs.evolve(self.settings.traffic, live=live, **how)
+        settings = attrs.evolve(self.settings, index=index, traffic=traffic, timeout=self.timeout)
+        return run(case, settings)
+
+    def _check_result(self, case: Case, index: int) -> Observation:
+        outcome = self._run(index, case, None, matching=None)
+        misses = [doubt for doubt in self.judge(case, outcome).doubts if doubt.kind == "miss"]
+        if misses:
+            return Observation(Verdict.INCONCLUSIVE, {"missed": misses[0].message})
+        if self.live and self.live.afresh:
+            return self(case, index)
+        return self._observe(case, outcome, index)
+
+    def _observe(self, case: Case, outcome: Outcome, index: int) -> Observation:
+        judgement = self.judge(case, outcome)
+        if judgement.verdict is not Verdict.SEEN:
+            doubts = (doubt.message for doubt in judgement.doubts)
+            self.otherwise = "; ".join(dict.fromkeys([ending(outcome), *doubts, *outcome.notes]))
+            return Observation(judgement.verdict, self._why_unjudged(case, outcome))
+        if self._has_another_cause(case, outcome, index):
+            self.otherwise = ending(outcome)
+            return Observation(Verdict.NOT_SEEN)
+
+        touched = set(case.files if outcome.touched is None else outcome.touched)
+        played = set(range(len(case.tape)) if self.live else outcome.traffic.used)
+        unplayed = [at for at in range(len(case.tape)) if at not in played]
+        witness = _Witness(outcome)
+        if self.fix:
+            offered = _as_played(case, _Witness(outcome, tuple(case.tape[at] for at in unplayed)))
+            fixed, failure = self.fix.check(offered, index)
+            if failure:
+                self.fix_failure = failure
+                return Observation(Verdict.NOT_SEEN)
+            first = len(offered.tape) - len(unplayed)
+            wanted = [at for n, at in enumerate(unplayed, first) if n in fixed.traffic.used]
+            witness = _Witness(outcome, tuple(case.tape[at] for at in wanted))
+            unplayed = [at for at in unplayed if at not in wanted]
+            touched.update(case.files if fixed.touched is None else fixed.touched)
+        evidence = {
+            # Positions, not names: the journal is in the clear even when the case is sealed.
+            "used": [at for at, path in enumerate(case.files) if path in touched],
+            "unplayed": unplayed,
+            "seconds": outcome.seconds,
+            "stand_ins": outcome.traffic.stand_ins,
+        }
+        return Observation(Verdict.SEEN, evidence, witness)
+
+    def _why_unjudged(self, case: Case, outcome: Outcome) -> dict[str, str] | None:
+        traffic = self.settings.traffic
+        reader = interpreter(case.tape, traffic.adapters)
+        why = unjudged(case.tape, outcome.traffic, reader, strict=traffic.matching == "strict")
+        return {"unjudged": why} if why and not self.live else None
+
+    def _has_another_cause(self, case: Case, outcome: Outcome, index: int) -> bool:
+        """Whether a run that looks like the failure may have got there in a way of its own."""
+        if self.statement not in ("", outcome.signature.statement):
+            return True
+        if len(orphans(outcome.traffic.tape, self.settings.traffic.adapters)) > self.orphans:
+            return True
+        excused = outcome.misses and all(problem.kind != "miss" for problem in outcome.problems)
+        if not (excused and self._past_the_original):
+            return False
+        if self._misses_can_cause_it is None:
+            # Some programs end in one way whichever of their requests failed.
+            empty = attrs.evolve(case, tape=attrs.evolve(case.tape, exchanges=()))
+            verdict = self.judge.regardless(case, self._run(index, empty, None))
+            self._misses_can_cause_it = verdict is Verdict.SEEN
+        return self._misses_can_cause_it
+
+
+def _as_played(case: Case, witness: _Witness) -> Case:
+    """The tape as played replays strictly, where the candidate's needed loose matching."""
+    exchanges = [*_once_each(witness.outcome.traffic), *witness.for_the_fix]
+    tape = attrs.evolve(case.tape, exchanges=exchanges)
+    return attrs.evolve(case, tape=tape, expected=attrs.evolve(witness.outcome, traffic=Traffic()))
 
 
 def _once_each(traffic: Traffic) -> Iterator[Exchange]:

@@ -1,9 +1,9 @@
 """What may be taken out of a case: a reducer like any other, with a part for each kind of thing."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Literal
 
 import attrs
 
@@ -11,20 +11,20 @@ from failarium import sdk
 from failarium._model.case import Case
 from failarium._model.faults import Fault
 from failarium._model.files import Files
+from failarium._search.formats import matches
+from failarium._util.blob import Blob
+from failarium._util.plugins import REDUCERS
 from failarium._util.to_json import to_document
+from failarium._workflows.minimize.driving_lists import drivers
+from failarium._workflows.minimize.moves import InMemory, removal
 from failarium._workflows.minimize.tape_reducer import TapeReducer
+from failarium.sdk._reducer import Drop
 
-T = TypeVar("T")
+Edit = Literal["none", "files", "all"]
 
-
-class _InMemory(Generic[T]):
-    """A reducer for a value that is measured by its hashes and never written out whole."""
-
-    def parse(self, data: bytes) -> NoReturn:
-        raise NotImplementedError
-
-    def dump(self, value: T) -> NoReturn:
-        raise NotImplementedError
+_STDIN = ""
+"""Stands for the standard input among the paths of files."""
+_MOST_DRIVERS = 3
 
 
 def _key(*values: object) -> str:
@@ -32,7 +32,7 @@ def _key(*values: object) -> str:
 
 
 @attrs.frozen
-class WorkspaceReducer(_InMemory[Files]):
+class WorkspaceReducer(InMemory[Files]):
     """Drops files and empty folders, then shrinks the files that may be edited."""
 
     editable: Callable[[str], bool]
@@ -54,7 +54,7 @@ class WorkspaceReducer(_InMemory[Files]):
                 yield sdk.file(path, blob, partial(put, path))
 
 
-class _VariablesReducer(_InMemory[dict[str, str | None]]):
+class _VariablesReducer(InMemory[dict[str, str | None]]):
     """Drops variables and secrets. A value is a setting, and part of one means something else."""
 
     def measure(self, variables: dict[str, str | None]) -> tuple[int, str]:
@@ -65,7 +65,7 @@ class _VariablesReducer(_InMemory[dict[str, str | None]]):
         yield sdk.drop(list(variables.items()), dict, name="variables")
 
 
-class _FaultsReducer(_InMemory[tuple[Fault, ...]]):
+class _FaultsReducer(InMemory[tuple[Fault, ...]]):
     """Drops whole faults."""
 
     def measure(self, faults: tuple[Fault, ...]) -> tuple[int, str]:
@@ -77,11 +77,12 @@ class _FaultsReducer(_InMemory[tuple[Fault, ...]]):
 
 
 @attrs.frozen
-class CaseReducer(_InMemory[Case]):
+class CaseReducer(InMemory[Case]):
     """Offers each part of a case side by side, so that the coarsest move of any is made first."""
 
     workspace: WorkspaceReducer
     files_only: bool = False
+    edit: Edit = "files"
     tape: TapeReducer = attrs.field(factory=TapeReducer)
 
     def measure(self, case: Case) -> tuple[int, str]:
@@ -99,6 +100,8 @@ class CaseReducer(_InMemory[Case]):
         def setting(field: str) -> Callable[[Any], Case]:
             return lambda value: attrs.evolve(case, **{field: value})
 
+        if not self.files_only:
+            yield from self._driving_lists(case)
         yield sdk.part(case.files, setting("files"), reducer=self.workspace)
         if self.files_only:
             return
@@ -113,6 +116,64 @@ class CaseReducer(_InMemory[Case]):
             yield sdk.replace([attrs.evolve(case, stdin=None)], name="standard input")
             is_json = case.stdin.read(0, 64).lstrip().startswith((b"[", b"{"))
             yield sdk.file("stdin.json" if is_json else "stdin", case.stdin, setting("stdin"))
+
+    def _driving_lists(self, case: Case) -> Iterator[sdk.Move[Case]]:
+        """These are moves of the whole case, so they come before those of any part."""
+        inputs = {path: b for path, b in case.files.blobs.items() if self.workspace.editable(path)}
+        inputs |= {_STDIN: case.stdin} if case.stdin else {}
+        found = drivers(inputs, case.tape, self.tape.adapters)
+        if len(found) > _MOST_DRIVERS:  # a file for each item
+            paths = sorted(path for path in inputs if path != _STDIN)
+            yield removal("input files", paths, partial(_without_files, case))
+        for path in found[:_MOST_DRIVERS]:
+            for move in whole_items(path).moves(inputs[path].read()):
+                assert isinstance(move, Drop)
+                if len(move.items) > 1:
+                    rebuild = partial(_with_input, case, path, move.rebuild)
+                    yield sdk.drop(move.items, rebuild, name=f"{path or 'stdin'}: {move.name}")
+
+
+@attrs.frozen
+class WholeItems:
+    """Takes every file, and drops only whole lines and list items. Binary content stays whole."""
+
+    patterns: tuple[str, ...] = ("*",)
+    by_line: bool = False
+    """Whether each line is a record. The last one left would otherwise pass for a document."""
+
+    def parse(self, data: bytes) -> bytes:
+        return data
+
+    def dump(self, value: bytes) -> bytes:
+        return value
+
+    def moves(self, value: bytes) -> Iterable[sdk.Move[bytes]]:
+        items: sdk.Reducer[bytes] = REDUCERS.get("items")
+        try:
+            moves = items.moves(items.parse(value))
+        except ValueError:
+            return ()
+        return (move for move in moves if not (self.by_line and move.name.startswith("items")))
+
+
+WHOLE_ITEMS = (WholeItems(("*.jsonl", "*.ndjson"), by_line=True), WholeItems())
+
+
+def whole_items(path: str) -> WholeItems:
+    return next(reducer for reducer in WHOLE_ITEMS if matches(reducer, path))
+
+
+def _without_files(case: Case, gone: list[str]) -> Case:
+    kept = {*case.files, *case.files.folders}.difference(gone)
+    return attrs.evolve(case, files=case.files.only(kept))
+
+
+def _with_input(
+    case: Case, path: str, rebuild: Callable[[list[Any]], bytes], kept: list[Any]
+) -> Case:
+    if path == _STDIN:
+        return attrs.evolve(case, stdin=Blob.of(rebuild(kept)))
+    return attrs.evolve(case, files=case.files.edited({path: rebuild(kept)}))
 
 
 def _variables(case: Case) -> dict[str, str | None]:

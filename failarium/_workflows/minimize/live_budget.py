@@ -24,7 +24,7 @@ class Live:
         check_count("live", budget)
         self.calls = 0
         self._budget, self._adapters = budget, adapters
-        self._afresh = afresh
+        self.afresh = afresh
         """Whether to reuse no answer, since how often the model fails is the very question."""
         self._bought: list[Exchange] = []
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Live:
             refused.set()
             return False
 
-        if self._afresh:
+        if self.afresh:
             key_of = interpreter(case.tape, self._adapters).key
             known = [e for e in case.tape if key_of(e.request).kind != "model"]
         else:

@@ -4,10 +4,10 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 import attrs
 
@@ -18,23 +18,32 @@ from failarium._cases.snapshot import globs
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
 from failarium._model.minimization import Extent, Minimization, thinned
-from failarium._model.outcome import Outcome
 from failarium._report import progress
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
-from failarium._search.engine import search
-from failarium._search.evaluations import OutOfCalls
+from failarium._search.engine import Hooks, search
 from failarium._search.options import Effort, Reduction, SearchOptions, Step
 from failarium._traffic.turns import orphans, turns
 from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.keywords import spelled_out
 from failarium._workflows.minimize.best_so_far import BestSoFarWriter
-from failarium._workflows.minimize.candidate_runner import CandidateRunner
-from failarium._workflows.minimize.case_reducer import CaseReducer, WorkspaceReducer
+from failarium._workflows.minimize.candidate_runner import AsWritten, CandidateRunner
+from failarium._workflows.minimize.case_reducer import (
+    WHOLE_ITEMS,
+    CaseReducer,
+    Edit,
+    WorkspaceReducer,
+)
+from failarium._workflows.minimize.edits import edits
+from failarium._workflows.minimize.known_fix import FixLike, KnownFix
 from failarium._workflows.minimize.live_budget import Live
+from failarium._workflows.minimize.refusals import OfflineWatch
 from failarium._workflows.minimize.result import Minimized
 from failarium._workflows.minimize.tape_reducer import TapeReducer
 
+_WENT_BACK = (
+    "smaller cases failed too seldom for the quorum, so the search went back to an earlier one"
+)
 _HELD = "the model's answers were held fixed: only a live run shows that it still gives them"
 
 
@@ -43,6 +52,8 @@ def minimize(
     case: CaseLike,
     *,
     shrink: Iterable[str] = (),
+    edit: Edit = "files",
+    passes_with: FixLike | None = None,
     live: int | None = None,
     effort: Effort = "full",
     max_calls: int | None = None,
@@ -59,7 +70,7 @@ def minimize(
 ) -> Minimized:
     """Shrink `case` for as long as it still fails. Ctrl-C returns the best so far.
 
-    Whole files, variables and turns go, and data files and what was said shrink. Each candidate
+    Whole files, variables and turns go, and data files shrink. Each candidate
     runs in a fresh workspace. `reduce` and `VerdictOptions` describe the options that are not
     listed here.
 
@@ -67,6 +78,10 @@ def minimize(
         predicate: What counts as the failure. By default the case's own, or else the same exit
             code and error. The result stores it, unless it is a function of yours.
         shrink: Globs, in gitignore syntax, of source files that may be edited too.
+        edit: What may be edited inside a value. With "none", only whole lines and list items go
+            from data files. "files" edits them freely. Only "all" rewrites recorded answers.
+        passes_with: A fix or a good version: a folder of source, a command or a function. Only
+            cases on which it passes are kept, so the result is a regression test.
         live: Ask the provider whatever the tape has no exact answer for, at most this many times
             in all. By default nothing is sent, and the model's answers are held fixed.
         timeout: Seconds for each run. By default, ten times what the original takes, within the
@@ -80,6 +95,8 @@ def minimize(
         FailariumError: With the code `not_reproduced` if `case` itself does not fail here.
     """
     source, case = case, load_case(case, passphrase)
+    if edit not in get_args(Edit):
+        raise invalid(f'edit is "none", "files" or "all", not {edit!r}')
     search_options = SearchOptions(
         effort=effort,
         max_calls=max_calls,
@@ -90,16 +107,26 @@ def minimize(
         reducers=reducers,
         on_step=on_step,
     )
+    if edit == "none":
+        reducers = (*search_options.reducers, *WHOLE_ITEMS)
+        search_options = attrs.evolve(search_options, reducers=reducers)
     settings = attrs.evolve(RunSettings.of(options, matching="loose"), watch=True)
     traffic = settings.traffic
     runner = CandidateRunner.of(case, judge_of(options), settings)
+    if passes_with is not None:
+        runner.fix = KnownFix.of(passes_with, case, runner.judge, settings)
     if live is not None:
         if not (executor is None or isinstance(executor, ThreadPoolExecutor)):
             raise invalid("live mode counts its calls in this process; use jobs, not an executor")
         runner.live = Live(live, traffic.adapters, afresh=flaky or quorum is not None)
         runner.timeout = runner.timeout or case.timeout  # A replay tells nothing of a model's pace.
-    tape = TapeReducer(adapters=traffic.adapters, live=live is not None)
-    reducer = CaseReducer(WorkspaceReducer(editable(case, shrink)), tape=tape)
+    tape = TapeReducer(
+        adapters=traffic.adapters,
+        live=live is not None,
+        rewrite=edit == "all",
+        isolated=settings.isolate,
+    )
+    reducer = CaseReducer(WorkspaceReducer(editable(case, shrink)), tape=tape, edit=edit)
     if out is None:
         return shrink_case(case, reducer, runner, search_options)
     check_apart(source, out)
@@ -123,51 +150,56 @@ def shrink_case(
     options: SearchOptions,
     writer: BestSoFarWriter[Case] | None = None,
 ) -> Minimized:
-    started = time.monotonic()
+    started, adapters = time.monotonic(), runner.settings.traffic.adapters
+    watch = OfflineWatch(case.tape, adapters)
+    hooks = Hooks[Case](
+        hint=runner.hint,
+        finish=partial(runner.finish, case),
+        as_result=AsWritten,
+        observe=watch.observe,
+    )
+    question = case.id, runner.judge, runner.settings, runner.timeout, runner.live is None
+    identity = (*question, runner.fix.identity) if runner.fix else question
 
-    def finish(best: Case, outcome: Outcome | None) -> Case:
-        # A journal knows that a candidate fails, but not the requests that its tape must store.
-        if outcome is None and best is not case and best.tape:
-            with suppress(OutOfCalls):
-                outcome = runner(best, 0).witness
-        return runner.finish(best, outcome)
-
-    def go(options: SearchOptions, identity: object = None) -> Reduction[Case]:
-        try:
-            return search(
-                case, reducer, runner, options, hint=runner.hint, finish=finish, identity=identity
-            )
-        except FailariumError as error:
-            if error.code != "not_reproduced" or not runner.otherwise:
-                raise
-            message = f"{error}. The last run ended with {runner.otherwise}"
-            raise FailariumError(message, code=error.code) from None
-
-    with progress.or_shown(options.on_step, progress.step_line) as on_step:
+    with progress.or_shown(options.on_step, progress.step_line) as on_step, writer or nullcontext():
         options = attrs.evolve(options, on_step=on_step)
-        if writer is None:
-            found = _recorded(go(options), case, reducer, runner)
-        else:
-            with writer:
-                kept = attrs.evolve(options, journal=writer.journal, on_best=writer.offer)
-                question = (
-                    case.id,
-                    runner.judge,
-                    runner.settings,
-                    runner.timeout,
-                    runner.live is None,
-                )
-                found = _recorded(go(kept, identity=question), case, reducer, runner)
-                writer.finish(found)
+        if writer:
+            options = attrs.evolve(options, journal=writer.journal, on_best=writer.offer)
+        with _explained(runner):
+            found = search(case, reducer, runner, options, hooks=hooks, identity=identity)
+        doubt = None if runner.live and not watch.result_missed else watch.doubt(found.value.tape)
+        if doubt and (found.status == "minimal" or watch.result_missed):
+            found = attrs.evolve(found, status="inconclusive")
+        went_back = any(step["best"] < found.size for step in found.history)
+        notes = [doubt, _WENT_BACK if went_back else None]
+        found = _recorded(found, case, reducer, runner)
+        if writer:
+            writer.finish(found)
     return Minimized(
         **attrs.asdict(found, recurse=False),
         original=case,
         seconds=time.monotonic() - started,
         path=writer.out.absolute() if writer else None,
-        notes=tuple(_notes(found.value, runner)),
+        edits=edits(case, found.value, reducer.edit, adapters),
+        notes=tuple(filter(None, [*notes, *_notes(found.value, runner)])),
         live_calls=None if runner.live is None else runner.live.calls,
         isolated=runner.settings.isolate,
     )
+
+
+@contextmanager
+def _explained(runner: CandidateRunner) -> Iterator[None]:
+    """Say why the original was not accepted, which the engine cannot know."""
+    try:
+        yield
+    except FailariumError as error:
+        if error.code != "not_reproduced":
+            raise
+        if runner.fix_failure:
+            message = f"passes_with does not pass on the original case: {runner.fix_failure}"
+            raise invalid(message) from None
+        last = f". The last run ended with {runner.otherwise}" if runner.otherwise else ""
+        raise FailariumError(f"{error}{last}", code=error.code) from None
 
 
 def _notes(case: Case, runner: CandidateRunner) -> Iterator[str]:
@@ -175,6 +207,8 @@ def _notes(case: Case, runner: CandidateRunner) -> Iterator[str]:
         yield f"exchange {at + 1} sends the result of {id} without its call"
     if case.minimization and case.minimization.answers_held_fixed:
         yield _HELD
+    if runner.settings.traffic.finish:
+        yield "the case itself needs a stand-in answer, so replay it with --finish"
 
 
 def _recorded(

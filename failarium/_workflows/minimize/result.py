@@ -22,6 +22,8 @@ class Minimized(Reduction[Case], Result):
     seconds: float
     path: Path | None = None
     """Where the case was written, if anywhere."""
+    edits: tuple[str, ...] = ()
+    """The kinds of edit that were made, in words."""
     notes: tuple[str, ...] = ()
     """What a reader of the result should know of its conversation."""
     live_calls: int | None = None
@@ -56,6 +58,7 @@ class RecheckSummary(TypedDict):
 class Reduced(TypedDict):
     answers_held_fixed: bool
     calls: int
+    edits: Sequence[str]
     failure: str
     files: Sequence[str]
     live_calls: int | None
@@ -74,6 +77,7 @@ def reduced(result: Minimized) -> Reduced:
     return {
         "answers_held_fixed": result.answers_held_fixed,
         "calls": result.calls,
+        "edits": result.edits,
         "failure": str(result.case.expected.signature),
         "files": list(result.case.files),
         "live_calls": result.live_calls,

@@ -2,13 +2,15 @@
 
 Requests to a model are never edited. The program writes them anew in each run, loose matching
 answers them, and the result of a minimization stores them as they were last sent.
+
+By default things only go whole, so that all that is left was really said. An answer that is cut
+down may fail in the same way for a new reason, and then no true fix passes on it.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import attrs
 
@@ -19,28 +21,25 @@ from failarium._traffic.interpret import interpreter
 from failarium._traffic.threads import parents
 from failarium._traffic.turns import Turn, turns
 from failarium._util import json_tree
-
-Item = TypeVar("Item")
-Whole = TypeVar("Whole")
-
-_MANY = 8
-"""So many events of one shape are filler, and not what opens and closes an answer."""
-
-_ACTS = re.compile(
-    r"(?:^|[^a-z])(?:argv|bash|cmd|code|command|cwd|delete|dir|directory|exec|execute|file|filename"
-    r"|folder|host|kill|patch|path|pid|python|remove|script|shell|sql|terminal|uri|url)s?(?![a-z])"
-)
-"""Names of tools and arguments where part of a value may do far more than all of it does."""
+from failarium._workflows.minimize import commands
+from failarium._workflows.minimize.json_parts import HarmlessArguments, ResultItems
+from failarium._workflows.minimize.moves import removal
+from failarium._workflows.minimize.refusals import held_by_refusals
+from failarium._workflows.minimize.stream_events import ModelFiller, StreamEvents, every_event
 
 
 @attrs.frozen(kw_only=True)
 class TapeReducer:
-    """Drops turns, exchanges, calls and events, and shrinks arguments, results and text."""
+    """Drops turns, exchanges, calls, events and items. It may shrink arguments and text too."""
 
     adapters: Sequence[sdk.Adapter] = ()
     """Tried before the installed ones."""
     live: bool = False
     """Whether the model's answers must be its own, so that only what tools said may change."""
+    rewrite: bool = False
+    """Whether answers and results may be edited inside."""
+    isolated: bool = False
+    """Whether runs are in a sandbox, where half a command can do no harm."""
 
     def parse(self, data: bytes) -> NoReturn:
         raise ValueError("a tape is part of a case, and no file of its own")
@@ -52,27 +51,30 @@ class TapeReducer:
         return value.size, value.digest
 
     def moves(self, value: Tape) -> Iterator[sdk.Move[Tape]]:
-        cuts = _Cuts(value, self.adapters)
+        cuts = _Cuts(value, self)
         return cuts.results() if self.live else cuts.moves()
 
 
 class _Cuts:
     """The moves for one tape."""
 
-    def __init__(self, tape: Tape, adapters: Sequence[sdk.Adapter]) -> None:
-        self.tape, self.adapters = tape, adapters
-        self.turns = turns(tape, adapters)
-        self.reader = interpreter(tape, adapters)
+    def __init__(self, tape: Tape, settings: TapeReducer) -> None:
+        self.tape, self.rewrite, self.isolated = tape, settings.rewrite, settings.isolated
+        self.turns = turns(tape, settings.adapters)
+        self.reader = interpreter(tape, settings.adapters)
 
     def moves(self) -> Iterator[sdk.Move[Tape]]:
-        spoken = [turn for turn in self.turns if turn.by_model]
-        yield _drop("turns", spoken, self._without_turns)
-        yield _drop("exchanges", [t for t in self.turns if not t.by_model], self._without_turns)
+        held = held_by_refusals(self.tape, self.reader)
+        free = [turn for turn in self.turns if turn.position not in held]
+        spoken = [turn for turn in free if turn.by_model]
+        yield removal("turns", spoken, self._without_turns)
+        yield removal("exchanges", [t for t in self.turns if not t.by_model], self._without_turns)
         editable = [turn for turn in spoken if self._editor(turn)]
         parallel = [(t, i) for t in editable if len(t.calls) > 1 for i in range(len(t.calls))]
-        yield _drop("calls", parallel, self._without_calls)
-        yield _drop("texts", [t for t in editable if _text(t)], self._without_texts)
-        for turn in self.turns:
+        yield removal("calls", parallel, self._without_calls)
+        chatty = [turn for turn in editable if _text(turn) and (turn.calls or self._may_cut(turn))]
+        yield removal("texts", chatty, self._without_texts)
+        for turn in free:
             yield from self._inside(turn)
 
     def results(self) -> Iterator[sdk.Move[Tape]]:
@@ -80,19 +82,32 @@ class _Cuts:
             yield from self._result(position)
 
     def _inside(self, turn: Turn) -> Iterator[sdk.Move[Tape]]:
-        if editor := self._editor(turn):
-            if text := _text(turn):
-                put = partial(self._with_text, editor, turn.position)
-                yield sdk.part(text, put, reducer="text", name="model text")
+        editor = self._editor(turn)
+        if editor and self.rewrite:
+            if _text(turn) and self._may_cut(turn):
+                put = partial(self._with_text, editor, turn)
+                yield sdk.part(_text(turn), put, reducer="text", name="model text")
             for index, call in enumerate(turn.calls):
                 yield from self._arguments(editor, turn, index, call)
         for position in sorted(turn.positions):
             yield from self._result(position)
-            if _is_answer(self.tape[position].response):
-                events = _Events(partial(self._spare, turn, position))
+            response = self.tape[position].response
+            if _is_answer(response) and (events := self._events(turn, position)):
                 put_response = partial(self._with_response, position)
-                response = self.tape[position].response
                 yield sdk.part(response, put_response, reducer=events, name="stream")
+
+    def _may_cut(self, turn: Turn) -> bool:
+        """Many agents take their commands from the model's text."""
+        return self.rewrite and (self.isolated or commands.is_prose(_text(turn)))
+
+    def _events(self, turn: Turn, position: int) -> StreamEvents | None:
+        if position == turn.position and turn.meaning and turn.by_model:
+            editor = self._editor(turn)
+            fragments = self.rewrite and (self.isolated or _is_harmless(turn))
+            return StreamEvents(ModelFiller(editor, turn.meaning, fragments)) if editor else None
+        # What answers a POST that no adapter knows may be a model's words, in pieces.
+        is_known = turn.meaning is not None or self.tape[position].request.method == "GET"
+        return StreamEvents(every_event) if is_known or self.rewrite else None
 
     def _editor(self, turn: Turn) -> sdk.Editor | None:
         adapter = self.reader.adapter(self.tape[turn.position].request)
@@ -108,22 +123,25 @@ class _Cuts:
     def _with_response(self, position: int, response: Response) -> Tape:
         return self._with({position: self._answering(position, response)})
 
-    def _with_text(self, editor: sdk.Editor, position: int, text: str) -> Tape:
-        return self._with_response(position, editor.with_text(self.tape[position].response, text))
+    def _with_text(self, editor: sdk.Editor, turn: Turn, text: str) -> Tape:
+        response = editor.with_text(self.tape[turn.position].response, text)
+        return self._with_response(turn.position, response)
 
-    def _without_turns(self, gone: list[Turn]) -> Tape:
+    def _without_turns(self, gone: list[Turn], edits: Mapping[int, Exchange | None] = {}) -> Tape:
         """The answer after a gap moves up to the request that the program will now send there.
 
         Without that, a request that quotes only its latest turns would lose its thread.
         """
         changes: dict[int, Exchange | None] = {at: None for turn in gone for at in turn.positions}
         dropped = set(changes)
+        changes = {**edits, **changes}
         asks: dict[int, int] = {}
         for at, earlier in self._threads.items():
             if earlier in dropped:
                 asks[at] = asks.get(earlier, earlier)
                 if at not in dropped and _is_answer(self.tape[at].response):
-                    changes[at] = self._answering(asks[at], self.tape[at].response)
+                    answer = (changes.get(at) or self.tape[at]).response
+                    changes[at] = self._answering(asks[at], answer)
         return self._with(changes)
 
     @cached_property
@@ -139,15 +157,18 @@ class _Cuts:
         return self._with(changes)
 
     def _without_calls(self, gone: list[tuple[Turn, int]]) -> Tape:
+        """An answer with no call would end the conversation, so its last call takes it along."""
+        lost = Counter(turn.position for turn, _ in gone)
+        emptied = [turn for turn in self.turns if 0 < len(turn.calls) == lost[turn.position]]
         changes: dict[int, Exchange | None] = {}
         for turn, index in reversed(gone):  # From the end, so that the other indexes hold.
-            if editor := self._editor(turn):
+            if lost[turn.position] < len(turn.calls) and (editor := self._editor(turn)):
                 response = (changes.get(turn.position) or self.tape[turn.position]).response
                 response = editor.with_call(response, index, None)
                 changes[turn.position] = self._answering(turn.position, response)
                 if (sent := _sent_at(turn.calls[index])) is not None:
                     changes[sent] = None
-        return self._with(changes)
+        return self._without_turns(emptied, changes)
 
     def _arguments(
         self, editor: sdk.Editor, turn: Turn, index: int, call: Call
@@ -155,18 +176,19 @@ class _Cuts:
         """Tool calls match on their arguments, so a call and its request change as one."""
         assert turn.meaning
         asked, sent = turn.meaning.calls[index], _sent_at(call)
-        held: dict[str, Any] = {}
-        if sent is None:  # This tool will really run, on whatever is left of its arguments.
-            if _acts(asked.name) or not isinstance(asked.arguments, dict):
+        reducer: str | sdk.Reducer[Any] = "payload"
+        if sent is not None:
+            path = json_tree.find(sdk.load_json(self.tape[sent].request.body), call.arguments)
+            if path is None:
                 return
-            held = {name: value for name, value in asked.arguments.items() if _holds(name, value)}
-        elif (
-            path := json_tree.find(sdk.load_json(self.tape[sent].request.body), call.arguments)
-        ) is None:
+        elif not isinstance(asked.arguments, dict):
             return
+        elif not self.isolated:  # This tool will really run, on whatever is left of its arguments.
+            if commands.acts(asked.name):
+                return
+            reducer = HarmlessArguments()
 
         def put(arguments: Any) -> Tape:
-            arguments = arguments | held if held else arguments
             response = self.tape[turn.position].response
             response = editor.with_call(response, index, attrs.evolve(asked, arguments=arguments))
             changes = {turn.position: self._answering(turn.position, response)}
@@ -177,9 +199,7 @@ class _Cuts:
                 changes[sent] = attrs.evolve(self.tape[sent], request=request)
             return self._with(changes)
 
-        free = asked.arguments
-        free = {name: value for name, value in free.items() if name not in held} if held else free
-        yield sdk.part(free, put, reducer="payload", name=f"arguments of {asked.name}")
+        yield sdk.part(asked.arguments, put, reducer=reducer, name=f"arguments of {asked.name}")
 
     def _result(self, position: int) -> Iterator[sdk.Move[Tape]]:
         """What a server that is no model said, inside an envelope that stays as it is."""
@@ -203,76 +223,25 @@ class _Cuts:
             content = meaning.results[-1].content if meaning else message
             if (found := json_tree.find(message, content)) is not None:
                 name = f"result of {meaning.calls[0].name}" if meaning and meaning.calls else "body"
-                yield sdk.part(content, partial(put, found), reducer="payload", name=name)
+                inside = self.rewrite and (self.isolated or not commands.holds_a_command(content))
+                reducer: str | sdk.Reducer[Any] = "payload" if inside else ResultItems()
+                yield sdk.part(content, partial(put, found), reducer=reducer, name=name)
 
     def _tool_list(self, tools: list[Any], put: Callable[[list[Any]], Tape]) -> sdk.Move[Tape]:
         """Tools that are called stay, or the client would ask for the list again."""
         called = [call.tool for turn in self.turns for call in turn.calls if call.sent]
         held = [tool for tool in tools if isinstance(tool, dict) and tool.get("name") in called]
         rest = {"tools": [tool for tool in tools if tool not in held]}
+        if not self.rewrite:
+            return sdk.drop(rest["tools"], lambda kept: put(held + kept), name="unused tools")
         return sdk.part(
             rest, lambda new: put(held + new["tools"]), reducer="chat", name="tool list"
         )
-
-    def _spare(self, turn: Turn, position: int, response: Response) -> list[sdk.Event]:
-        """The events that no other move reaches: pings, progress, reasoning and the framework."""
-        editor = self._editor(turn) if position == turn.position else None
-        if editor is None:
-            return sdk.read_events(response)
-        meaning = self.reader.meaning(self._answering(position, response))
-        bare = editor.with_text(response, "")
-        for _ in meaning.calls if meaning else ():
-            bare = editor.with_call(bare, 0, None)
-        return sdk.read_events(bare)
-
-
-@attrs.frozen
-class _Events:
-    """The events of one response. Those that stay keep their bytes, however malformed."""
-
-    spare: Callable[[Response], list[sdk.Event]]
-
-    def parse(self, data: bytes) -> Response:
-        return Response(frames=(sdk.Frame(data),))
-
-    def dump(self, value: Response) -> bytes:
-        return value.body
-
-    def moves(self, value: Response) -> Iterator[sdk.Move[Response]]:
-        events = sdk.read_events(value)
-        # The last event stays: it holds a tool's result, without which the client would hang.
-        offered = list(range(len(events) - 1))
-
-        def without(gone: list[int]) -> Response:
-            left = sorted(set(range(len(events))).difference(gone))
-            return sdk.write_events(value, [events[at] for at in left])
-
-        if len(offered) >= _MANY:
-            shapes = {event.raw: _shape(event) for event in self.spare(value)}
-            counts = Counter(shapes[event.raw] for event in events if event.raw in shapes)
-            filler = [at for at in offered if counts[shapes.get(events[at].raw, ())] >= _MANY]
-            yield _drop("filler", filler, without)
-        yield _drop("events", offered, without, fine=True)
-
-
-def _drop(
-    name: str, items: Sequence[Item], without: Callable[[list[Item]], Whole], *, fine: bool = False
-) -> sdk.Move[Whole]:
-    """`sdk.drop`, for a function that is told what goes."""
-
-    def rebuild(kept: list[int]) -> Whole:
-        return without([items[at] for at in sorted(set(range(len(items))).difference(kept))])
-
-    return sdk.drop(range(len(items)), rebuild, name=name, fine=fine)
 
 
 def _is_answer(response: Response) -> bool:
     """An error is evidence about its own request only, so it is neither moved nor edited."""
     return NO_STATUS < response.status < 400
-
-
-def _shape(event: sdk.Event) -> tuple[object, ...]:
-    return event.name, *(path for path, _ in json_tree.walk(event.json()))
 
 
 def _text(turn: Turn) -> str:
@@ -283,12 +252,11 @@ def _sent_at(call: Call) -> int | None:
     return call.exchange if call.sent else None
 
 
-def _acts(name: str) -> bool:
-    return bool(_ACTS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
-
-
-def _holds(name: str, value: Any) -> bool:
-    """Whether an argument is, or has in it, a command, a path or the like."""
-    return any(
-        _acts(key) for path, _ in json_tree.walk({name: value}) for key in map(str, path[-1:])
-    )
+def _is_harmless(turn: Turn) -> bool:
+    """Whether no part of a model's answer may be a command that the program will run."""
+    for call in turn.calls:
+        words = (value for _, value in json_tree.walk(call.arguments) if isinstance(value, str))
+        spaced = [word for word in words if " " in word.strip()]
+        if commands.may_act(call.tool, call.arguments) or not all(map(commands.is_prose, spaced)):
+            return False
+    return commands.is_prose(_text(turn))

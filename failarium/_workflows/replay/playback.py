@@ -37,6 +37,7 @@ def playback(
     case: CaseLike,
     *,
     matching: Matching | None = None,
+    finish: bool = False,
     realtime: bool = False,
     adapters: Iterable[AdapterLike] = (),
     patch: bool = True,
@@ -45,13 +46,15 @@ def playback(
 
     A request with no recorded answer gets an error response and is never sent on. Programs swallow
     such errors, so the block ends with a `FailariumWarning` that says what was missed.
-    `RunOptions` describes `matching`, `realtime` and `adapters`.
+    `RunOptions` describes `matching`, `finish`, `realtime` and `adapters`.
 
     Args:
         patch: False leaves httpx as it is, and answers only clients that use `transport()`.
     """
     case = load_case(case)
-    settings = RunSettings.of({"matching": matching, "realtime": realtime, "adapters": adapters})
+    settings = RunSettings.of(
+        {"matching": matching, "finish": finish, "realtime": realtime, "adapters": adapters}
+    )
     session = inprocess.session_for(case, settings.traffic, inprocess.known_secrets(case))
     played = Playback()
     try:

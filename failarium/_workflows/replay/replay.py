@@ -10,7 +10,7 @@ import attrs
 from failarium._cases.load import CaseLike, load_case
 from failarium._cases.output_diff import diff
 from failarium._cases.summaries import Identity, Previews, identity, previews
-from failarium._model.calls import Difference, Miss
+from failarium._model.calls import Difference, Miss, stand_in_notes
 from failarium._model.case import Case
 from failarium._model.outcome import STREAMS, Outcome, ProblemKind, Stream
 from failarium._model.predicates.base import Predicate
@@ -56,6 +56,11 @@ class Replay(Result):
     @property
     def isolated(self) -> bool:
         return self.outcome.isolated
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know of the run, such as that it got a stand-in answer."""
+        return (*self.outcome.notes, *stand_in_notes(self.outcome.traffic))
 
     def _data(self) -> "Replayed":
         return replayed(self)
@@ -184,7 +189,7 @@ def replayed(result: Replay) -> Replayed:
         "mismatches": [part for part, equal in result.comparisons.items() if not equal],
         "misses": outcome.misses,
         "tolerated": outcome.traffic.tolerated,
-        "notes": outcome.notes,
+        "notes": result.notes,
         "problems": [problem.message for problem in outcome.problems],
         "same_failure": result.same_failure,
         "verdict": result.verdict,

@@ -102,6 +102,8 @@ class Gate:
             why = "the fault never fired: nothing that it selects was asked for, or had its path"
             never = ~fault_fired(case.faults[0].id)
             yield _CheckResult("run/fired", why if "fault" in doubts else None, never)
+        if outcome.traffic.stand_ins:  # It is listed so that a report shows that one was given.
+            yield _CheckResult("run/stand-in", None)
         if case.checkpoint is not None:
             missed = "the run missed its checkpoint" if "checkpoint" in doubts else None
             yield _CheckResult("run/checkpoint", missed, ~case.failure(case.checkpoint))

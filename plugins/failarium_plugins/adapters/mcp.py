@@ -19,7 +19,13 @@ _FAMILIES = (
 )
 _ABOUT_THE_CLIENT = ("_meta", "clientInfo", "capabilities")
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
-_INTERNAL_ERROR = -32603
+_LISTINGS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+_INTERNAL_ERROR, _NO_SUCH_METHOD = -32603, -32601
 
 
 class Mcp:
@@ -88,6 +94,21 @@ class Mcp:
         if "id" not in message:
             return sdk.Response(status=202)
         return _answer(message, result={}) if message.get("method") == "ping" else None
+
+    def greet(self, request: sdk.Request, /) -> sdk.Response | None:
+        message = _message(request) or {}
+        method, params = str(message.get("method")), _object(message.get("params"))
+        if method == "server/discover":  # A client then falls back on `initialize`.
+            return _answer(message, error={"code": _NO_SUCH_METHOD, "message": "Method not found"})
+        if method == "initialize":
+            server = {"name": "failarium", "version": "0"}
+            offer = {"capabilities": {}, "serverInfo": server}
+            return _answer(
+                message, result={"protocolVersion": params.get("protocolVersion"), **offer}
+            )
+        if method in _LISTINGS and not params.get("cursor"):
+            return _answer(message, result={_LISTINGS[method]: []})
+        return _answer(message, result={}) if method == "logging/setLevel" else None
 
     def refuse(self, request: sdk.Request, message: str, /) -> sdk.Response:
         asked = _message(request) or {}

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from failarium import sdk
 from failarium_plugins.reducers._layout import Pair, Piece
@@ -19,6 +19,11 @@ _BREAK = re.compile(r"\r?\n[ \t]*")
 
 def drop_pieces(text: str, pieces: Sequence[Piece], name: str) -> sdk.Move[str]:
     """Any of `pieces`, which are in order and apart, may go from `text`."""
+    return sdk.drop(pieces, keeper(text, pieces), name=name)
+
+
+def keeper(text: str, pieces: Sequence[Piece]) -> Callable[[list[Piece]], str]:
+    """A function that gives `text` with only some of `pieces`."""
     edges = zip(
         [0, *(p.after for p in pieces)], [*(p.start for p in pieces), len(text)], strict=True
     )
@@ -32,7 +37,7 @@ def drop_pieces(text: str, pieces: Sequence[Piece], name: str) -> sdk.Move[str]:
         ]
         return "".join([text[start:end] for start, end in sorted(spans + fixed)])
 
-    return sdk.drop(pieces, rebuild, name=name)
+    return rebuild
 
 
 def drop_words(text: str, pairs: Sequence[Pair]) -> sdk.Move[str]:
