@@ -62,7 +62,7 @@ def test_a_folder_with_a_file_for_each_item_is_such_a_list():
 
     small = fa.minimize(attrs.evolve(case, files=files), program=program, edit="none")
 
-    assert (list(small.case.files), asked(small.case)) == (["17.txt"], ["Ticket 17"])
+    assert (list(small.case.files), len(small.case.tape)) == (["17.txt"], 1)
     assert small.calls <= 30
 
 
