@@ -111,6 +111,7 @@ def _case(
         fixed_env=fixed,
         runtimes=described.runtimes or {},
         machine=described.capture.machine,
+        recording=described.capture.traffic,
         captured_at=described.capture.started_at,
         predicate=_predicate(described.predicate, "its predicate"),
         checkpoint=_predicate(described.checkpoint, "its checkpoint"),

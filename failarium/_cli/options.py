@@ -124,7 +124,9 @@ SEAL = click.Option(
 destination = group("destination", checked_destination, *OUT_FILE, SEAL, passphrase.OPTION)
 
 isolate = click.option(
-    "--isolate", is_flag=True, help="Run in a sandbox, with no home folder and no network."
+    "--isolate/--no-isolate",
+    default=None,
+    help="Run in a sandbox, with no home folder and no network [as failarium.toml says].",
 )
 
 

@@ -43,4 +43,9 @@ def isolation(isolated: bool) -> str:
     """The line by which every result says how its runs were confined."""
     if isolated:
         return "isolated: no home folder, and no network but the tape"
-    return "not isolated: the program could reach your files and the network (see --isolate)"
+    from failarium._runner.sandbox import bubblewrap
+
+    risk = "not isolated: the program could reach your files and the network"
+    if bubblewrap.obstacle():
+        return f"{risk} (see --isolate)"
+    return f"{risk} (see --isolate; `isolate = true` in failarium.toml makes it the default)"

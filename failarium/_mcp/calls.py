@@ -104,7 +104,7 @@ class Judged(Tool):
     def running(self, call: ToolContext) -> dict[str, Any]:
         """The arguments that have the library's own names, as it takes them."""
         options = self.given("timeout", "clock", "checkpoint", "adapters")
-        options["isolate"] = self.isolate or call.isolate
+        options["isolate"] = self.isolate or call.isolate or None
         if self.predicate is not None:
             options["predicate"] = decode.decode(
                 self.predicate,

@@ -112,6 +112,9 @@ class Case(Viewable):
     cwd: str = "."
     timeout: float = attrs.field(default=60.0, converter=timeout_seconds)
     tape: Tape = attrs.field(factory=Tape)
+    recording: Literal["on", "off", "proxy", "base-url"] | None = None
+    """With no tape, how capture was recording. Unless that was "off", the run made no request,
+    and every later one is refused. None if the case does not say, and runs use the network."""
     faults: tuple[Fault, ...] = attrs.field(default=(), converter=faults)
     """What goes wrong with the tape's answers in every run."""
     rules: Rules | None = None
@@ -226,7 +229,11 @@ def _describe(case: Case) -> dict[str, Any]:
         cwd=case.cwd,
         timeout_seconds=case.timeout,
         capture=manifest.Capture(
-            platform="posix", source_date_epoch=0, machine=case.machine, started_at=case.captured_at
+            platform="posix",
+            source_date_epoch=0,
+            machine=case.machine,
+            started_at=case.captured_at,
+            traffic=case.recording,
         ),
         environment=manifest.Environment(
             fixed=dict(case.fixed_env),

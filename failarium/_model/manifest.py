@@ -55,6 +55,7 @@ class Capture:
     source_date_epoch: int
     machine: Machine | None = None
     started_at: int | None = None
+    traffic: Literal["on", "off", "proxy", "base-url"] | None = None
 
 
 @attrs.frozen(kw_only=True)

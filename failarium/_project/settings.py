@@ -18,6 +18,7 @@ _FILES = {"failarium.toml": (), "pyproject.toml": ("tool", "failarium")}
 class Settings:
     """Each table is checked further by whatever uses it."""
 
+    isolate: bool | None = None
     defaults: dict[str, Any] = attrs.Factory(dict)
     actions: dict[str, dict[str, Any]] = attrs.Factory(dict)
     presets: dict[str, dict[str, Any]] = attrs.Factory(dict)

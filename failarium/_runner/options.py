@@ -10,6 +10,7 @@ from failarium._model.case import Case, Command, words
 from failarium._model.judge import Judge
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._redact.secrets import Redactor
+from failarium._runner.isolation_default import isolating
 from failarium._traffic.adapters import AdapterLike, instances
 from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import limits
@@ -41,7 +42,8 @@ class RunOptions(TypedDict, total=False):
     adapters: Iterable[AdapterLike] | None
     """Adapters to try before the installed ones: objects, names, or mappings of options."""
     isolate: bool | None
-    """Run in a sandbox with no home folder and no network. If there can be none, nothing runs."""
+    """Run in a sandbox with no home folder and no network. If there can be none, nothing runs.
+    By default, as `FAILARIUM_ISOLATE` or `isolate` in failarium.toml says."""
     clock: bool | None
     """Start each run's clock at `case.captured_at`."""
     max_output: int | None
@@ -90,6 +92,8 @@ class RunSettings:
     """An empty or new folder to run in, which is kept. By default a temporary one is used."""
     beside: Path | None = None
     """A folder of the user's to run in, with their variables. The workspace is then just input."""
+    own_home: bool = False
+    """Whether the home folder is an empty one that goes with the run."""
     watch: bool = False
     """Whether to note which files the run touches."""
     trusted: tuple[str, ...] = ()
@@ -110,11 +114,14 @@ class RunSettings:
             realtime=bool(options.get("realtime")),
             adapters=instances(options.get("adapters") or ()),
         )
+        # No sandbox can hold a function, so the default passes one over.
+        asked = options.get("isolate")
+        isolate = bool(asked) if callable(options.get("program")) else isolating(asked)
         return cls(
             program=options.get("program"),
             timeout=options.get("timeout"),
             traffic=traffic,
-            isolate=bool(options.get("isolate")),
+            isolate=isolate,
             clock=bool(options.get("clock")),
             max_output=options.get("max_output"),
         )

@@ -5,7 +5,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -13,13 +13,13 @@ from typing import TypeAlias
 from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.outcome import Problem
 from failarium._runner.output import Output
+from failarium._runner.strays import sweep
+from failarium._runner.watchdog import watching
 from failarium._util import cancel
 from failarium._util.blob import CHUNK
 
 LINGER_SECONDS = 0.1
 """How long the command's children may go on writing once it has exited, as `tee` would."""
-_SWEEPS = 20
-_FEW_PROCESSES = 64
 
 Process: TypeAlias = "subprocess.Popen[bytes]"
 
@@ -38,13 +38,15 @@ def execute(
     """Run `argv` and return its exit code, or why it has none. Nothing it started survives."""
     marker = f"{ROOT_VARIABLE}={env[ROOT_VARIABLE]}"
     try:
-        try:
-            process = start(argv, cwd, env, stdin)
-        except OSError as error:
-            return unstarted(argv[0], error.errno or 0)
-        return finish(process, marker, stdout, stderr, timeout, max_output)
+        with watching(marker) as name_leader:
+            try:
+                process = start(argv, cwd, env, stdin)
+            except OSError as error:
+                return unstarted(argv[0], error.errno or 0)
+            name_leader(process.pid)
+            return finish(process, marker, stdout, stderr, timeout, max_output)
     except KeyboardInterrupt:  # It may have come before the process's id was known.
-        _sweep(None, marker, [])
+        sweep(None, marker, [])
         raise
 
 
@@ -146,41 +148,4 @@ def _kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     if marker is not None:
-        _sweep(process.pid, marker, pipes)
-
-
-def _sweep(leader: int | None, marker: str, pipes: list[int]) -> None:
-    for _ in range(_SWEEPS):  # a stray may fork while it is being found
-        strays = list(_strays(leader, os.fsencode(marker), pipes))
-        if not strays:
-            return
-        for pid in strays:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(0.001)
-
-
-def _strays(leader: int | None, marker: bytes, pipes: list[int]) -> Iterator[int]:
-    """Living processes that are in the run's session, have its variables or write to its pipes."""
-    try:
-        newest = int(Path("/proc/loadavg").read_bytes().split()[-1])
-    except (OSError, ValueError):  # not Linux: the process group is all that can be reached
-        return
-    recent: Iterable[int]
-    if leader is not None and 0 <= newest - leader <= _FEW_PROCESSES:
-        recent = range(leader + 1, newest + 1)
-    else:  # ids have wrapped round, or listing is quicker
-        living = map(int, filter(str.isdigit, os.listdir("/proc")))
-        recent = [p for p in living if leader is None or newest < leader or leader < p <= newest]
-    outputs = {f"pipe:[{os.fstat(descriptor).st_ino}]" for descriptor in pipes}
-    for pid in recent:
-        with suppress(OSError):
-            os.readlink(f"/proc/{pid}/exe")  # which a zombie no longer has
-            with open(f"/proc/{pid}/environ", "rb") as file:
-                variables = file.read().split(b"\0")
-            if (
-                marker in variables
-                or os.getsid(pid) == leader
-                or any(os.readlink(f"/proc/{pid}/fd/{fd}") in outputs for fd in (1, 2))
-            ):
-                yield pid
+        sweep(process.pid, marker, pipes)

@@ -74,6 +74,8 @@ def _run_in(scratch: Path, case: Case, settings: RunSettings, given: Mapping[str
     notes = [f"{name} is not {absent}" for name in case.runtimes if name not in runtimes]
 
     env = environment.variables(case, root, temp, settings.secrets)
+    if settings.own_home and "HOME" not in case.env:
+        env["HOME"] = str(home)
     written = str(temp / "test-report.xml")
     env = {name: value.replace(test_report.PLACEHOLDER, written) for name, value in env.items()}
     env = {name: value.replace(HOME, str(home)) for name, value in env.items()}

@@ -32,20 +32,25 @@ def served(
     """Serve the case's tape for the length of the block, and give a function to call after it.
 
     What leads a program to the proxy is added to `env`, and what it may print of that to `paths`.
-    Without a tape to serve, nothing is started or imported.
+    If the case uses the real network, nothing is started or imported.
     """
-    if case.tape.mode is None:
+    if case.tape.mode is None and case.recording in (None, "off"):
         if listener is not None:
             listener.close()
         yield Traffic
         return
     from failarium._traffic.faults.injector import Injector
     from failarium._traffic.session import TrafficSession
+    from failarium._wire import providers
     from failarium._wire.proxy_server import ProxyServer
     from failarium._wire.upstream import Upstream
 
+    tape = case.tape
+    if tape.mode is None:  # It recorded no request, so an empty tape refuses them all.
+        tape = attrs.evolve(tape, mode="proxy" if case.recording == "proxy" else "base-url")
+        env |= (providers.DEFAULTS if case.recording == "base-url" else {}) | env
     injector = Injector.of(case, options)
-    session = TrafficSession(case.tape, options, redactor, paths, injector, crash_of(case))
+    session = TrafficSession(tape, options, redactor, paths, injector, crash_of(case))
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
     with ProxyServer(session, Upstream.like(env if options.record else {}), listener) as proxy:
         env |= proxy.variables(env, scratch)

@@ -1,11 +1,14 @@
 """The folders of one run: the case's files laid out afresh, and a temporary folder of its own."""
 
+import fcntl
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from failarium._model.files import Files
@@ -13,20 +16,49 @@ from failarium._util.blob import Blob
 
 _LAID_AT = 946_684_800
 """Every file's times at the start of a run. A fixed value keeps runs alike, and shows access."""
+_PREFIX, _LOCK = "failarium-", "failarium-run.lock"
+_LOOKING_SHARE = 0.02
+"""The most of our time to spend on listing the temporary folder, which may be crowded."""
+_next_look = 0.0
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A private folder that is removed afterwards, whatever a program did to it."""
-    folder = os.path.realpath(tempfile.mkdtemp(prefix="failarium-"))
+    _clear_abandoned()
+    folder = Path(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
     try:
-        yield Path(folder)
+        # The lock goes with our process, however that ends. It gets its name once it is held.
+        with open(folder / "unlocked", "xb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.rename(lock.name, folder / _LOCK)
+            yield folder
     finally:
-        try:
-            shutil.rmtree(folder)
-        except (OSError, RecursionError):  # locked or very deep folders; neither tool follows links
-            for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
-                subprocess.run([*command, folder], env={"PATH": os.defpath}, capture_output=True)
+        _remove(folder)
+
+
+def _clear_abandoned() -> None:
+    """Remove the folders of runs whose Failarium was killed."""
+    global _next_look
+    started = time.monotonic()
+    if started < _next_look:
+        return
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # It is in use, or is not a run's, or has just gone.
+            status = path.lstat()
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
+                with open(path / _LOCK, "r+b") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _remove(path)
+    _next_look = started + (time.monotonic() - started) / _LOOKING_SHARE
+
+
+def _remove(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):  # locked or very deep folders; neither tool follows links
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+            subprocess.run([*command, folder], env={"PATH": os.defpath}, capture_output=True)
 
 
 def lay(files: Files, root: Path) -> None:

@@ -110,7 +110,7 @@ class Player:
     def explain(self, request: Request) -> Miss:
         """Why `match` found nothing, with the nearest recorded request and how it differs."""
         asked, index = self._interpreter.key(request), self._index
-        miss = Miss(method=request.method, url=request.url, reason="the tape holds nothing like it")
+        miss = Miss(method=request.method, url=request.url, reason="")
         if equal := index.equal_at_endpoint(asked):
             times = self._asked[asked.identity]
             reason = f"recorded {wording.times(len(equal))}, asked {wording.times(times)}"
@@ -124,7 +124,7 @@ class Player:
             or list(range(len(self.tape)))
         )
         if not candidates:
-            return miss
+            return attrs.evolve(miss, reason="the case holds no request, so none is sent")
         nearest = min(index.nearest(request, candidates), key=self._used.__contains__)
         was, now = (self._interpreter.summary(r) for r in (self.tape[nearest].request, request))
         is_volatile = partial(differences.is_volatile, model=asked.kind == "model")

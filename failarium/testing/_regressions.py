@@ -79,11 +79,13 @@ class CaseTest(pytest.Item):
         root = self.config.rootpath / setting("failarium_root")
         check_failure(case, None)
         roles = Roles.of(setting("failarium_sources"), setting("failarium_inputs"))
-        isolate = self.config.getoption("failarium_isolate")
+        isolate = self.config.getoption("failarium_isolate") or None
         experiment = Experiment.of(
             {"healthy_exits": [0], "isolate": isolate}, matching="loose", homes=[root]
         )
-        candidate = FixedCase.of(case, root, (), roles, None).completed(experiment, trials)
+        fixed = FixedCase.of(case, root, (), roles, None)
+        experiment = experiment.changing(case)
+        candidate = fixed.completed(experiment, trials)
         run = experiment.sample(candidate.case, lambda _: trials)._unless_interrupted()
         if run.seen:
             return _told(
@@ -93,7 +95,7 @@ class CaseTest(pytest.Item):
 
     def _reproduced(self, case: fa.Case) -> str | None:
         trials = int(self.config.getini("failarium_trials"))
-        isolate = self.config.getoption("failarium_isolate")
+        isolate = self.config.getoption("failarium_isolate") or None
         run = fa.repeat(case, trials=trials, isolate=isolate)._unless_interrupted()
         if run.seen:
             return None

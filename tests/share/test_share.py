@@ -68,12 +68,12 @@ def test_the_manifest_lists_each_part_and_masks_what_it_finds(case):
 
 
 def test_sharing_knows_every_field_of_a_case():
-    """A new field would leave unlisted. Add it to the walk in `_workflows/parts.py`, then here."""
+    """A new field would leave unlisted. Add it to the walk in `_cases/walk.py`, then here."""
     assert {field.name for field in attrs.fields(fa.Case)} == {
         *("command", "files", "env", "secrets", "requires", "stdin", "cwd", "timeout", "tape"),
         *("expected", "predicate", "checkpoint", "name", "description", "fixed_env", "runtimes"),
         *("machine", "captured_at", "faults", "rules", "minimization", "notes", "_as_read"),
-        "exclude",
+        *("exclude", "recording"),
     }
     tape = {"exchanges", "mode", "base_urls", "ignore", "adapters", "notes"}
     assert {field.name for field in attrs.fields(fa.Tape)} == tape

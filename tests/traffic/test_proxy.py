@@ -376,8 +376,8 @@ def test_a_miss_is_never_sent_on(project):
     assert "no recorded answer" in json.loads(result.outcome.stdout)["error"]["message"]
 
 
-def test_a_case_with_no_traffic_starts_no_server_and_loads_none_of_its_parts(project, tmp_path):
-    case = fa.capture(["sh", "-c", "echo $PATH"], root=project({"a": ""}))
+def test_a_case_with_recording_off_starts_no_server_and_loads_none_of_its_parts(project, tmp_path):
+    case = fa.capture(["sh", "-c", "echo $PATH"], root=project({"a": ""}), traffic=False)
     path = fa.Archive.write(case, tmp_path / "plain.failarium")
     check = (
         "import failarium as fa, sys; assert fa.replay(fa.Archive.read(sys.argv[1])).matched;"

@@ -24,6 +24,7 @@ from failarium._model.tape import MAX_BODY
 from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner import environment
+from failarium._runner.isolation_default import isolating
 from failarium._runner.machine import probe
 from failarium._runner.options import RunSettings
 from failarium._runner.run import run
@@ -56,7 +57,7 @@ def capture(
     adapters: Iterable[AdapterLike] = (),
     ignore: Iterable[str] = (),
     max_body: int = MAX_BODY,
-    isolate: bool = False,
+    isolate: bool | None = None,
     clock: bool = False,
 ) -> Case:
     """Run `command` on a copy of `root` and return the case, however the command ends.
@@ -113,11 +114,13 @@ def capture(
         description=description,
     )
     # Node's `fetch` ignores proxy variables, so only base URLs lead it to the recorder.
+    if traffic is True and runs_on_node(case, root):
+        traffic = "base-url"
     tape, extra = tape_settings.blank_tape(
         "proxy" if traffic == "proxy" else "base-url",
         adapters,
         ignore,
-        defaults=traffic == "base-url" or (traffic is True and runs_on_node(case, root)),
+        defaults=traffic == "base-url",
     )
     if chosen:
         case, tape = presets.apply(chosen, case, tape)
@@ -129,9 +132,15 @@ def capture(
     case = attrs.evolve(case, files=copy.files, exclude=exclude, runtimes=runtimes)
 
     # With no tape to hold them, providers' addresses are variables like any other.
-    untaped = attrs.evolve(case, env={**tape_settings.host_base_urls(), **case.env})
+    untaped = attrs.evolve(
+        case,
+        env={**tape_settings.host_base_urls(), **case.env},
+        recording=traffic if isinstance(traffic, str) else "on" if traffic else "off",
+    )
     redactor = Redactor(variables.secrets)
-    bare = RunSettings(isolate=isolate, trusted=tuple(environment.find_runtimes(case).values()))
+    bare = RunSettings(
+        isolate=isolating(isolate), trusted=tuple(environment.find_runtimes(case).values())
+    )
     settings = attrs.evolve(bare, secrets=variables.secrets, traffic=recording, redactor=redactor)
     began = int(time.time())
     outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, settings)

@@ -172,6 +172,7 @@ class _Bisector:
     """The two ends, with all their files."""
 
     def run(self) -> Bisection:
+        self.experiment = self.experiment.changing(self.case)
         low, high = 0, len(self.commits) - 1
         if why := self._try_bad(high) or self._try_good(low):
             return self.result("inconclusive", why)

@@ -23,6 +23,7 @@ from failarium._parallel.pool import Job, Pool
 from failarium._report import progress
 from failarium._runner.environment import find_runtimes
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
+from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import check_runnable, run
 from failarium._traffic.options import Matching
 from failarium._util import atomic, limits
@@ -107,8 +108,6 @@ class Experiment:
     def __attrs_post_init__(self) -> None:
         check_count("max_total_output", self.max_total_output, most=1024 * limits.TOTAL_BYTES)
         self._pool()  # It refuses what makes no sense to it.
-        if self.out is not None:
-            atomic.check_folder(self.out)
 
     @classmethod
     def of(
@@ -119,6 +118,8 @@ class Experiment:
         homes: Sequence[str | os.PathLike[str]] = (),
     ) -> Self:
         """Check a user's options. `matching` is the operation's default."""
+        if (out := options.get("out")) is not None:
+            atomic.check_folder(Path(out).absolute())
         return cls(
             settings=RunSettings.of(options, matching=matching),
             judge=judge_of(options),
@@ -134,6 +135,12 @@ class Experiment:
     def judging(self, **changes: Any) -> Self:
         """This experiment with some of its judge's settings changed."""
         return attrs.evolve(self, judge=attrs.evolve(self.judge, **changes))
+
+    def changing(self, case: Case) -> Self:
+        """This experiment with the precautions for trials of changed forms of `case`."""
+        settings = self.settings.remaining()
+        own_home = for_changed_runs(case, settings, self.judge, self.executor).own_home
+        return attrs.evolve(self, settings=attrs.evolve(self.settings, own_home=own_home))
 
     def case(
         self, subject: Case | Command, root: str | os.PathLike[str], exclude: Iterable[str] = ()

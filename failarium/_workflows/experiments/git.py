@@ -82,7 +82,8 @@ class Repository:
         what = f"the commit {commit.hash[:12]}"
         limits.check(what, len(entries), limits.FILES, "files")
         limits.check(what, sum(entry.size for entry in entries.values()), limits.TOTAL_BYTES)
-        with scratch() as root:
+        with scratch() as folder:
+            (root := folder / "commit").mkdir()
             with os_errors(f"cannot check out {what}"):
                 # Today's rules hold for all commits, or old ones would bring in private files.
                 if (rules := self.folder / IGNORE_FILE).is_file():

@@ -39,4 +39,7 @@ def repeat(
     subject = case_or_command(case)
     experiment = Experiment.of(options, homes=[] if isinstance(subject, Case) else [root])
     warn_of_plain_copy(case, experiment.out)
-    return experiment.sample(experiment.case(subject, root), lambda _: trials)
+    tried = experiment.case(subject, root)
+    if tried.faults:
+        experiment = experiment.changing(tried)
+    return experiment.sample(tried, lambda _: trials)

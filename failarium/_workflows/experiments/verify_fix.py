@@ -177,6 +177,7 @@ class _Verifier:
             allow = "{0} changed: {1}; to go on, pass --allow-change {0}:REASON"
             return self.result("inconclusive", *(allow.format(c.field, c) for c in refused))
 
+        self.experiment = self.experiment.changing(case)
         if self.baseline is not None:
             self.baseline = self._judged_anew(self.baseline)
         else:

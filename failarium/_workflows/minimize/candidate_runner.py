@@ -134,6 +134,13 @@ class CandidateRunner:
         case = self.judge.stored_in(case)
         return attrs.evolve(case, predicate=self.stored, minimization=None, notes=())
 
+    def go_home(self) -> None:
+        """Use the real home folder from now on."""
+        self.settings = attrs.evolve(self.settings, own_home=False)
+        if self.fix:
+            settings = attrs.evolve(self.fix.settings, own_home=False)
+            self.fix = attrs.evolve(self.fix, settings=settings)
+
     def _learn_from_original(self, case: Case, evidence: dict[str, Any]) -> None:
         self._past_the_original = True
         if self.timeout is None:

@@ -20,6 +20,7 @@ from failarium._model.file_roles import is_program
 from failarium._model.minimization import Extent, Minimization, thinned
 from failarium._report import progress
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
+from failarium._runner.precautions import can_reach_home, needs_home, warn_of_network
 from failarium._search.engine import Hooks, search
 from failarium._search.options import Effort, Reduction, SearchOptions, Step
 from failarium._traffic.turns import orphans, turns
@@ -111,8 +112,10 @@ def minimize(
         reducers = (*search_options.reducers, *WHOLE_ITEMS)
         search_options = attrs.evolve(search_options, reducers=reducers)
     settings = attrs.evolve(RunSettings.of(options, matching="loose"), watch=True)
+    settings = attrs.evolve(settings, own_home=can_reach_home(settings))
     traffic = settings.traffic
     runner = CandidateRunner.of(case, judge_of(options), settings)
+    warn_of_network(case, settings)
     if passes_with is not None:
         runner.fix = KnownFix.of(passes_with, case, runner.judge, settings)
     if live is not None:
@@ -165,8 +168,9 @@ def shrink_case(
         options = attrs.evolve(options, on_step=on_step)
         if writer:
             options = attrs.evolve(options, journal=writer.journal, on_best=writer.offer)
+        attempt = partial(search, case, reducer, runner, options, hooks=hooks, identity=identity)
         with _explained(runner):
-            found = search(case, reducer, runner, options, hooks=hooks, identity=identity)
+            found = _in_a_home_that_works(attempt, case, runner, options)
         doubt = None if runner.live and not watch.result_missed else watch.doubt(found.value.tape)
         if doubt and (found.status == "minimal" or watch.result_missed):
             found = attrs.evolve(found, status="inconclusive")
@@ -185,6 +189,30 @@ def shrink_case(
         live_calls=None if runner.live is None else runner.live.calls,
         isolated=runner.settings.isolate,
     )
+
+
+def _in_a_home_that_works(
+    attempt: Callable[[], Reduction[Case]],
+    case: Case,
+    runner: CandidateRunner,
+    options: SearchOptions,
+) -> Reduction[Case]:
+    """Search with an empty home folder, or with the real one if only that shows the failure.
+
+    The search begins with the unchanged case, so as a rule this takes no run of its own.
+    """
+    try:
+        return attempt()
+    except FailariumError as error:
+        if error.code != "not_reproduced" or not runner.settings.own_home or runner.fix_failure:
+            raise
+        at_home = attrs.evolve(runner.settings, own_home=False, timeout=runner.timeout)
+        if not needs_home(case, at_home, runner.judge, options.executor):
+            raise
+    if options.journal:
+        os.unlink(options.journal)
+    runner.go_home()
+    return attempt()
 
 
 @contextmanager

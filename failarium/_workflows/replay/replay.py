@@ -19,6 +19,7 @@ from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
 from failarium._runner.machine import probe
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
+from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import check_started, run
 from failarium._traffic.ignore import ignoring
 from failarium._util import atomic, limits
@@ -91,6 +92,8 @@ def replay(
         atomic.check_folder(kept)
     settings = attrs.evolve(RunSettings.of(options), workspace=kept)
     judge.target(case)  # A predicate that makes no sense is refused before anything runs.
+    if case.faults:
+        settings = for_changed_runs(case, settings, judge)
     outcome = check_started(run(case, settings))
 
     pairs = {stream: _comparable(case, outcome, stream) for stream in STREAMS}

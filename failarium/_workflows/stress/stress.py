@@ -21,6 +21,7 @@ from failarium._model.predicates import Predicate, PredicateLike
 from failarium._parallel.pool import Pool
 from failarium._report import progress
 from failarium._runner.options import RunOptions, RunSettings
+from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import check_started, run
 from failarium._runner.serve_tape import problems
 from failarium._util.errors import invalid, os_errors
@@ -95,7 +96,11 @@ def stress(
         Pool(jobs=jobs, executor=executor) as pool,
         progress.or_shown(on_case, _line) as on_case,
     ):
-        outcomes = pool.map(partial(_attempt, settings.remaining()), map(gate.case, planned))
+        settings = settings.remaining()
+        if any(each.faults for each in planned):
+            unchanged = attrs.evolve(case, rules=chosen._rules())
+            settings = for_changed_runs(unchanged, settings, Judge(), executor)
+        outcomes = pool.map(partial(_attempt, settings), map(gate.case, planned))
         for each, outcome in zip(planned, outcomes, strict=True):
             judged = gate.judge(each, outcome)
             done.append(folder.keep(judged) if folder else judged)
