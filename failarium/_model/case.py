@@ -173,7 +173,8 @@ class Case(Viewable):
     def failure(self, predicate: PredicateLike | None = None) -> Predicate:
         """Return what counts as the failure: `predicate`, the stored one, or `same_failure()`."""
         chosen = self.predicate if predicate is None else Predicate.of(predicate)
-        return (same_failure() if chosen is None else chosen)._bound(self.expected)
+        in_process = self.tape.mode == "in-process"
+        return (same_failure() if chosen is None else chosen)._bound(self.expected, in_process)
 
     def target(self, predicate: PredicateLike | None = None) -> Predicate:
         """Return `failure(predicate)`, made inconclusive for a run that missed the checkpoint."""

@@ -10,10 +10,13 @@ from typing import Any
 import attrs
 
 from failarium._model.case import Case, as_checkpoint
-from failarium._model.outcome import Outcome
+from failarium._model.outcome import Outcome, tails
 from failarium._model.predicates import Predicate, PredicateLike
-from failarium._model.predicates.base import Checked, Doubt, storable
+from failarium._model.predicates.base import Checked, Doubt, parts_of, storable
 from failarium._model.predicates.consequences import fired
+from failarium._model.predicates.process import SameFailure
+from failarium._model.signature.chain import printed_errors
+from failarium._model.signature.moved import lingering
 from failarium._model.verdict import Verdict
 from failarium._util import validators
 from failarium._util.errors import invalid
@@ -77,8 +80,9 @@ class Judge:
         doubts = self.doubts(case, outcome)
         # A crash explains a missed checkpoint, but a report or a problem explains the crash.
         unexplained = all(doubt.kind in ("checkpoint", "fault") for doubt in doubts)
-        if unexplained and self._failed_otherwise(case, outcome, verdict):
-            how = "; ".join([ending(outcome), *outcome.notes])
+        moved = self._moved(case, outcome) if unexplained and verdict is Verdict.NOT_SEEN else []
+        if moved or (unexplained and self._failed_otherwise(case, outcome, verdict)):
+            how = "; ".join([ending(outcome), *moved, *outcome.notes])
             other = Doubt("other_failure", f"it failed in another way: {how}")
             doubts = [other, *(doubt for doubt in doubts if doubt.kind == "fault")]
         if verdict is Verdict.INCONCLUSIVE and not doubts:
@@ -120,12 +124,29 @@ class Judge:
             return "the recorded run ended by itself, so a stand-in may have replaced its answer"
         return None
 
+    def _moved(self, case: Case, outcome: Outcome) -> list[str]:
+        """The reason to think that the failure only has a new name or place, if there is one."""
+        if self.healthy_exits is None:
+            return []
+        for part in parts_of(case.failure(self.predicate)):
+            if not isinstance(part, SameFailure) or part.signature is None:
+                continue
+            if part.signature.exit_code != outcome.exit_code or part.holds(outcome):
+                continue
+            # What the captured run logged beside its failure may well outlive a true fix.
+            harmless = set(map(str, printed_errors(*tails(case.expected))))
+            harmless -= set(map(str, case.expected._chain))
+            shown = [e for e in printed_errors(*tails(outcome)) if str(e) not in harmless]
+            if error := lingering(part.signature, shown):
+                return [f"it still shows {error!r}, so the bug may only be renamed or moved"]
+        return []
+
     def _failed_otherwise(self, case: Case, outcome: Outcome, verdict: Verdict) -> bool:
         # A run has notes if it lacked one of the case's runtimes, which is the likely cause then.
         healthy = self.healthy_exits or ((0,) if outcome.notes else None)
         if healthy is None or outcome.exit_code in healthy:
             return False
-        return verdict is Verdict.NOT_SEEN or outcome.signature != case.expected.signature
+        return verdict is Verdict.NOT_SEEN or not case.failure(SameFailure()).holds(outcome)
 
 
 def _had_ended(outcome: Outcome) -> bool:

@@ -6,7 +6,9 @@ from typing import Literal
 import attrs
 
 from failarium._model.calls import Call, Miss, Traffic
-from failarium._model.signature import Signature, signature
+from failarium._model.signature.chain import failure_chain
+from failarium._model.signature.traces import PrintedError
+from failarium._model.signature.value import Signature, signature_of
 from failarium._model.test_report import TestReport
 from failarium._util.blob import EMPTY, Blob
 from failarium._util.public import public
@@ -88,9 +90,34 @@ class Outcome(Viewable):
     @cached_property
     def signature(self) -> Signature:
         """What this failure has in common with every other run that fails the same way."""
-        stdout, stderr = (self.stream(s).read(-_TAIL).decode(errors="replace") for s in STREAMS)
-        return signature(self.exit_code, stdout, stderr)
+        return signature_of(self.exit_code, self._chain)
+
+    @cached_property
+    def _chain(self) -> list[PrintedError]:
+        return [] if self.exit_code is None else failure_chain(*tails(self))
 
     def __repr__(self) -> str:
         summary = "; ".join(problem.message for problem in self.problems) or self.signature
         return f"<Outcome {brief(summary)}>"
+
+
+def tails(outcome: Outcome) -> tuple[str, str]:
+    """Return the ends of standard output and standard error, from which a failure is read."""
+    stdout, stderr = (outcome.stream(s).read(-_TAIL).decode(errors="replace") for s in STREAMS)
+    return stdout, stderr
+
+
+def raised_through(outcome: Outcome, *, innermost: bool) -> frozenset[tuple[str, str]]:
+    """Return the path and source line of each of the workspace's frames in the failure's chain.
+
+    With `innermost`, each error gives only its innermost such frame. The line is "" where the
+    trace does not quote it, as in JavaScript.
+    """
+    stacks = (error.own_frames[-1:] if innermost else error.own_frames for error in outcome._chain)
+    return frozenset((frame.workspace_path, frame.statement) for stack in stacks for frame in stack)
+
+
+def ran_in_process(outcome: Outcome) -> bool:
+    """Whether the error came from a function that ran in place of the case's command."""
+    outermost = (frame for error in outcome._chain for frame in error.frames[:1])
+    return any(frame.file.endswith("failarium/_runner/inprocess.py") for frame in outermost)

@@ -10,6 +10,7 @@ from failarium._model.case import Case
 from failarium._model.predicates.base import All
 from failarium._model.predicates.consequences import Assertion
 from failarium._model.predicates.process import SameFailure
+from failarium._model.signature.value import root_cause
 
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{3,200})\1""")
 
@@ -21,17 +22,23 @@ class Failure(NamedTuple):
     """Such as "exit 1" or "timed out"."""
     what: str
     where: str = ""
+    causes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.ending}: {self.what}" + (f" ({self.where})" if self.where else "")
+        where = f" ({self.where})" if self.where else ""
+        return f"{self.ending}: {self.what}{where}{self.root_cause}"
+
+    @property
+    def root_cause(self) -> str:
+        return root_cause(self.causes)
 
 
 def failure_of(case: Case) -> Failure:
     """The error, if the run crashed with one. Else what the predicate asks, or the command."""
     signature = case.expected.signature
-    ending = str(attrs.evolve(signature, error="", where=""))
+    ending = str(attrs.evolve(signature, error="", where="", causes=()))
     if signature.exit_code and signature.error:
-        return Failure(ending, signature.error, signature.where)
+        return Failure(ending, signature.error, signature.where, signature.causes or ())
     parts = case.predicate.parts if isinstance(case.predicate, All) else [case.predicate]
     if broken := [_named(part) for part in parts if isinstance(part, Assertion)]:
         return Failure(ending, f"broke {', '.join(broken)}")
@@ -47,9 +54,10 @@ def _named(assertion: Assertion) -> str:
 
 
 def clues(case: Case) -> list[str]:
-    """What the error quotes, and the line that raised it."""
+    """What the error and its causes quote, and the line that raised it."""
     signature = case.expected.signature
     if not signature.exit_code:
         return []
-    quoted = [match[2] for match in _QUOTED.finditer(signature.error)]
+    errors = "\n".join([signature.error, *reversed(signature.causes or ())])
+    quoted = [match[2] for match in _QUOTED.finditer(errors)]
     return [clue for clue in (*quoted[:8], signature.statement) if len(clue.strip()) >= 3]

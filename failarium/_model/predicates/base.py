@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NoReturn
 import attrs
 
 from failarium._model.outcome import Outcome, ProblemKind
+from failarium._model.signature import Signature
 from failarium._model.verdict import Verdict
 from failarium._util.errors import invalid
 from failarium._util.public import public
@@ -111,7 +112,7 @@ class Predicate(ABC):
         yield from (Doubt(p.kind, p.message) for p in outcome.problems if p.kind not in asked)
         yield from filter(None, (part.doubt(outcome) for part in self._walk()))
 
-    def _bound(self, expected: Outcome) -> "Predicate":
+    def _bound(self, expected: Outcome, in_process: bool = False) -> "Predicate":
         """This predicate with every "same failure" in it pinned to the failure in `expected`."""
         return self
 
@@ -136,7 +137,10 @@ def stored_predicate(predicate: Predicate) -> dict[str, Any]:
 
     def members(value: object) -> Mapping[str, Any]:
         kind = {"kind": value.kind} if isinstance(value, Predicate) else {}
-        return {**kind, **all_fields(value)}
+        fields = {name: item for name, item in all_fields(value).items() if name[0] != "_"}
+        if isinstance(value, Signature) and value.causes is None:
+            del fields["causes"]  # The first release had no such field, and a case keeps its id.
+        return {**kind, **fields}
 
     return dict(to_json(predicate, members))
 
@@ -168,8 +172,8 @@ class _Connective(Predicate):
     def expected_problems(self) -> Excused:
         return frozenset().union(*(part.expected_problems() for part in self.parts))
 
-    def _bound(self, expected: Outcome) -> Predicate:
-        return type(self)(tuple(part._bound(expected) for part in self.parts))
+    def _bound(self, expected: Outcome, in_process: bool = False) -> Predicate:
+        return type(self)(tuple(part._bound(expected, in_process) for part in self.parts))
 
     def _walk(self) -> Iterator[Predicate]:
         yield self
@@ -216,8 +220,8 @@ class Not(Predicate):
     def _judge(self, outcome: Outcome, excused: Excused) -> Verdict:
         return ~self.part._judge(outcome, excused)
 
-    def _bound(self, expected: Outcome) -> Predicate:
-        return Not(self.part._bound(expected))
+    def _bound(self, expected: Outcome, in_process: bool = False) -> Predicate:
+        return Not(self.part._bound(expected, in_process))
 
     def _walk(self) -> Iterator[Predicate]:
         yield self

@@ -4,9 +4,10 @@ from typing import Any
 
 import attrs
 
-from failarium._model.outcome import Outcome, Stream
+from failarium._model.outcome import Outcome, Stream, ran_in_process, tails
 from failarium._model.predicates.base import Excused, Predicate
-from failarium._model.signature import Signature
+from failarium._model.signature.released import released_signature
+from failarium._model.signature.value import Signature, exception_only
 from failarium._model.verdict import Verdict
 from failarium._util import limits
 from failarium._util.errors import invalid
@@ -132,18 +133,24 @@ class TimedOut(Predicate):
 class SameFailure(Predicate):
     kind = "same_failure"
     signature: Signature | None = None
+    _in_process: bool = attrs.field(default=False, eq=False)
+    """Whether the case was recorded in process. It comes from the case, and is not stored."""
 
     def holds(self, outcome: Outcome) -> bool:
         if self.signature is None:
             raise invalid("same_failure() has nothing to compare with here; give it an outcome")
+        if self.signature.causes is None:
+            return released_signature(outcome.exit_code, *tails(outcome)) == self.signature
+        if self._in_process or ran_in_process(outcome):
+            return exception_only(outcome.signature) == exception_only(self.signature)
         return outcome.signature == self.signature
 
     def expected_problems(self) -> Excused:
         hang = self.signature is not None and self.signature.exit_code is None
         return frozenset({"timeout"} if hang else ())
 
-    def _bound(self, expected: Outcome) -> Predicate:
-        return self if self.signature else SameFailure(expected.signature)
+    def _bound(self, expected: Outcome, in_process: bool = False) -> Predicate:
+        return SameFailure(self.signature or expected.signature, in_process)
 
     def __repr__(self) -> str:
         return f"same_failure(<{self.signature}>)" if self.signature else "same_failure()"

@@ -112,7 +112,7 @@ def replay(
         doubts=tuple(doubt.message for doubt in judgement.doubts),
         outcome=outcome,
         comparisons=comparisons,
-        same_failure=same_failure(case.expected)(outcome) is Verdict.SEEN,
+        same_failure=case.failure(same_failure())(outcome) is Verdict.SEEN,
         diff="".join(diff(*pair, (f"captured {s}", f"replayed {s}")) for s, pair in pairs.items()),
         differences=differences,
     )

@@ -130,7 +130,7 @@ def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _CheckResult:
         return _CheckResult("run/exit", None)
     # An error's message may quote an argument, so only its type is told.
     error = _EXCEPTION.match(outcome.signature.error)
-    ended = attrs.evolve(outcome.signature, error=error[0] if error else "", where="")
+    ended = attrs.evolve(outcome.signature, error=error[0] if error else "", where="", causes=())
     return _CheckResult("run/exit", f"the program ended with {ended}", same_failure(outcome))
 
 

@@ -1,53 +1,31 @@
-"""What makes two failures the same one: the error and its place, less what varies by chance."""
+"""How the first release read a failure. Stored predicates hold its results, so never change it.
+
+It serves only to match a signature that has no `causes`.
+"""
 
 import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-import attrs
-
-from failarium._util.public import public
-
-ROOT = "<FAILARIUM_CASE_ROOT>"
-"""Stands for the workspace's absolute path, in output, arguments and variables."""
-TEMP = "<FAILARIUM_TEMP>"
-"""Stands for the run's own temporary folder, in output."""
-HOME = "<FAILARIUM_HOME>"
-"""Stands for an empty folder of the run's own, where a variable has a program keep its state."""
+from failarium._model.signature.masks import RELEASED_MASKS, ROOT, mask
+from failarium._model.signature.value import Signature
 
 _LONGEST = 2000
 
 
-@public
-@attrs.frozen(kw_only=True)
-class Signature:
-    """Two runs with equal signatures failed in the same way."""
-
-    exit_code: int | None
-    """None for a run that never ended."""
-    error: str = ""
-    """The exception's type and message, or else the last error line."""
-    where: str = ""
-    """The innermost frame's file and function, where there is a stack trace."""
-    statement: str = attrs.field(default="", eq=False)
-    """That frame's source line. It changes as the program is edited, so equality ignores it."""
-
-    def __str__(self) -> str:
-        if self.exit_code is None:
-            return "timed out"
-        ending = f"exit {self.exit_code}" if self.exit_code >= 0 else f"signal {-self.exit_code}"
-        error = self.error.partition("\n")[0]
-        return ending + (f": {error}" if error else "") + (f" ({self.where})" if self.where else "")
-
-
-def signature(exit_code: int | None, stdout: str, stderr: str) -> Signature:
-    """The signature of a run that ended with this code and these tails of output."""
+def released_signature(exit_code: int | None, stdout: str, stderr: str) -> Signature:
+    """Return the signature that the first release gave to a run that ended in this way."""
     if exit_code is None:
         return Signature(exit_code=None)
     streams = [_lines(stderr), _lines(stdout)]
     error, file, function, statement = next(_readings(streams), ("", "", "", ""))
-    where = " in ".join(filter(None, [_mask(_INSTALLED.sub("", file)), function]))
-    return Signature(exit_code=exit_code, error=_mask(error), where=where, statement=statement)
+    file = mask(_INSTALLED.sub("", file), RELEASED_MASKS)
+    return Signature(
+        exit_code=exit_code,
+        error=mask(error, RELEASED_MASKS),
+        where=" in ".join(filter(None, [file, function])),
+        statement=statement,
+    )
 
 
 _Reading = tuple[str, str, str, str]
@@ -119,12 +97,6 @@ def _is_frame(line: str) -> bool:
     return line.lstrip().startswith("at ")
 
 
-def _mask(text: str) -> str:
-    for pattern, mask in _VOLATILE:
-        text = pattern.sub(mask, text)
-    return text
-
-
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _GUTTER = re.compile(r"^ +\| ?")  # of an exception group
 _PYTHON_FRAME = re.compile(r'  File "(.+)", line \d+(?:, in (.+))?$')
@@ -139,24 +111,3 @@ _ASIDE = re.compile(
     r"\b\d+ (?:failed|errors?)\b.* in [\d.]+s"  # a test runner's closing count
     r"|^[^a-zA-Z]*(?:T[^a-zA-Z]+Z?\W+)?(?:WARN(?:ING)?|INFO|DEBUG|[Ww]arning)\b|\wWarning: "
 )
-_VOLATILE = [
-    (re.compile(pattern, re.IGNORECASE), mask)
-    for pattern, mask in [
-        (rf"(?:{TEMP}|(?<![\w>])(?:/private)?/(?:tmp|var/tmp|var/folders))/[^\s'\":]*", "<temp>"),
-        (r"\. Did you (?:mean:|forget to import) '.*", ""),  # Each Python has its own guesses.
-        (r"\b0x[0-9a-f]{6,}\b", "<address>"),
-        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<uuid>"),
-        (r"(?:\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?", "<time>"),
-        (r"\b1\d{9}(?:\.\d+|\d{3}(?:\d{6})?)?\b", "<time>"),
-        (r"\b\d+(?:\.\d+)? ?(?:[mµn]?s|sec|seconds?)\b", "<duration>"),
-        (r"\b(localhost|127\.0\.0\.1|\[::1\]):\d+", r"\1:<port>"),
-        # A position in the input moves whenever something before it is removed.
-        (
-            r"\b(lines?|col|column|char|pos|position|offset|index|row|record|item|entry|pid)"
-            r"([ =:#]{1,2})\d+(?:-\d+)?",
-            r"\1\2<n>",
-        ),
-        (r"(?<=\[)\d+(?=\])|(?<=[a-z_]\.)\d+\b|(?<![\w.])\d+(?=\.[a-z_])", "<n>"),
-        (r"(\.[a-z]\w{0,4})(?::\d+){1,2}\b", r"\1:<n>"),
-    ]
-]

@@ -1,0 +1,234 @@
+"""Python's tracebacks: their chains, their groups, and those that rich draws in a box."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
+import attrs
+
+from failarium._model.signature import plain_lines
+from failarium._model.signature.masks import mask
+from failarium._model.signature.traces import (
+    MESSAGE_LINES,
+    Frame,
+    PrintedError,
+    Trace,
+    as_set,
+    error_type,
+    indentation,
+)
+
+HEADER = "Traceback (most recent call last):"
+CHAINED = re.compile(
+    r"\s*(?:The above exception was the direct cause|During handling of the above)"
+)
+
+_FRAME = re.compile(r'( +)File "(.+)", line \d+(?:, in (.+))?$')
+_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)(?::|$)")
+_GROUP = re.compile(r" +(?:\+ Exception Group Traceback|\| [\w.]+: .*\(\d+ sub-exceptions?\)$)")
+_GUTTER = re.compile(r"^ +[|+](?: |$)")
+_MEMBER_RULE = re.compile(r" +\+(?:-\+)?-{16}")
+_GROUP_MESSAGE = re.compile(r"\(<n> sub-exceptions\)$", re.MULTILINE)
+_IGNORED = re.compile(
+    r"Exception ignored|during asyncio\.run\(\) shutdown|closing of asynchronous generator"
+)
+_WORKER = re.compile(r"Exception in thread |^Process \S+:$")
+_SIBLING = re.compile(r"(?:Task|Future) exception was never retrieved")
+
+_RICH_FRAME = re.compile(r"(\S.*):(\d+) in (\S+)$")
+_RICH_STATEMENT = re.compile(r"❱ +\d+ [│ ]*(.*)")
+
+
+def python_traces(lines: list[str]) -> list[Trace]:
+    """Return each traceback with its causes, in the order of the output."""
+    traces: list[Trace] = []
+    for link in _links(lines):
+        since = traces[-1].end if traces else 0
+        between = lines[since : link.start]
+        separators = [at for at, line in enumerate(between) if CHAINED.match(line)]
+        if separators:
+            link.errors.extend(_never_raised(between[: separators[-1]]))
+        if separators and traces:
+            # The list grows in place and is turned round below, so a long chain is not copied.
+            traces[-1].errors.extend(reversed(link.errors))
+            traces[-1] = attrs.evolve(traces[-1], end=link.end)
+        else:
+            link.errors.reverse()
+            traces.append(link)
+    traces = [attrs.evolve(trace, errors=trace.errors[::-1]) for trace in traces]
+    return list(_classified(traces, lines))
+
+
+def message_of(lines: list[str]) -> str:
+    """Return the part of an exception's message that counts, from its lines."""
+    first, *rest = lines
+    if error_type(first) == "AssertionError" or first.startswith("assert "):
+        # After the comparison, a runner lists the values that led to it, which shrink.
+        return "\n".join([first, *(line for line in rest if line.startswith("assert "))][:2])
+    # Pydantic repeats its complaint for each bad record.
+    kept = dict.fromkeys(mask(line) for line in [first, *_continuation(rest)])
+    return "\n".join(list(kept)[:MESSAGE_LINES])
+
+
+def _continuation(lines: list[str]) -> list[str]:
+    """The rest of a message of several lines. Indentation tells it from later output."""
+    indented = [at for at, line in enumerate(lines) if line.startswith(" ")]
+    return lines[: indented[-1] + 1] if indented and indented[0] < 2 else []
+
+
+def _links(lines: list[str]) -> Iterator[Trace]:
+    """Each exception that has frames, and each group, without regard to what joins them."""
+    at = 0
+    while at < len(lines):
+        if _GROUP.match(lines[at]):
+            link = _group(lines, at)
+        elif _FRAME.match(lines[at]):
+            link = _exception(lines, at)
+        elif lines[at].startswith("╭") and "Traceback" in lines[at]:
+            link = _boxed(lines, at)
+        else:
+            at += 1
+            continue
+        at = link.end
+        if link.errors:
+            yield link
+
+
+def _exception(lines: list[str], start: int) -> Trace:
+    """The frames that begin at `start`, and the message that follows them."""
+    depth = indentation(lines[start])
+    frames: list[Frame] = []
+    at = start
+    while at < len(lines) and (not lines[at] or indentation(lines[at]) >= depth):
+        if match := _FRAME.match(lines[at]):
+            source = lines[at + 1] if at + 1 < len(lines) else ""
+            statement = source.strip() if indentation(source) > depth else ""
+            frames.append(Frame(match[2], match[3] or "", statement))
+        at += 1
+    if at == len(lines) or lines[at].strip() == HEADER:
+        return Trace(start=start, end=at, errors=[])  # A stack was printed, with no exception.
+    has_header = start > 0 and lines[start - 1].strip() == HEADER
+    return _with_message(lines, start - has_header, at, frames)
+
+
+def _with_message(lines: list[str], start: int, at: int, frames: list[Frame]) -> Trace:
+    margin = indentation(lines[at])
+    following = (lines[index][margin:] for index in range(at + 1, len(lines)))
+    paragraph = list(takewhile(_may_continue, following))
+    error = PrintedError(message_of([lines[at].strip(), *paragraph]), frames)
+    return Trace(start=start, end=at + 1 + len(_continuation(paragraph)), errors=[error])
+
+
+def _may_continue(line: str) -> bool:
+    starts_trace = line.startswith(("╭", HEADER)) or _FRAME.match(line) or _GROUP.match(line)
+    return bool(line) and not starts_trace and not plain_lines.is_noise(line)
+
+
+def _never_raised(lines: list[str]) -> list[PrintedError]:
+    """An exception with no traceback, such as the cause in `raise a from KeyError()`."""
+    return [PrintedError(line) for line in lines if _EXCEPTION.match(line)][-1:]
+
+
+def _group(lines: list[str], start: int) -> Trace:
+    """A group stands for its members. Which task group happened to wrap them says nothing."""
+    members: list[list[str]] = [[]]
+    at = start
+    while at < len(lines):
+        line = lines[at]
+        if _MEMBER_RULE.match(line):
+            members.append([])
+        elif _GUTTER.match(line) or members[-1]:  # Python 3.11 gives only a first line the gutter.
+            # A gutter in what is left would be text of a message, and no group of its own.
+            members[-1].append(
+                _GUTTER.sub("", line).replace("+ Exception Group", "").replace("|", "¦")
+            )
+        else:
+            break
+        at += 1
+    return Trace(start=start, end=at, errors=_members(members))
+
+
+def _members(members: list[list[str]]) -> list[PrintedError]:
+    chains = []
+    for lines in filter(None, members):
+        errors = [error for trace in python_traces(lines) for error in trace.errors]
+        chain = errors or _never_raised(lines)
+        chains.append([error for error in chain if not _GROUP_MESSAGE.search(error.message)])
+    return as_set(chains)
+
+
+def _boxed(lines: list[str], start: int) -> Trace:
+    """One of rich's boxes. The message follows it, and then a box for each member of a group."""
+    at = _after_box(lines, start)
+    if at == len(lines):
+        return Trace(start=start, end=at, errors=[])
+    trace = _with_message(lines, start, at, _boxed_frames(lines[start + 1 : at - 1]))
+    members = []
+    end = trace.end
+    while end + 1 < len(lines) and re.match(r"╭─+ Sub-exception", lines[end + 1]):
+        first, end = end + 1, _after_box(lines, end + 1)
+        members.append([_unboxed(line) for line in lines[first + 1 : end - 1]])
+    if not members:
+        return trace
+    # A nested group's message has no box of its own, so it is given an empty one.
+    nested = [
+        lines if lines[:1] and lines[0][:1] == "╭" else ["╭ Traceback", "╰", *lines]
+        for lines in members
+    ]
+    return Trace(start=start, end=end, errors=_members(nested))
+
+
+def _after_box(lines: list[str], start: int) -> int:
+    inside = takewhile(lambda at: lines[at].startswith("│"), range(start + 1, len(lines)))
+    return min(start + len(list(inside)) + 2, len(lines))
+
+
+def _unboxed(line: str) -> str:
+    return line[2:].removesuffix("│").rstrip()
+
+
+def _boxed_frames(lines: list[str]) -> list[Frame]:
+    frames: list[Frame] = []
+    heading: list[str] = []
+    for line in map(_unboxed, lines):
+        if frames and (statement := _RICH_STATEMENT.match(line)):
+            frames[-1] = attrs.evolve(frames[-1], statement=statement[1])
+        elif not line or line[0] in " ╭│╰":
+            heading = []
+        else:
+            # A long heading wraps, within the path or at a space. No path needs four lines.
+            heading = [*heading[-2:], line]
+            joined = "".join(heading).replace("  ", " ")
+            if match := _RICH_FRAME.match(re.sub(r"(:\d+) ?in ?", r"\1 in ", joined)):
+                frames.append(Frame(match[1], match[3]))
+                heading = []
+    return frames
+
+
+def _classified(traces: list[Trace], lines: list[str]) -> Iterator[Trace]:
+    """Tell from the lines above each trace who printed it, and leave out shutdown noise."""
+    since = 0
+    for trace in traces:
+        # asyncio describes the task between its own message and the traceback.
+        above = [line for line in lines[max(since, trace.start - 3) : trace.start] if line]
+        since = trace.end
+        if any(map(_IGNORED.search, above)):
+            yield attrs.evolve(trace, errors=[])
+        elif any(map(_SIBLING.search, above)):
+            yield attrs.evolve(trace, kind="sibling")
+        elif above and _WORKER.search(above[-1]):
+            yield attrs.evolve(trace, kind="worker", start=max(trace.start - 1, 0))
+        elif above and _looks_logged(trace, above[-1]):
+            yield attrs.evolve(trace, kind="logged")
+        else:
+            yield trace
+
+
+def _looks_logged(trace: Trace, above: str) -> bool:
+    if plain_lines.is_noise(above) and not plain_lines.is_log_record(above):
+        return False
+    # An exception that ends the program has passed through the main module.
+    functions = {frame.function for error in trace.errors for frame in error.frames[:1]}
+    if functions.isdisjoint({"<module>", "_run_module_as_main", ""}):
+        return True
+    return plain_lines.is_log_record(above) and plain_lines.is_error(above)
