@@ -50,7 +50,7 @@ _MASKS = [
         [
             # Providers and frameworks number what they make, or give it a new id in each run.
             (
-                r"\b(call|toolu|msg|resp|req|run|rs|fc|chatcmpl|trace|span)([_-])(?=[a-z_]*\d)\w+",
+                r"\b(call|toolu|msg|resp|req|run|rs|fc|chatcmpl|trace|span)([_-])(?=[a-z_]*\d|[a-z]{20})\w+",
                 r"\1\2<id>",
             ),
             (r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{16,}\b", "<id>"),

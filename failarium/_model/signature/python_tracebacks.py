@@ -35,14 +35,17 @@ _IGNORED = re.compile(
 _WORKER = re.compile(r"Exception in thread |^Process \S+:$")
 _SIBLING = re.compile(r"(?:Task|Future) exception was never retrieved")
 
+_DEEPEST_GROUP = 10
+"""Python prints no group that is nested more deeply."""
+
 _RICH_FRAME = re.compile(r"(\S.*):(\d+) in (\S+)$")
 _RICH_STATEMENT = re.compile(r"❱ +\d+ [│ ]*(.*)")
 
 
-def python_traces(lines: list[str]) -> list[Trace]:
+def python_traces(lines: list[str], depth: int = 0) -> list[Trace]:
     """Return each traceback with its causes, in the order of the output."""
     traces: list[Trace] = []
-    for link in _links(lines):
+    for link in _links(lines, depth):
         since = traces[-1].end if traces else 0
         between = lines[since : link.start]
         separators = [at for at, line in enumerate(between) if CHAINED.match(line)]
@@ -76,16 +79,16 @@ def _continuation(lines: list[str]) -> list[str]:
     return lines[: indented[-1] + 1] if indented and indented[0] < 2 else []
 
 
-def _links(lines: list[str]) -> Iterator[Trace]:
+def _links(lines: list[str], depth: int) -> Iterator[Trace]:
     """Each exception that has frames, and each group, without regard to what joins them."""
     at = 0
     while at < len(lines):
         if _GROUP.match(lines[at]):
-            link = _group(lines, at)
+            link = _group(lines, at, depth)
         elif _FRAME.match(lines[at]):
             link = _exception(lines, at)
         elif lines[at].startswith("╭") and "Traceback" in lines[at]:
-            link = _boxed(lines, at)
+            link = _boxed(lines, at, depth)
         else:
             at += 1
             continue
@@ -96,13 +99,13 @@ def _links(lines: list[str]) -> Iterator[Trace]:
 
 def _exception(lines: list[str], start: int) -> Trace:
     """The frames that begin at `start`, and the message that follows them."""
-    depth = indentation(lines[start])
+    margin = indentation(lines[start])
     frames: list[Frame] = []
     at = start
-    while at < len(lines) and (not lines[at] or indentation(lines[at]) >= depth):
+    while at < len(lines) and (not lines[at] or indentation(lines[at]) >= margin):
         if match := _FRAME.match(lines[at]):
             source = lines[at + 1] if at + 1 < len(lines) else ""
-            statement = source.strip() if indentation(source) > depth else ""
+            statement = source.strip() if indentation(source) > margin else ""
             frames.append(Frame(match[2], match[3] or "", statement))
         at += 1
     if at == len(lines) or lines[at].strip() == HEADER:
@@ -113,14 +116,15 @@ def _exception(lines: list[str], start: int) -> Trace:
 
 def _with_message(lines: list[str], start: int, at: int, frames: list[Frame]) -> Trace:
     margin = indentation(lines[at])
-    following = (lines[index][margin:] for index in range(at + 1, len(lines)))
-    paragraph = list(takewhile(_may_continue, following))
+    following = (lines[index] for index in range(at + 1, len(lines)))
+    in_line = takewhile(lambda line: indentation(line) >= margin, following)
+    paragraph = list(takewhile(_may_continue, (line[margin:] for line in in_line)))
     error = PrintedError(message_of([lines[at].strip(), *paragraph]), frames)
     return Trace(start=start, end=at + 1 + len(_continuation(paragraph)), errors=[error])
 
 
 def _may_continue(line: str) -> bool:
-    starts_trace = line.startswith(("╭", HEADER)) or _FRAME.match(line) or _GROUP.match(line)
+    starts_trace = line.lstrip().startswith(("╭", HEADER, 'File "')) or _GROUP.match(line)
     return bool(line) and not starts_trace and not plain_lines.is_noise(line)
 
 
@@ -129,7 +133,7 @@ def _never_raised(lines: list[str]) -> list[PrintedError]:
     return [PrintedError(line) for line in lines if _EXCEPTION.match(line)][-1:]
 
 
-def _group(lines: list[str], start: int) -> Trace:
+def _group(lines: list[str], start: int, depth: int) -> Trace:
     """A group stands for its members. Which task group happened to wrap them says nothing."""
     members: list[list[str]] = [[]]
     at = start
@@ -138,26 +142,25 @@ def _group(lines: list[str], start: int) -> Trace:
         if _MEMBER_RULE.match(line):
             members.append([])
         elif _GUTTER.match(line) or members[-1]:  # Python 3.11 gives only a first line the gutter.
-            # A gutter in what is left would be text of a message, and no group of its own.
-            members[-1].append(
-                _GUTTER.sub("", line).replace("+ Exception Group", "").replace("|", "¦")
-            )
+            members[-1].append(_GUTTER.sub("", line))
         else:
             break
         at += 1
-    return Trace(start=start, end=at, errors=_members(members))
+    return Trace(start=start, end=at, errors=_members(members, depth))
 
 
-def _members(members: list[list[str]]) -> list[PrintedError]:
+def _members(members: list[list[str]], depth: int) -> list[PrintedError]:
+    if depth == _DEEPEST_GROUP:
+        return []
     chains = []
     for lines in filter(None, members):
-        errors = [error for trace in python_traces(lines) for error in trace.errors]
+        errors = [error for trace in python_traces(lines, depth + 1) for error in trace.errors]
         chain = errors or _never_raised(lines)
         chains.append([error for error in chain if not _GROUP_MESSAGE.search(error.message)])
     return as_set(chains)
 
 
-def _boxed(lines: list[str], start: int) -> Trace:
+def _boxed(lines: list[str], start: int, depth: int) -> Trace:
     """One of rich's boxes. The message follows it, and then a box for each member of a group."""
     at = _after_box(lines, start)
     if at == len(lines):
@@ -170,12 +173,10 @@ def _boxed(lines: list[str], start: int) -> Trace:
         members.append([_unboxed(line) for line in lines[first + 1 : end - 1]])
     if not members:
         return trace
-    # A nested group's message has no box of its own, so it is given an empty one.
-    nested = [
-        lines if lines[:1] and lines[0][:1] == "╭" else ["╭ Traceback", "╰", *lines]
-        for lines in members
-    ]
-    return Trace(start=start, end=end, errors=_members(nested))
+    for member in members:
+        if member and not member[0].startswith("╭"):  # It was never raised, so it has no frames.
+            member[:0] = ["╭ Traceback", "╰"]
+    return Trace(start=start, end=end, errors=_members(members, depth))
 
 
 def _after_box(lines: list[str], start: int) -> int:
@@ -198,7 +199,7 @@ def _boxed_frames(lines: list[str]) -> list[Frame]:
         else:
             # A long heading wraps, within the path or at a space. No path needs four lines.
             heading = [*heading[-2:], line]
-            joined = "".join(heading).replace("  ", " ")
+            joined = "".join(heading)
             if match := _RICH_FRAME.match(re.sub(r"(:\d+) ?in ?", r"\1 in ", joined)):
                 frames.append(Frame(match[1], match[3]))
                 heading = []

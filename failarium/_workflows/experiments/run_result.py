@@ -14,8 +14,9 @@ from failarium._model import decode
 from failarium._model.calls import Call, LedgerEntry, Miss, Traffic
 from failarium._model.case import Case
 from failarium._model.judge import Judgement, ending
-from failarium._model.outcome import Outcome, Problem
+from failarium._model.outcome import Outcome, Problem, tails
 from failarium._model.predicates.base import Doubt
+from failarium._model.signature.released import released_signature
 from failarium._model.tape import Tape
 from failarium._model.test_report import ReportedTest, TestReport
 from failarium._model.verdict import Verdict
@@ -77,7 +78,7 @@ class Run(Result):
             trials=tuple(trials),
             status=header.status,
             planned=header.planned,
-            conditions=header.conditions,
+            conditions=_in_todays_words(header.conditions, case),
             path=folder.absolute(),
             store=OutputStore(folder.absolute()),
         )
@@ -223,3 +224,12 @@ def _restored(record: TrialRecord, store: OutputStore) -> Outcome:
             **{name: getattr(details, name) for name in _OF_TRAFFIC},
         ),
     )
+
+
+def _in_todays_words(conditions: RunConditions, case: Case) -> RunConditions:
+    """The first release described the case's failure otherwise, which is no change of target."""
+    now = case.expected.signature
+    then = released_signature(case.expected.exit_code, *tails(case.expected))
+    if f"<{then}>" in repr(case.target()):  # The case has that very signature stored.
+        return conditions
+    return attrs.evolve(conditions, target=conditions.target.replace(f"<{then}>", f"<{now}>"))
