@@ -21,7 +21,7 @@ _FILE_CRASHED = ("Error: test failed", "'test failed'")
 _TAP_COMMENT = re.compile(r"^# ?")
 
 
-class _Output:
+class _ParsedStream:
     """One stream, as its traces and the plain lines between them."""
 
     def __init__(self, text: str) -> None:
@@ -93,7 +93,7 @@ def _with_report(traces: list[Trace], report: Trace) -> list[Trace]:
 
 def failure_chain(stdout: str, stderr: str) -> list[PrintedError]:
     """Return the errors that a run ended with: the outermost, and then its causes."""
-    out, err = _Output(stdout), _Output(stderr)
+    out, err = _ParsedStream(stdout), _ParsedStream(stderr)
     chain = err.by_trace() or err.by_error_line()
     on_stdout = out.by_trace() or out.by_error_line()
     reported = out.last_trace is not None and out.last_trace.kind == "report"
@@ -112,5 +112,5 @@ def failure_chain(stdout: str, stderr: str) -> list[PrintedError]:
 
 def printed_errors(stdout: str, stderr: str) -> list[PrintedError]:
     """Return every error that a run shows, whether or not it explains the ending."""
-    traces = [*_Output(stdout).traces, *_Output(stderr).traces]
+    traces = [*_ParsedStream(stdout).traces, *_ParsedStream(stderr).traces]
     return failure_chain(stdout, stderr) + [error for trace in traces for error in trace.errors]

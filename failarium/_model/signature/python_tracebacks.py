@@ -10,8 +10,8 @@ from failarium._model.signature import plain_lines
 from failarium._model.signature.masks import mask
 from failarium._model.signature.traces import (
     MESSAGE_LINES,
-    Frame,
     PrintedError,
+    StackFrame,
     Trace,
     as_set,
     error_type,
@@ -100,13 +100,13 @@ def _links(lines: list[str], depth: int) -> Iterator[Trace]:
 def _exception(lines: list[str], start: int) -> Trace:
     """The frames that begin at `start`, and the message that follows them."""
     margin = indentation(lines[start])
-    frames: list[Frame] = []
+    frames: list[StackFrame] = []
     at = start
     while at < len(lines) and (not lines[at] or indentation(lines[at]) >= margin):
         if match := _FRAME.match(lines[at]):
             source = lines[at + 1] if at + 1 < len(lines) else ""
             statement = source.strip() if indentation(source) > margin else ""
-            frames.append(Frame(match[2], match[3] or "", statement))
+            frames.append(StackFrame(match[2], match[3] or "", statement))
         at += 1
     if at == len(lines) or lines[at].strip() == HEADER:
         return Trace(start=start, end=at, errors=[])  # A stack was printed, with no exception.
@@ -114,7 +114,7 @@ def _exception(lines: list[str], start: int) -> Trace:
     return _with_message(lines, start - has_header, at, frames)
 
 
-def _with_message(lines: list[str], start: int, at: int, frames: list[Frame]) -> Trace:
+def _with_message(lines: list[str], start: int, at: int, frames: list[StackFrame]) -> Trace:
     margin = indentation(lines[at])
     following = (lines[index] for index in range(at + 1, len(lines)))
     in_line = takewhile(lambda line: indentation(line) >= margin, following)
@@ -188,8 +188,8 @@ def _unboxed(line: str) -> str:
     return line[2:].removesuffix("│").rstrip()
 
 
-def _boxed_frames(lines: list[str]) -> list[Frame]:
-    frames: list[Frame] = []
+def _boxed_frames(lines: list[str]) -> list[StackFrame]:
+    frames: list[StackFrame] = []
     heading: list[str] = []
     for line in map(_unboxed, lines):
         if frames and (statement := _RICH_STATEMENT.match(line)):
@@ -201,7 +201,7 @@ def _boxed_frames(lines: list[str]) -> list[Frame]:
             heading = [*heading[-2:], line]
             joined = "".join(heading)
             if match := _RICH_FRAME.match(re.sub(r"(:\d+) ?in ?", r"\1 in ", joined)):
-                frames.append(Frame(match[1], match[3]))
+                frames.append(StackFrame(match[1], match[3]))
                 heading = []
     return frames
 

@@ -13,7 +13,7 @@ import attrs
 from failarium._model.signature.explain import with_earlier
 from failarium._model.signature.python_tracebacks import message_of, python_traces
 from failarium._model.signature.stack_traces import failed_test
-from failarium._model.signature.traces import Frame, PrintedError, Trace, as_set, indentation
+from failarium._model.signature.traces import PrintedError, StackFrame, Trace, as_set, indentation
 
 _PYTEST_PLACE = re.compile(r"(\S+):\d+:(?: in (\S+)| (.*))?$")
 _PYTEST_CAPTURED = re.compile(r"-+ Captured \w+ \w+ -+$")
@@ -91,7 +91,7 @@ def _pytest_lines(lines: list[str]) -> list[PrintedError]:
         place = _PYTEST_PLACE.match(line)
         if place and place[3]:
             chain = _pytest(lines[start:at]) or [PrintedError(place[3])]
-            frames = chain[0].frames or [Frame(place[1])]
+            frames = chain[0].frames or [StackFrame(place[1])]
             chains.append([attrs.evolve(chain[0], frames=frames), *chain[1:]])
             start = at + 1
     return as_set(chains)
@@ -103,7 +103,7 @@ def _pytest_chain(lines: list[str]) -> list[PrintedError]:
     A short entry is a place with its function, and then the statement. A long entry is the
     function's source with the statement marked, and then the place, even after the message.
     """
-    links: list[tuple[list[str], list[Frame]]] = [([], [])]
+    links: list[tuple[list[str], list[StackFrame]]] = [([], [])]
     function = statement = ""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         message, frames = links[-1]
@@ -114,12 +114,12 @@ def _pytest_chain(lines: list[str]) -> list[PrintedError]:
             message.append(line[1:])
         elif place and place[2]:
             frames.append(
-                Frame(place[1], place[2], following.strip() if indentation(following) else "")
+                StackFrame(place[1], place[2], following.strip() if indentation(following) else "")
             )
         elif place:
             if not function and frames and frames[-1].file == place[1]:
                 function = "<listcomp>"  # Its source is shown without the function around it.
-            frames.append(Frame(place[1], function, statement))
+            frames.append(StackFrame(place[1], function, statement))
             function = statement = ""
         else:
             if definition := _DEFINITION.match(line):
@@ -129,7 +129,7 @@ def _pytest_chain(lines: list[str]) -> list[PrintedError]:
     return [error for link in reversed(links) for error in _pytest_link(*link)]
 
 
-def _pytest_link(marked: list[str], frames: list[Frame]) -> list[PrintedError]:
+def _pytest_link(marked: list[str], frames: list[StackFrame]) -> list[PrintedError]:
     message = textwrap.dedent("\n".join(marked)).strip("\n").split("\n")
     if not message[0]:
         return []

@@ -8,8 +8,8 @@ import attrs
 
 from failarium._model.signature.traces import (
     MESSAGE_LINES,
-    Frame,
     PrintedError,
+    StackFrame,
     Trace,
     as_set,
     error_type,
@@ -36,7 +36,7 @@ class _Stack:
     since: int
     start: int
     end: int
-    frames: list[Frame]
+    frames: list[StackFrame]
 
 
 def stack_traces(lines: list[str]) -> list[Trace]:
@@ -105,7 +105,7 @@ def _stacks(lines: list[str]) -> Iterator[_Stack]:
                 # The JVM names a library's module with the function, and not with the file.
                 is_jdk = function.startswith("java.") and "/" in function
                 file = function if is_jdk else match[2].removeprefix("async ")
-                frames.append(Frame(file, function))
+                frames.append(StackFrame(file, function))
             at += 1
         if frames:
             yield _Stack(since, start, at, frames[::-1])

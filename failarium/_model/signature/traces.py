@@ -24,7 +24,7 @@ _TYPE = re.compile(r"(?:[\w$<>]+\.)*([A-Z][\w$]*)(?: \[\w+\])?(?::|$)", re.MULTI
 
 
 @attrs.frozen
-class Frame:
+class StackFrame:
     file: str
     function: str = ""
     statement: str = ""
@@ -48,9 +48,9 @@ class Frame:
         return " in ".join(filter(None, [mask(file), self.function]))
 
 
-def _without_comprehensions(printed: Iterable[Frame]) -> tuple[Frame, ...]:
+def _without_comprehensions(printed: Iterable[StackFrame]) -> tuple[StackFrame, ...]:
     """Since Python 3.12, a comprehension runs in the frame of the function around it."""
-    frames: list[Frame] = []
+    frames: list[StackFrame] = []
     for frame in printed:
         if frames and frame.function in _COMPREHENSIONS:
             frames[-1] = attrs.evolve(frame, function=frames[-1].function)
@@ -64,13 +64,13 @@ class PrintedError:
     """One link of a chain: an exception, or a plain line that has no frames."""
 
     message: str = attrs.field(converter=mask)
-    frames: tuple[Frame, ...] = attrs.field(default=(), converter=_without_comprehensions)
+    frames: tuple[StackFrame, ...] = attrs.field(default=(), converter=_without_comprehensions)
     """The outermost call comes first."""
     label: str = ""
     """`EARLIER` or `LATER` if it was printed apart from the exception and its causes."""
 
     @property
-    def own_frames(self) -> list[Frame]:
+    def own_frames(self) -> list[StackFrame]:
         return [frame for frame in self.frames if frame.workspace_path]
 
     @property
