@@ -75,8 +75,9 @@ class ModelAdapter(ABC):
     def read(self, event: JsonObject, answer: AnswerParts) -> None:
         """Add what one event, or a whole response, holds to `answer`."""
 
-    def after_drop(self, answer: AnswerParts, dropped: CallParts) -> None:  # noqa: B027
-        """Put right what a dropped call leaves wrong, such as indexes and the stop reason."""
+    def drop_call(self, answer: AnswerParts, call: CallParts) -> None:
+        """Remove a call. Extend it to put right what that breaks, such as the stop reason."""
+        answer.remove(call.nodes)
 
     def after_text(self, answer: AnswerParts, changed: list[Hashable]) -> None:  # noqa: B027
         """Put right what new text under these keys leaves wrong, such as an empty block."""
@@ -164,8 +165,7 @@ class ModelAdapter(ABC):
         key, old = list(answer.calls.items())[index]
         if call is None:
             del answer.calls[key]
-            answer.remove(old.nodes)
-            self.after_drop(answer, old)
+            self.drop_call(answer, old)
             return draft.write()
         old.name._set(call.name)
         if dump_json(call.arguments) != dump_json(old.get().arguments):

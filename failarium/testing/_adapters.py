@@ -33,7 +33,8 @@ def check_adapter(
         adapter: An adapter, or the name under which one is installed.
         samples: Well-formed exchanges in its protocol: a case's tape, or (request, response)
             pairs. Each is also cut, split and damaged in many ways. If the adapter is an
-            `sdk.Editor`, each call and text in them is edited.
+            `sdk.Editor`, each call and text in them is edited. The conversation protocols are
+            checked in the same way, where it has them.
     """
     plugin: sdk.Adapter = ADAPTERS.get(adapter)
     pairs = [(s.request, s.response) if isinstance(s, Exchange) else s for s in samples]
@@ -48,6 +49,12 @@ def check_adapter(
         sample.check_damage()
         if isinstance(plugin, sdk.Editor):
             sample.check_editing(plugin)
+        if isinstance(plugin, sdk.ConversationReader):
+            conversation = sample.check_conversation(plugin)
+            if isinstance(plugin, sdk.ConversationWriter):
+                sample.check_writing(plugin, plugin, conversation)
+        if isinstance(plugin, sdk.Composer):
+            sample.check_composing(plugin)
 
 
 @attrs.frozen
@@ -130,6 +137,74 @@ class _Sample:
                     editor.with_call(response, 0, None)
                     editor.with_call(response, 0, sdk.ToolCall(name="other", arguments={}))
                     editor.cut_in_call(response, 0)
+
+    def damaged_requests(self) -> Iterator[tuple[str, sdk.Request]]:
+        """The damaged forms of the request that the adapter still takes for its own."""
+        for how, broken in damaged(sdk.Response(frames=(sdk.Frame(self.request.body),))):
+            request = attrs.evolve(self.request, body=broken.body)
+            if self.adapter.describe(request, None):
+                yield how, request
+
+    def check_conversation(self, reader: sdk.ConversationReader) -> sdk.Conversation:
+        with self.promise("reads the same conversation every time"):
+            conversation = reader.read_request(self.request)
+            expect(type(conversation), sdk.Conversation)
+            expect(reader.read_request(self.request), conversation)
+        with self.promise("gives calls to the assistant and results to the user"):
+            expect({m.role for m in conversation.messages if m.calls} - {"assistant"}, set())
+            expect({m.role for m in conversation.messages if m.results} - {"user"}, set())
+        for how, request in self.damaged_requests():
+            with self.promise(f"can be asked to read a request {how}"):
+                reader.read_request(request)
+        return conversation
+
+    def check_writing(
+        self, reader: sdk.ConversationReader, writer: sdk.ConversationWriter, old: sdk.Conversation
+    ) -> None:
+        def written(**changes: Any) -> sdk.Request:
+            return writer.write_request(self.request, attrs.evolve(old, **changes))
+
+        with self.promise("writes an unchanged conversation as the same request"):
+            expect(written(), self.request)
+        answer = sdk.Message(role="assistant", text="Yes.")
+        question = sdk.Message(role="user", text="Ünïcode")
+        is_users_turn = not old.messages or old.messages[-1].role == "assistant"
+        more = (question,) if is_users_turn else (answer, question)
+        changes: dict[str, Any] = {
+            "model": "other-model",
+            "system": old.system + "\nÜnïcode" if old.system else "Ünïcode",
+            "messages": old.messages + more,
+            "tools": old.tools[1:],
+        }
+        for field, value in changes.items():
+            with self.promise(f"writes a change of `{field}` and nothing else"):
+                new = reader.read_request(written(**{field: value}))
+                expect(new, attrs.evolve(old, **{field: value}))
+        orphans = set(self.meaning(None).orphans)
+        for at in spread(range(len(old.messages)), _MOST_VARIANTS):
+            with self.promise("leaves no result without its call"):
+                request = written(messages=old.messages[:at] + old.messages[at + 1 :])
+                left = attrs.evolve(self, request=request).meaning(None)
+                expect(set(left.orphans) - orphans, set())
+
+    def check_composing(self, composer: sdk.Composer) -> None:
+        calls = tuple(sdk.ToolCall(name=name, arguments={"new": ["é", 1]}) for name in "ab")
+        text = "Ünïcode\n"
+        for said, asked in ((text, ()), ("", calls), (text, calls)):
+            answer = sdk.Answer(text=said, calls=asked)
+            with self.promise("composes the same response every time"):
+                response = composer.compose(self.request, answer)
+                expect(composer.compose(self.request, answer), response)
+            with self.promise("reads a composed answer as it was given"):
+                meaning = self.meaning(response)
+                found = tuple(attrs.evolve(call, id=None) for call in meaning.calls)
+                expect(sdk.Answer(text=meaning.text, calls=found), answer)
+            with self.promise("gives each composed call an id of its own, or none"):
+                ids = [call.id for call in meaning.calls if call.id]
+                expect(len(set(ids)), len(ids))
+        for how, request in self.damaged_requests():
+            with self.promise(f"can be asked to answer a request {how}"):
+                composer.compose(request, answer)
 
 
 def damaged(response: sdk.Response) -> Iterator[tuple[str, sdk.Response]]:

@@ -51,7 +51,8 @@ def test_a_call_and_its_result_only_ever_go_together(protocol):
 
     result = fa.reduce(conversation(protocol), fails, reducer="chat")
 
-    history = json.dumps(protocol.turn([("id51", "lookup", {}, "lost")]))
+    opening = [protocol.user(".")] if protocol is GOOGLE else []  # Gemini refuses a call first.
+    history = json.dumps(opening + protocol.turn([("id51", "lookup", {}, "lost")]))
     assert result.value == {"model": "test-model", protocol.history: json.loads(history)}
 
 

@@ -1,8 +1,13 @@
+import asyncio
+import os
+
 import attrs
+import httpx2
 import pytest
 
 from failarium import sdk
-from support.answers import CHAT, GOOGLE, MESSAGES, OLLAMA, RESPONSES
+from support.answers import CHAT, GOOGLE, HOST, MESSAGES, OLLAMA, RESPONSES
+from support.provider import Provider
 
 CALLS = (
     sdk.ToolCall(name="lookup", arguments={"order": "naïve\u2028A-1"}, id="call_1"),
@@ -68,3 +73,94 @@ def test_a_chat_stream_has_a_chunk_without_choices_only_if_usage_was_asked_for()
     response = CHAT.adapter.compose(CHAT.request(stream=True), ANSWERS["both"])
 
     assert all(event.json()["choices"] for event in sdk.read_events(response)[:-1])
+
+
+def lookup(order: str) -> str:
+    """Look an order up."""
+    return f"{order} is lost"
+
+
+def stand_in(adapter):
+    """An HTTP client whose model looks an order up, and then repeats the result."""
+
+    def answer(sent):
+        request = sdk.Request(url=str(sent.url), body=sent.read())
+        results = adapter.read_request(request).messages[-1].results
+        call = sdk.ToolCall(name="lookup", arguments={"order": "A-1"})
+        said = sdk.Answer(text="Let me look.", calls=(call,))
+        response = adapter.compose(
+            request, sdk.Answer(text=results[0].content) if results else said
+        )
+        return httpx2.Response(200, headers=response.headers, content=response.body)
+
+    return httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
+
+
+def client_of(protocol):
+    from openai import AsyncOpenAI
+
+    return AsyncOpenAI(base_url=HOST, api_key="dummy", http_client=stand_in(protocol.adapter))
+
+
+def need(module):
+    if not os.environ.get("CI"):
+        pytest.importorskip(module)
+
+
+async def with_openai_agents(protocol, stream):
+    import agents
+
+    kind = agents.OpenAIChatCompletionsModel if protocol is CHAT else agents.OpenAIResponsesModel
+    model = kind("m", client_of(protocol))
+    agent = agents.Agent(name="a", model=model, tools=[agents.function_tool(lookup)])
+    config = agents.RunConfig(tracing_disabled=True)
+    if not stream:
+        return (await agents.Runner.run(agent, "Go", run_config=config)).final_output
+    run = agents.Runner.run_streamed(agent, "Go", run_config=config)
+    async for _ in run.stream_events():
+        pass
+    return run.final_output
+
+
+async def with_pydantic_ai(protocol, stream):
+    need("pydantic_ai")
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    async def read_all(_, events):
+        async for _ in events:
+            pass
+
+    kind = OpenAIChatModel if protocol is CHAT else OpenAIResponsesModel
+    agent = Agent(
+        kind("m", provider=OpenAIProvider(openai_client=client_of(protocol))), tools=[lookup]
+    )
+    return (await agent.run("Go", event_stream_handler=read_all if stream else None)).output
+
+
+async def with_langchain(protocol, stream):
+    need("langchain_openai")
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    model = ChatOpenAI(
+        model="m",
+        base_url=HOST,
+        api_key="dummy",
+        http_async_client=stand_in(protocol.adapter),
+        use_responses_api=protocol is RESPONSES,
+        streaming=stream,
+    )
+    state = await create_agent(model, tools=[lookup]).ainvoke({"messages": ["Go"]})
+    return state["messages"][-1].text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", [CHAT, RESPONSES], ids=repr)
+@pytest.mark.parametrize("run", [with_openai_agents, with_pydantic_ai, with_langchain])
+def test_a_framework_runs_its_loop_on_composed_answers(run, protocol, stream, monkeypatch):
+    for name, value in Provider(HOST, (), 0).env.items():  # Telemetry is off.
+        monkeypatch.setenv(name, value)
+
+    assert asyncio.run(run(protocol, stream)) == "A-1 is lost"

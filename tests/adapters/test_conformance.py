@@ -57,6 +57,21 @@ class DropsTheFirst(OpenAIChat):
         return super().with_call(response, index if call else 0, call)
 
 
+class Reformats(OpenAIChat):
+    def write_request(self, request, conversation):
+        return attrs.evolve(request, body=request.body + b" ")
+
+
+class KeepsTheModel(OpenAIChat):
+    def write_request(self, request, conversation):
+        return super().write_request(request, attrs.evolve(conversation, model="test-model"))
+
+
+class ComposesNoCalls(OpenAIChat):
+    def compose(self, request, answer):
+        return super().compose(request, attrs.evolve(answer, calls=()))
+
+
 @pytest.mark.parametrize(
     ("adapter", "promise"),
     [
@@ -66,6 +81,9 @@ class DropsTheFirst(OpenAIChat):
         (Literal(), "whatever the order and spacing"),
         (CountsReads(), "wherever the network split them"),
         (DropsTheFirst(), "drops one call and nothing else"),
+        (Reformats(), "unchanged conversation as the same request"),
+        (KeepsTheModel(), "a change of `model`"),
+        (ComposesNoCalls(), "reads a composed answer as it was given"),
     ],
 )
 def test_a_broken_promise_is_named(adapter, promise):

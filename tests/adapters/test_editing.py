@@ -52,7 +52,8 @@ def test_events_that_an_edit_empties_are_gone_and_the_rest_keep_their_bytes(prot
 
     assert len(after) < 32
     changed = set(after) - {event.raw for event in sdk.read_events(answer)}
-    assert len(changed) == (4 if protocol is RESPONSES else 0)  # Responses repeats its text.
+    # Responses repeats its items at the end. Anthropic numbers the blocks after the text anew.
+    assert len(changed) == {RESPONSES: 1, MESSAGES: 16}.get(protocol, 0)
 
 
 @pytest.mark.parametrize("protocol", [CHAT, RESPONSES, MESSAGES], ids=repr)

@@ -44,6 +44,15 @@ def _client(sdk_class, source, path=""):
     return sdk_class(base_url=url + path, api_key="dummy", http_client=httpx2.Client(**options))
 
 
+def _note(said, messages):
+    if said is not None:
+        said += messages
+
+
+def _dump(model):
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+
+
 def _output_text(item):
     return "".join(part.text for part in item.content) if item.type == "message" else ""
 
@@ -80,6 +89,15 @@ class Protocol:
         text, calls = self.ask(answer, [self.user("Hello")], stream=stream)
         return text, [(name, arguments) for _, name, arguments in calls]
 
+    def history_after(self, answer, *, stream):
+        """What a program adds to its history: the SDK's own messages, and then its reply."""
+        said = []
+        _, calls = self.ask(answer, [self.user("Hello")], stream=stream, said=said)
+        if not calls:
+            return [*said, self.user("Go on")]
+        turn = self.turn([(*call, "ok") for call in calls])
+        return said + turn[len(calls) if self.history == "input" else 1 :]
+
 
 class Chat(Protocol):
     adapter, path, build = OpenAIChat(), "/v1/chat/completions", staticmethod(protocols.openai_chat)
@@ -97,7 +115,7 @@ class Chat(Protocol):
         results = [{"role": "tool", "tool_call_id": id, "content": got} for id, *_, got in calls]
         return [{"role": "assistant", "content": None, "tool_calls": asked}, *results]
 
-    def ask(self, source, messages, *, stream=False):
+    def ask(self, source, messages, *, stream=False, said=None):
         """The text and the (id, name, arguments) of each call, by way of the real SDK."""
         from openai import OpenAI
 
@@ -111,6 +129,7 @@ class Chat(Protocol):
             (call.id, call.function.name, json.loads(call.function.arguments))
             for call in choice.message.tool_calls or []
         ]
+        _note(said, [_dump(choice.message)])
         assert (choice.finish_reason == "tool_calls") == bool(calls)
         return choice.message.content or "", calls
 
@@ -130,7 +149,7 @@ class Responses(Protocol):
         kind = "function_call_output"
         return asked + [{"type": kind, "call_id": id, "output": got} for id, *_, got in calls]
 
-    def ask(self, source, messages, *, stream=False):
+    def ask(self, source, messages, *, stream=False, said=None):
         from openai import OpenAI
 
         api = _client(OpenAI, source, "/v1").responses
@@ -140,6 +159,7 @@ class Responses(Protocol):
                 final = events.get_final_response()
         else:
             final = api.create(model="m", input=messages)
+        _note(said, map(_dump, final.output))
         calls = [item for item in final.output if item.type == "function_call"]
         if stream:  # Some frameworks read the deltas, and others the last event.
             said = (i.arguments if i in calls else _output_text(i) for i in final.output)
@@ -164,7 +184,7 @@ class Messages(Protocol):
         ]
         return [{"role": "assistant", "content": asked}, {"role": "user", "content": results}]
 
-    def ask(self, source, messages, *, stream=False):
+    def ask(self, source, messages, *, stream=False, said=None):
         from anthropic import Anthropic
 
         api, ask = (
@@ -177,6 +197,7 @@ class Messages(Protocol):
         else:
             message = api.create(**ask)
         calls = [(b.id, b.name, b.input) for b in message.content if b.type == "tool_use"]
+        _note(said, [{"role": "assistant", "content": _dump(message)["content"]}])
         assert (message.stop_reason == "tool_use") == bool(calls)
         return "".join(block.text for block in message.content if block.type == "text"), calls
 
@@ -190,7 +211,7 @@ class Ollama(Protocol):
         results = [{"role": "tool", "tool_name": name, "content": got} for _, name, _, got in calls]
         return [{"role": "assistant", "tool_calls": asked}, *results]
 
-    def ask(self, source, messages, *, stream=False):
+    def ask(self, source, messages, *, stream=False, said=None):
         import httpx
         from ollama import Client
 
@@ -198,7 +219,10 @@ class Ollama(Protocol):
         reply = Client(url, **options).chat("m", messages, stream=stream)
         parts = [chunk.message for chunk in (reply if stream else [reply])]
         calls = [call.function for part in parts for call in part.tool_calls or []]
-        return "".join(part.content for part in parts), [(None, c.name, c.arguments) for c in calls]
+        text = "".join(part.content for part in parts)
+        asked = [{"function": _dump(call)} for call in calls]
+        _note(said, [{"role": "assistant", "content": text, "tool_calls": asked or None}])
+        return text, [(None, c.name, c.arguments) for c in calls]
 
 
 class Google(Protocol):
@@ -219,7 +243,7 @@ class Google(Protocol):
         ]
         return [{"role": "model", "parts": asked}, {"role": "user", "parts": results}]
 
-    def ask(self, source, messages, *, stream=False):
+    def ask(self, source, messages, *, stream=False, said=None):
         import httpx
         from google import genai
 
@@ -235,6 +259,7 @@ class Google(Protocol):
             )
             reply = ask(model="m", contents=messages)
             parts = [part for chunk in (reply if stream else [reply]) for part in chunk.parts or []]
+        _note(said, [{"role": "model", "parts": list(map(_dump, parts))}])
         calls = [part.function_call for part in parts if part.function_call]
         return "".join(part.text or "" for part in parts), [(None, c.name, c.args) for c in calls]
 

@@ -17,10 +17,12 @@ import attrs
 
 from failarium import sdk
 from failarium_plugins.adapters._json import Object, child, children, remove, string
+from failarium_plugins.adapters._repair import Repair
 from failarium_plugins.adapters._texts import TextPlace, joined, text_of, text_places, write_text
 
 ANY_OBJECT: Object = {"type": "object"}
 """The schema of plain JSON mode, and of a tool that was given none."""
+_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 
 # Most protocols have no flag for a tool that failed, so frameworks say it in these ways.
@@ -50,6 +52,9 @@ class BuiltInAdapter(sdk.ModelAdapter):
     needs_ids: ClassVar[bool] = True
     splits_messages: ClassVar[bool] = False
     """Whether the text and the calls of one answer are items of their own."""
+    alternates: ClassVar[bool] = True
+    """Whether some servers of the protocol refuse two messages in a row from one side."""
+    opens_with_user: ClassVar[bool] = False
 
     @abstractmethod
     def payload(self, link: sdk.Link) -> tuple[Object, str]:
@@ -90,8 +95,23 @@ class BuiltInAdapter(sdk.ModelAdapter):
         return children(body, self.history)
 
     def texts(self, item: Object) -> list[TextPlace]:
-        is_result = any(link.node is item for link in self.links(item))
-        return [] if is_result else text_places(item, self.blocks)
+        return [] if self.is_result(item) else text_places(item, self.blocks)
+
+    def is_result(self, item: Object) -> bool:
+        """Whether an item is one tool result, rather than a message."""
+        return any(link.is_result and link.node is item for link in self.links(item))
+
+    def is_blank(self, item: Object) -> bool:
+        """Whether an item is a message with nothing in it."""
+        is_message = "role" in item or self.blocks in item
+        content = string(item, self.blocks).strip() or children(item, self.blocks)
+        return is_message and not (content or any(self.links(item)))
+
+    def prune(self, body: Object, original: Object) -> None:
+        """Remove from an edited request what this protocol refuses, unless `original` had it."""
+
+    def restore(self, body: Object, original: Object) -> None:
+        """Put back into an edited request what this protocol needs, if `original` had it."""
 
     def own_links(self, items: Iterable[Object]) -> list[sdk.Link]:
         """The calls that are for the program to make, and their results."""
@@ -154,8 +174,7 @@ class BuiltInAdapter(sdk.ModelAdapter):
         def run(item: Object) -> object:
             if self.by_model(item):
                 return "answer" if self.splits_messages else id(item)
-            is_result = any(link.node is item for link in self.links(item))
-            return "results" if is_result else id(item)
+            return "results" if self.is_result(item) else id(item)
 
         system = list(takewhile(lambda item: self.role(item) == "system", items))
         return system, [list(group) for _, group in groupby(items[len(system) :], run)]
@@ -176,8 +195,11 @@ class BuiltInAdapter(sdk.ModelAdapter):
         if conversation == old:
             return request
         body = child(sdk.load_json(request.body))
-        if (conversation.system, conversation.messages) != (old.system, old.messages):
+        is_edited = (conversation.system, conversation.messages) != (old.system, old.messages)
+        if is_edited:
             body[self.history] = self.items(body)
+        repair = Repair(self, body)
+        if is_edited:
             self._write_history(body, conversation)
         self._write_tools(body, conversation.tools)
         if conversation.output_schema != old.output_schema:
@@ -187,6 +209,7 @@ class BuiltInAdapter(sdk.ModelAdapter):
             url = self._set_model(url, body, conversation.model)
         if conversation.stream != old.stream:
             url = self.set_stream(url, body, conversation.stream)
+        repair.finish()
         data = sdk.dump_json(body)
         headers = [
             (name, str(len(data)) if name.lower() == "content-length" else value)
@@ -224,6 +247,9 @@ class BuiltInAdapter(sdk.ModelAdapter):
         places = self._system(body, system)
         if places:
             remove(body, write_text(places, conversation.system))
+            for key in _SYSTEM_FIELDS:
+                if key in body and not self.system_field(body):
+                    del body[key]
         elif conversation.system:
             self.add_system(body, conversation.system)
 
@@ -265,7 +291,7 @@ class BuiltInAdapter(sdk.ModelAdapter):
         changed = [link for link in links if not self._take_same(link, calls, results)]
         gone += [link.node for link in changed if not self._take_edited(link, calls, results)]
         remove({"items": items}, gone)
-        text = "" if places else message.text
+        text = "" if places or message.text.isspace() else message.text
         added = sdk.Message(
             role=message.role, text=text, calls=tuple(calls), results=tuple(results)
         )

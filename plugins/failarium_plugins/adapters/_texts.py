@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 from failarium import sdk
 from failarium_plugins.adapters._json import Object, children, string
 
+STAND_IN = "."
+"""What is said where a provider refuses to have nothing said."""
+
 
 class TextPlace(NamedTuple):
     owner: Object
@@ -60,20 +63,17 @@ def write_text(places: list[TextPlace], text: str, separator: str = "\n") -> lis
     taker = next((place for place in between if place.text == text), between[0] if places else None)
     for place in between:
         put_text(place.owner, place.key, text if place is taker and text.strip() else "")
-    emptied = (place.owner for place in between if place.key == "text" and not place.text)
-    return [block for block in emptied if not is_signed(block)]
+    return [place.owner for place in between if place.key == "text" and not place.text]
 
 
 def put_text(owner: Object, key: str, text: str) -> None:
     """Change one text. Its annotations go, since they point into the old one."""
     if owner[key] != text:
         owner[key] = text
-        for pointers in ("annotations", "logprobs") if key in ("text", "content") else ():
-            if children(owner, pointers):
-                owner[pointers] = []
+        drop_annotations(owner)
 
 
-def is_signed(block: Object) -> bool:
-    """Whether a provider checks a block of a history against a signature."""
-    keys = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
-    return any(block.get(key) for key in keys) or block.get("type") == "redacted_thinking"
+def drop_annotations(node: Object) -> None:
+    for key in ("annotations", "logprobs"):
+        if children(node, key):
+            node[key] = []

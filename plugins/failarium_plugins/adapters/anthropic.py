@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from failarium import sdk
+from failarium_plugins.adapters import _anthropic_edits as edits
 from failarium_plugins.adapters._built_in import (
     BuiltInAdapter,
     read_tool,
@@ -23,7 +24,6 @@ from failarium_plugins.adapters._json import (
     append,
     child,
     children,
-    close_gap,
     made,
     number,
     string,
@@ -62,6 +62,8 @@ class AnthropicMessages(BuiltInAdapter):
         return link.node.get("is_error") is True
 
     def spell(self, message: sdk.Message) -> list[Object]:
+        if not (message.calls or message.results):
+            return [{"role": message.role, "content": message.text}]
         blocks: list[Object] = [
             {"type": "tool_result", "tool_use_id": result.id, "content": as_text(result.content)}
             | ({"is_error": True} if result.error else {})
@@ -148,11 +150,17 @@ class AnthropicMessages(BuiltInAdapter):
         elif "text" in delta:
             answer.text(index).add_piece(delta, "text", event)
 
-    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
-        close_gap(answer.events, "index", dropped.nodes[-1].get("index"))
-        for node in (*answer.events, *(child(event, "delta") for event in answer.events)):
-            if not answer.calls and node.get("stop_reason") == "tool_use":
-                node["stop_reason"] = "end_turn"
+    def drop_call(self, answer: sdk.AnswerParts, call: sdk.CallParts) -> None:
+        edits.drop_call(answer, call)
+
+    def after_text(self, answer: sdk.AnswerParts, changed: list[Hashable]) -> None:
+        edits.drop_empty_text(answer, changed)
+
+    def prune(self, body: Object, original: Object) -> None:
+        edits.prune(body, original)
+
+    def restore(self, body: Object, original: Object) -> None:
+        edits.restore(body, original)
 
 
 def _read_block(block: Object, index: Hashable, answer: sdk.AnswerParts) -> None:

@@ -3,7 +3,7 @@
 import base64
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import attrs
@@ -35,6 +35,7 @@ from failarium_plugins.adapters._texts import TextPlace, text_places
 
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 """What Google accepts as the signature of a call that no Gemini model made."""
+_SIGNATURES = ("thoughtSignature", "thought_signature")
 _SCHEMAS = ("responseJsonSchema", "responseSchema")
 
 
@@ -45,6 +46,7 @@ class Gemini(BuiltInAdapter):
     history = "contents"
     blocks = "parts"
     needs_ids = False
+    opens_with_user = True
     volatile = frozenset({"labels"})
     minted = re.compile("")  # Ids are optional, so clients put in what they like.
 
@@ -161,10 +163,37 @@ class Gemini(BuiltInAdapter):
                 if call := child(part, "functionCall"):
                     answer.add_whole_call(part, call, "args", string(call, "id"))
                 elif not part.get("thought") and number(candidate, "index") == 0:
-                    answer.text().add_piece(part, "text")
+                    answer.text().add_piece(part, "text", None if _signature(part) else part)
 
-    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
-        """Calls have no index, and the stop reason is the same with them or without."""
+    def drop_call(self, answer: sdk.AnswerParts, call: sdk.CallParts) -> None:
+        super().drop_call(answer, call)
+        # Only the first of parallel calls is signed, and Gemini 3 refuses them without that.
+        first = next((left.nodes[0] for left in answer.calls.values()), None)
+        if first and not _signature(first):
+            first.update(_signature(call.nodes[0]))
+        _end_with_parts(answer)
+
+    def after_text(self, answer: sdk.AnswerParts, changed: list[Hashable]) -> None:
+        for candidate in _candidates(answer):
+            # These give offsets into the text.
+            candidate.pop("citationMetadata", None)
+            child(candidate, "groundingMetadata").pop("groundingSupports", None)
+        _end_with_parts(answer)
+
+    def restore(self, body: Object, original: Object) -> None:
+        def calls(item: Object) -> list[sdk.Link]:
+            return [link for link in self.links(item) if not link.is_result]
+
+        steps = [step for step in map(calls, self.items(original)) if step]
+        signed = [step for step in steps if _signature(step[0].node)]
+        for item in self.items(body) if signed else ():
+            for first in calls(item)[:1]:
+                if _signature(first.node):
+                    continue
+                own = (s for s in signed if any(link.holder == first.holder for link in s))
+                signature = next((_signature(step[0].node) for step in own), None)
+                if signature or not any(step[0].node == first.node for step in steps):
+                    first.node.update(signature or {"thoughtSignature": _UNSIGNED})
 
     def is_empty(self, event: Object) -> bool:
         return not any(
@@ -172,6 +201,24 @@ class Gemini(BuiltInAdapter):
             or any(any(part.values()) for part in children(child(candidate, "content"), "parts"))
             for candidate in children(event, "candidates")
         )
+
+
+def _signature(part: Object) -> Object:
+    return {key: part[key] for key in _SIGNATURES if part.get(key)}
+
+
+def _candidates(answer: sdk.AnswerParts) -> list[Object]:
+    """The first candidate, in each chunk."""
+    found = (candidate for event in answer.events for candidate in children(event, "candidates"))
+    return [candidate for candidate in found if number(candidate, "index") == 0]
+
+
+def _end_with_parts(answer: sdk.AnswerParts) -> None:
+    """Refill a last chunk that was emptied, or Google's SDK leaves the turn out of its history."""
+    contents = [child(candidate, "content") for candidate in _candidates(answer)]
+    filled = [content for content in contents if children(content, "parts")]
+    if filled and contents[-1].get("parts") == []:
+        contents[-1]["parts"], filled[-1]["parts"] = filled[-1]["parts"], []
 
 
 def _spelled(node: Object, key: str) -> str:

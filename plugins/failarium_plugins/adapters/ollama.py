@@ -79,16 +79,13 @@ class OllamaChat(OpenAIChat):
         for node in children(message, "tool_calls"):
             answer.add_whole_call(node, child(node, "function"), "arguments", string(node, "id"))
 
-    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
-        calls = (
-            call
-            for event in answer.events
-            for call in children(child(event, "message"), "tool_calls")
-        )
-        for event in answer.events:
-            forget_no_calls(child(event, "message"))
-        gap = child(dropped.nodes[0], "function").get("index")
-        close_gap([child(call, "function") for call in calls], "index", gap)
+    def drop_call(self, answer: sdk.AnswerParts, call: sdk.CallParts) -> None:
+        answer.remove(call.nodes)
+        messages = [child(event, "message") for event in answer.events]
+        for message in messages:
+            forget_no_calls(message)
+        left = [child(node, "function") for m in messages for node in children(m, "tool_calls")]
+        close_gap(left, "index", child(call.nodes[0], "function").get("index"))
 
     def is_empty(self, event: Object) -> bool:
         said = (value for key, value in child(event, "message").items() if key != "role")

@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions, which most gateways and local servers also speak."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import attrs
@@ -27,9 +27,10 @@ from failarium_plugins.adapters._json import (
     children,
     close_gap,
     number,
+    objects,
     string,
 )
-from failarium_plugins.adapters._texts import as_text
+from failarium_plugins.adapters._texts import as_text, drop_annotations
 
 
 class OpenAIChat(BuiltInAdapter):
@@ -151,20 +152,76 @@ class OpenAIChat(BuiltInAdapter):
             for fragment in _calls(delta):
                 _read_fragment(fragment, answer.call(_key(which, fragment, answer)))
 
-    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
+    def drop_call(self, answer: sdk.AnswerParts, call: sdk.CallParts) -> None:
         choices = [choice for event in answer.events for choice in children(event, "choices")]
-        fragments = [node for choice in choices for node in _calls(child(choice, "delta"))]
-        close_gap(fragments, "index", dropped.nodes[0].get("index"))
+        dropped = call.nodes[0]
+        own = next(c for c in choices if any(node is dropped for node in objects(c)))
+        choices = [c for c in choices if number(c, "index") == number(own, "index")]
+        super().drop_call(answer, call)
+        messages = [_message(choice) for choice in choices]
+        for message in messages:
+            forget_no_calls(message)
+        left = [node for message in messages for node in _calls(message)]
+        close_gap(left, "index", dropped.get("index"))
+        if left:
+            _pass_signature(dropped, left[0])
+            return
         for choice in choices:
-            forget_no_calls(child(choice, "delta") or child(choice, "message"))
-            if not answer.calls and choice.get("finish_reason") in ("tool_calls", "function_call"):
+            if choice.get("finish_reason") in ("tool_calls", "function_call"):
                 choice["finish_reason"] = "stop"
+        if not any(message.get("content") for message in messages):
+            messages[0]["content"] = ""  # Only a message with calls may have no content.
+
+    def after_text(self, answer: sdk.AnswerParts, changed: list[Hashable]) -> None:
+        for choice in (choice for event in answer.events for choice in children(event, "choices")):
+            if number(choice, "index") != 0:
+                continue
+            message = _message(choice)
+            drop_annotations(message)
+            if choice.get("logprobs"):
+                choice["logprobs"] = None
+            parts = children(message, "content")
+            if parts:
+                message["content"] = [part for part in parts if part.get("text") != ""] or ""
+
+    def restore(self, body: Object, original: Object) -> None:
+        firsts: dict[str, Object] = {}  # for each call's id, the first call of its message
+        for calls in map(_calls, children(original, self.history)):
+            firsts |= {string(call, "id"): calls[0] for call in calls}
+        for item in children(body, self.history):
+            for call in _calls(item)[:1]:
+                _pass_signature(firsts.get(string(call, "id"), {}), call)
+        mention_json(self, body, original, lambda request: child(request, "response_format"))
 
     def is_empty(self, event: Object) -> bool:
         return not event.get("usage") and not any(
             choice.get("finish_reason") or any(child(choice, "delta").values())
             for choice in children(event, "choices")
         )
+
+
+def mention_json(
+    adapter: BuiltInAdapter, body: Object, original: Object, format_of: Callable[[Object], Object]
+) -> None:
+    """Keep the word JSON in the messages of an edited request: JSON mode is refused without it."""
+
+    def lacks_it(request: Object) -> bool:
+        if format_of(request).get("type") != "json_object":
+            return False
+        return b"json" not in sdk.dump_json(request.get(adapter.history)).lower()
+
+    if lacks_it(body) and not lacks_it(original):
+        body[adapter.history] = [{"role": "system", "content": "JSON"}, *adapter.items(body)]
+
+
+def _message(choice: Object) -> Object:
+    return child(choice, "message") or child(choice, "delta")
+
+
+def _pass_signature(was_first: Object, first: Object) -> None:
+    """Gemini, in this protocol, signs the first of parallel calls and refuses them unsigned."""
+    if "extra_content" in was_first:
+        first.setdefault("extra_content", was_first["extra_content"])
 
 
 def forget_no_calls(message: Object) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from failarium import sdk
+from failarium_plugins.adapters import _responses_edits as edits
 from failarium_plugins.adapters._built_in import (
     ANY_OBJECT,
     BuiltInAdapter,
@@ -25,13 +26,12 @@ from failarium_plugins.adapters._json import (
     append,
     child,
     children,
-    close_gap,
     made,
     number,
     string,
 )
 from failarium_plugins.adapters._texts import TextPlace, as_text, text_places
-from failarium_plugins.adapters.openai_chat import OpenAIChat
+from failarium_plugins.adapters.openai_chat import OpenAIChat, mention_json
 
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "queries")
 """Where each type of call keeps what it was given."""
@@ -48,6 +48,7 @@ class OpenAIResponses(BuiltInAdapter):
     endpoint = re.compile(r"/responses/?$")
     history = "input"
     splits_messages = True
+    alternates = False
     volatile = OpenAIChat.volatile | {"client_metadata"}
 
     def accepts(self, body: Object) -> bool:
@@ -77,7 +78,7 @@ class OpenAIResponses(BuiltInAdapter):
         self, request: sdk.Request, response: sdk.Response | None, /
     ) -> sdk.Meaning | None:
         meaning = super().describe(request, response)
-        if meaning is None or not is_stored(meaning.key):
+        if meaning is None or not edits.is_stored(meaning.key):
             return meaning
         quoted = filter(None, [string(meaning.key, "previous_response_id"), *meaning.quoted])
         return attrs.evolve(meaning, quoted=tuple(dict.fromkeys(quoted)), orphans=())
@@ -193,8 +194,21 @@ class OpenAIResponses(BuiltInAdapter):
             text = answer.text((index, number(event, "content_index")))
             _read_value(child(event, "part") or event, "text", text, done=done)
 
-    def after_drop(self, answer: sdk.AnswerParts, dropped: sdk.CallParts) -> None:
-        close_gap(answer.events, "output_index", _output_index(dropped))
+    def drop_call(self, answer: sdk.AnswerParts, call: sdk.CallParts) -> None:
+        edits.drop_call(answer, call)
+
+    def after_text(self, answer: sdk.AnswerParts, changed: list[Hashable]) -> None:
+        edits.mend_text(answer, changed)
+
+    def is_blank(self, item: Object) -> bool:
+        return item.get("type", "message") == "message" and super().is_blank(item)
+
+    def prune(self, body: Object, original: Object) -> None:
+        # A message that is about to go does not count as what some reasoning led to.
+        edits.prune(body, original, lambda item: self.by_model(item) and not self.is_blank(item))
+
+    def restore(self, body: Object, original: Object) -> None:
+        mention_json(self, body, original, lambda request: child(request, "text", "format"))
 
 
 def _key(item: Object, position: int, answer: sdk.AnswerParts) -> Hashable:
@@ -235,11 +249,6 @@ def _read_value(node: Object, key: str, value: sdk.ValueParts, *, done: bool) ->
     else:
         value.add_piece(node, key)
         value.add_piece(node, "delta", node)
-
-
-def is_stored(body: Object) -> bool:
-    """Whether the provider holds the earlier turns, with the calls that the results answer."""
-    return bool(string(body, "previous_response_id") or body.get("conversation"))
 
 
 def _function_call(call: sdk.ToolCall, id: str | None) -> Object:

@@ -1,38 +1,42 @@
 """One request to a model, in any protocol that has an adapter."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from failarium import sdk
-from failarium_plugins.adapters._json import Object, child, children, objects, string
+from failarium_plugins.adapters._built_in import BuiltInAdapter, function_of
+from failarium_plugins.adapters._json import Object, children, remove, string
+from failarium_plugins.adapters._repair import Repair, pairs
+from failarium_plugins.adapters._texts import STAND_IN, put_text
 from failarium_plugins.adapters.anthropic import AnthropicMessages
 from failarium_plugins.adapters.gemini import Gemini
 from failarium_plugins.adapters.openai_chat import OpenAIChat
 from failarium_plugins.adapters.openai_responses import OpenAIResponses
 from failarium_plugins.reducers._encoding import decode
+from failarium_plugins.reducers._parsed import Parsed
 from failarium_plugins.reducers._schema import Schema
-from failarium_plugins.reducers.payload import Parsed, Payload
+from failarium_plugins.reducers.payload import Payload
 
-_DIALECTS = (OpenAIChat(), AnthropicMessages(), OpenAIResponses(), Gemini())
-_REQUIRED = {"model", "max_tokens", "tools", *(dialect.history for dialect in _DIALECTS)}
-_ABOUT_TOOLS = ("tool_choice", "toolConfig", "tool_config", "parallel_tool_calls")
-_DECLARATIONS = ("functionDeclarations", "function_declarations")
-_BLOCKS = ("content", "parts")
+_REQUIRED = {"model", "max_tokens", "anthropic_version", "tools", "messages", "input", "contents"}
 _PROSE = ("content", "text", "input", "system", "instructions", "description")
 _PAYLOADS = ("arguments", "args", "input", "output", "response")
+_OPTIONAL_IN_A_TOOL = ("description", "title", "annotations", "outputSchema", "_meta")
+_SIGNATURES = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
+_RUN_BY_GEMINI = ("executablecode", "codeexecutionresult", "toolcall", "toolresponse")
+_ONLY_ANTHROPIC = ("system", "thinking", "mcp_servers", "anthropic_version")
 
-_GONE = object()
-NodeId = Hashable
-"""An object's id, or an object's id and one of its keys."""
+Spot = tuple[Object, str | None]
+"""An object, or one of its members."""
 
 
 class Chat(Parsed):
     """Drops messages, calls, tools, fields and parts of schemas, and shrinks what is left.
 
     A value is a parsed request body, its list of messages alone, or the bytes of either. Each
-    candidate is a request that a provider should accept if it accepted the original: a call and
-    its result go together, and no text, message or list is left empty.
+    candidate is a request that a provider should accept if it accepted the original: it gets the
+    same repairs as a request that an adapter writes.
     """
 
     patterns = ("*.chat.json",)
@@ -46,33 +50,56 @@ class Chat(Parsed):
         if isinstance(value, bytes):
             yield self.inside(*decode(value))
         elif isinstance(value, list):
-            key = "contents" if any("parts" in m for m in objects(value)) else "messages"
+            key = _history_key(value)
             yield sdk.part({key: value}, lambda body: body[key], reducer=self)
         else:
             # Places are known by identity, so no object may stand in two of them.
             yield from _ChatRequest(sdk.load_json(self.dump(value))).moves()
 
 
+def _history_key(items: list[Any]) -> str:
+    """The field in which a bare list of messages would be sent."""
+    messages = [item for item in items if isinstance(item, dict)]
+    if any("parts" in message for message in messages):
+        return "contents"
+    return "input" if any("type" in m and "role" not in m for m in messages) else "messages"
+
+
+def _adapter_for(body: Object) -> BuiltInAdapter:
+    """The protocol of a body, which comes without its URL. Ollama's has the shape of Chat's."""
+    if "contents" in body:
+        return Gemini()
+    if "input" in body and "messages" not in body:
+        return OpenAIResponses()
+    blocks = (block for m in children(body, "messages") for block in children(m, "content"))
+    has_its_blocks = any(
+        string(block, "type").endswith(("tool_use", "tool_result"))
+        or not block.keys().isdisjoint({"signature", "source", "citations"})
+        for block in blocks
+    )
+    has_its_tools = any("input_schema" in tool for tool in children(body, "tools"))
+    if has_its_blocks or has_its_tools or any(key in body for key in _ONLY_ANTHROPIC):
+        return AnthropicMessages()
+    return OpenAIChat()
+
+
 class _ChatRequest:
     def __init__(self, body: Object) -> None:
         self.body = body
-        self.history = next((d.history for d in _DIALECTS if d.history in body), "messages")
-        self.messages = children(body, self.history)
-        links = max(map(self._links, _DIALECTS), key=len)
-        self.pairs = _pairs(links)
-        self.linked = {id(link.node) for _, link in links}
-        self.tools = [tool for entry in children(body, "tools") for tool in _declared(entry)]
-
-    def _links(self, dialect: sdk.ModelAdapter) -> list[tuple[int, sdk.Link]]:
-        return [(at, link) for at, m in enumerate(self.messages) for link in dialect.links(m)]
+        self.adapter = _adapter_for(body)
+        self.messages = children(body, self.adapter.history)
+        self.pairs = pairs(self.adapter, self.messages)
+        self.linked = {id(link.node) for pair in self.pairs for _, link in pair}
+        self.tools = [node for _, node in self.adapter.tools(body)]
 
     def moves(self) -> Iterator[sdk.Move[Object]]:
-        yield self._drop("messages", [list(map(id, group)) for group in self._groups()])
-        yield self._drop("tools", [[id(tool)] for tool in self.tools])
-        yield self._drop("calls", [[id(link.node) for _, link in pair] for pair in self.pairs])
-        yield self._drop("fields", [[(id(self.body), k)] for k in self.body if k not in _REQUIRED])
-        yield self._drop("blocks", [[place] for place in self._extras()])
-        for owner, key, reducer in self._values(self.body, inside_link=False):
+        body = self.body
+        yield self._drop("messages", [[(m, None) for m in group] for group in self._groups()])
+        yield self._drop("tools", [[(tool, None)] for tool in self.tools])
+        yield self._drop("calls", [[(link.node, None) for _, link in pair] for pair in self.pairs])
+        yield self._drop("fields", [[(body, key)] for key in body if key not in _REQUIRED])
+        yield self._drop("blocks", [[spot] for spot in self._extras()])
+        for owner, key, reducer in self._values(body, inside_link=False):
             put = partial(self._put, owner, key, reducer == "text")
             yield sdk.part(owner[key], put, reducer=reducer, name=key)
 
@@ -90,23 +117,26 @@ class _ChatRequest:
             end = max(end, reach[at])
         return groups
 
-    def _extras(self) -> Iterator[NodeId]:
+    def _extras(self) -> Iterator[Spot]:
         """What a message or a tool can do without."""
         for message in self.messages:
-            blocks = [block for key in _BLOCKS for block in children(message, key)]
-            if len(blocks) > 1:
-                yield from (id(block) for block in blocks if id(block) not in self.linked)
+            blocks = [] if _is_sealed(message) else children(message, self.adapter.blocks)
+            for block in blocks if len(blocks) > 1 else ():
+                if id(block) not in self.linked and not _is_sealed(block):
+                    yield block, None
             if message.get("tool_calls") and string(message, "content"):
-                yield id(message), "content"
+                yield message, "content"
         for tool in self.tools:
-            function = child(tool, "function") or tool
-            optional = ("description", "title", "annotations", "outputSchema", "_meta")
-            yield from ((id(function), key) for key in optional if key in function)
+            if "tools" not in tool:  # A namespace of tools must have a description.
+                function = function_of(tool)
+                yield from ((function, key) for key in _OPTIONAL_IN_A_TOOL if key in function)
 
     def _values(
         self, node: Object, *, inside_link: bool
     ) -> Iterator[tuple[Object, str, str | sdk.Reducer[Any]]]:
         """Each text, schema and tool payload under `node`, with the reducer for it."""
+        if _is_sealed(node) and id(node) not in self.linked:
+            return
         inside_link |= id(node) in self.linked
         for key, value in node.items():
             prose = key in _PROSE and isinstance(value, str)
@@ -114,103 +144,55 @@ class _ChatRequest:
                 yield node, key, Payload()
             elif prose:
                 yield node, key, "text"
-            elif isinstance(value, dict) and "type" in value and _names_a_schema(key):
+            elif _is_schema(key, value):
                 yield node, key, Schema()
             else:
                 for inner in [value] if isinstance(value, dict) else children(node, key):
                     yield from self._values(inner, inside_link=inside_link)
 
     def _put(self, owner: Object, key: str, prose: bool, value: Any) -> Object:
+        if sdk.dump_json(value) == sdk.dump_json(owner[key]):
+            return self.body
         blank = (prose or key == "text") and isinstance(value, str) and not value.strip()
-        return dict(
-            _edited(self.body, {(id(owner), key): "." if blank and value != owner[key] else value})
-        )
 
-    def _drop(self, name: str, units: Sequence[list[NodeId]]) -> sdk.Move[Object]:
-        def rebuild(kept: list[list[NodeId]]) -> Object:
+        def edit(body: Object, copies: dict[int, Any]) -> None:
+            put_text(copies[id(owner)], key, STAND_IN if blank else value)
+
+        return self._edited(edit)
+
+    def _drop(self, name: str, units: Sequence[list[Spot]]) -> sdk.Move[Object]:
+        def rebuild(kept: list[list[Spot]]) -> Object:
             staying = set(map(id, kept))
-            return self._without(p for unit in units if id(unit) not in staying for p in unit)
+            gone = [spot for unit in units if id(unit) not in staying for spot in unit]
+            return self._edited(partial(_take_out, gone)) if gone else self.body
 
         return sdk.drop(units, rebuild, name=name)
 
-    def _without(self, places: Iterable[NodeId]) -> Object:
-        """The request less `places`, and less whatever they leave with no purpose."""
-        if not (gone := dict.fromkeys(places, _GONE)):
-            return self.body
-        for holder in (*self.messages, *children(self.body, "tools")):
-            if _emptied(holder, gone):
-                gone[id(holder)] = _GONE
-        body: Object = _edited(self.body, gone)
-        if self.tools and self.history in body and not body["tools"]:
-            body = {k: v for k, v in body.items() if k not in ("tools", *_ABOUT_TOOLS)}
-        elif _tool_names(self.tools) & _chosen(body) - _tool_names(children(body, "tools")):
-            body = {k: v for k, v in body.items() if k not in _ABOUT_TOOLS}
-        if self.messages and not body[self.history]:
-            content = {"parts": [{"text": "."}]} if self.history == "contents" else {"content": "."}
-            body[self.history] = [{"role": "user", **content}]
+    def _edited(self, edit: Callable[[Object, dict[int, Any]], None]) -> Object:
+        """A repaired copy of the request. `edit` gets it, and each object's copy by its id."""
+        copies: dict[int, Any] = {}
+        body = copy.deepcopy(self.body, copies)
+        repair = Repair(self.adapter, body)
+        edit(body, copies)
+        repair.finish()
         return body
 
 
-def _pairs(links: list[tuple[int, sdk.Link]]) -> list[list[tuple[int, sdk.Link]]]:
-    """Each call with its results, and each orphan alone. Without ids, they pair in order."""
-    pairs: list[list[tuple[int, sdk.Link]]] = []
-    by_id: dict[str, list[tuple[int, sdk.Link]]] = {}
-    waiting: list[list[tuple[int, sdk.Link]]] = []
-    for at, link in links:
-        if not link.is_result:
-            pairs.append([(at, link)])
-            by_id[link.id] = pairs[-1]
-            waiting = [pair for pair in waiting if pair[0][0] == at] + [pairs[-1]]
-        elif link.id and link.id in by_id:
-            by_id[link.id].append((at, link))
-        elif waiting and not (link.id and waiting[0][0][1].id):
-            waiting.pop(0).append((at, link))
-        else:
-            pairs.append([(at, link)])
-    return pairs
+def _take_out(spots: list[Spot], body: Object, copies: dict[int, Any]) -> None:
+    for node, key in spots:
+        if key is not None:
+            del copies[id(node)][key]
+    remove(body, [copies[id(node)] for node, key in spots if key is None])
 
 
-def _declared(entry: Object) -> list[Object]:
-    """The tools in one entry of `tools`. Gemini puts many in one."""
-    return [tool for key in _DECLARATIONS for tool in children(entry, key)] or [entry]
+def _is_sealed(node: Object) -> bool:
+    """Whether a provider refuses a message in which `node` is changed or missing."""
+    if node.get("type") == "redacted_thinking" or any(string(node, key) for key in _SIGNATURES):
+        return True
+    return any(key.replace("_", "").lower() in _RUN_BY_GEMINI for key in node)
 
 
-def _tool_names(entries: list[Object]) -> set[str]:
-    tools = (tool for entry in entries for tool in _declared(entry))
-    return {string(child(tool, "function") or tool, "name") for tool in tools} - {""}
-
-
-def _chosen(body: Object) -> set[str]:
-    """The strings in a request's choice of tool, among which are the names that it insists on."""
-    members = [v for key in _ABOUT_TOOLS for node in objects(body.get(key)) for v in node.values()]
-    flat = (item for v in members for item in (v if isinstance(v, list) else [v]))
-    return {item for item in flat if isinstance(item, str)}
-
-
-def _names_a_schema(key: str) -> bool:
-    return key.lower().endswith(("schema", "parameters"))
-
-
-def _emptied(holder: Object, gone: Mapping[NodeId, Any]) -> bool:
-    """Whether a message, or an entry of `tools`, had something in it and loses it all."""
-    places: list[NodeId] = [(id(holder), "content")] if string(holder, "content") else []
-    for key in (*_BLOCKS, "tool_calls", *_DECLARATIONS):
-        places += map(id, children(holder, key))
-    places += [id(holder["function_call"])] if holder.get("function_call") else []
-    return bool(places) and all(place in gone for place in places)
-
-
-def _edited(node: Any, changes: Mapping[NodeId, Any]) -> Any:
-    """A copy of `node`, with each place in `changes` replaced or gone."""
-    if isinstance(node, list):
-        return [_edited(item, changes) for item in node if id(item) not in changes]
-    if not isinstance(node, dict):
-        return node
-    members = {}
-    for key, value in node.items():
-        if id(value) not in changes:
-            place = id(node), key
-            new = changes[place] if place in changes else _edited(value, changes)
-            if new is not _GONE and not (key == "tool_calls" and value and not new):
-                members[key] = new
-    return members
+def _is_schema(key: str, value: Any) -> bool:
+    if not (isinstance(value, dict) and key.lower().endswith(("schema", "parameters"))):
+        return False
+    return not value.keys().isdisjoint({"type", "properties", "anyOf", "oneOf", "allOf", "$ref"})

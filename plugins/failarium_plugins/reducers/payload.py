@@ -5,52 +5,57 @@ from functools import partial
 from typing import Any
 
 from failarium import sdk
+from failarium_plugins.adapters._json import Object, children, string
+from failarium_plugins.adapters._texts import STAND_IN, put_text
 from failarium_plugins.reducers._encoding import decode
+from failarium_plugins.reducers._parsed import Parsed, keeping, put
+from failarium_plugins.reducers._schema import Schema, is_schema
 
 SHORT = 16
 """A string of up to this length is most likely a name or a tag, so "quick" leaves it whole."""
 
-
-class Parsed:
-    """A base for reducers whose value is parsed JSON, or the bytes of a file that holds it."""
-
-    def parse(self, data: bytes) -> bytes:
-        if not isinstance(sdk.load_json(decode(data)[0]), dict | list):
-            raise ValueError("it is no JSON object or array")
-        return data
-
-    def dump(self, value: Any) -> bytes:
-        return value if isinstance(value, bytes) else sdk.dump_json(value)
-
-    def moves(self, value: Any) -> Iterator[sdk.Move[Any]]:
-        raise NotImplementedError
-
-    def inside(self, text: str, encode: Callable[[str], Any] = str) -> sdk.Move[Any]:
-        """The JSON in `text` as a part. The text keeps its layout until something in it goes."""
-        old = sdk.load_json(text)
-
-        def put(new: Any) -> Any:
-            return encode(text if new == old else sdk.dump_json(new).decode())
-
-        return sdk.part(old, put, reducer=self)
+_BLOCKS: dict[str, tuple[str, ...]] = {
+    "text": ("text",),
+    "input_text": ("text",),
+    "output_text": ("text",),
+    "refusal": ("refusal",),
+    "resource": ("resource",),
+    "search_result": ("content",),
+    "tool_use": ("input",),
+    "tool_result": ("content",),
+    "image": ("data", "source"),
+    "audio": ("data",),
+    "document": ("source",),
+    "resource_link": ("uri",),
+    "image_url": ("image_url",),
+    "input_audio": ("input_audio",),
+    "input_image": ("image_url", "file_id"),
+    "input_file": ("file_data", "file_id", "file_url"),
+    "computer_screenshot": ("image_url", "file_id"),
+    "tool_reference": ("tool_name",),
+    "thinking": ("signature",),
+    "redacted_thinking": ("data",),
+}
+"""The content blocks of MCP, Anthropic and OpenAI: each type, and the members that tell it."""
+_SHRINKS = ("text", "refusal", "resource", "content", "input", "structuredContent")
+"""The members of a block or a result that may be edited. Others hold ids, URLs or base64."""
+_OPTIONAL = ("_meta", "annotations", "cache_control", "citations", "isError", "structuredContent")
+_IN_A_RESULT = {"content", "structuredContent", "isError", "resultType", "_meta"}
+_IN_A_RESOURCE = {"uri", "text", "blob", "mimeType", "_meta"}
 
 
 class Payload(Parsed):
     """Drops members and items and shrinks strings, but never changes the type of a value.
 
-    A string that holds a JSON object or array, as arguments and results often do, still does.
+    A string that holds a JSON object or array, as arguments and results often do, still does. An
+    MCP result, a content block and a JSON Schema each stay a valid one.
     """
 
     def moves(self, value: Any) -> Iterator[sdk.Move[Any]]:
         if isinstance(value, bytes):
             yield self.inside(*decode(value))
         elif isinstance(value, dict):
-            # In {"type": "text", "text": ...}, the tag is part of the shape.
-            tagged = value.get("type") in [*value]
-            optional = [key for key in value if not (tagged and key == "type")]
-            yield sdk.drop(optional, partial(keeping, value, optional), name="members")
-            for key in optional:
-                yield sdk.part(value[key], partial(put, value, key), reducer=self)
+            yield from self._members(value)
         elif isinstance(value, list):
             yield sdk.drop(value, list, name="items")
             for index, item in enumerate(value):
@@ -63,15 +68,46 @@ class Payload(Parsed):
             else:
                 yield sdk.drop(value, "".join, name="characters", fine=True)
 
+    def _members(self, value: Object) -> Iterator[sdk.Move[Any]]:
+        if is_schema(value):
+            yield from Schema().moves(value)
+            return
+        write: Callable[[Object, str, Any], Object]
+        if _has_fixed_shape(value):
+            required = ("annotations",) if value.get("type") == "output_text" else ()
+            optional = [key for key in value if key in _OPTIONAL and key not in required]
+            editable, write = [key for key in value if key in _SHRINKS], _put_in_block
+        else:
+            # In {"type": "point", "point": ...}, the tag is part of the shape.
+            tagged = value.get("type") in [*value]
+            optional = [key for key in value if not (tagged and key == "type")]
+            editable, write = optional, put
+        yield sdk.drop(optional, partial(keeping, value, optional), name="members")
+        for key in editable:
+            yield sdk.part(value[key], partial(write, value, key), reducer=self)
 
-def keeping(node: dict[str, Any], offered: list[str], kept: list[str]) -> dict[str, Any]:
-    """A copy of `node` without the keys that were offered and not kept."""
-    gone = set(offered) - set(kept)
-    return {key: value for key, value in node.items() if key not in gone}
+
+def _is_block(node: Object) -> bool:
+    return any(key in node for key in _BLOCKS.get(string(node, "type"), ()))
 
 
-def put(container: Any, key: str | int, value: Any) -> Any:
-    """A copy of a list or a dict, with `value` at `key`."""
-    changed = container.copy()
-    changed[key] = value
+def _has_fixed_shape(node: Object) -> bool:
+    """Whether `node` is a content block, an MCP resource, or a result or message with blocks."""
+    if isinstance(node.get("content"), list):
+        blocks = children(node, "content")
+        if any(map(_is_block, blocks)) or (not node["content"] and node.keys() <= _IN_A_RESULT):
+            return True
+    is_resource = "uri" in node and ("text" in node or "blob" in node)
+    return _is_block(node) or (is_resource and node.keys() <= _IN_A_RESOURCE)
+
+
+def _put_in_block(block: Object, key: str, value: Any) -> Object:
+    changed = dict(block)
+    if isinstance(value, str):
+        is_emptied = block[key].strip() and not value.strip()
+        put_text(changed, key, STAND_IN if is_emptied else value)
+    elif value == [] and key == "content" and not block.keys() <= _IN_A_RESULT:
+        changed[key] = block[key][:1]  # Only an MCP result may be left with no block.
+    else:
+        changed[key] = value
     return changed
