@@ -174,12 +174,14 @@ class _Sample:
             "model": "other-model",
             "system": old.system + "\nÜnïcode" if old.system else "Ünïcode",
             "messages": old.messages + more,
-            "tools": old.tools[1:],
+            "tools": (*old.tools, sdk.ToolDefinition(name="added", parameters={"type": "object"})),
         }
         for field, value in changes.items():
             with self.promise(f"writes a change of `{field}` and nothing else"):
                 new = reader.read_request(written(**{field: value}))
-                expect(new, attrs.evolve(old, **{field: value}))
+                expect(_sorted_tools(new), _sorted_tools(attrs.evolve(old, **{field: value})))
+        with self.promise("leaves out a tool"):
+            expect(reader.read_request(written(tools=old.tools[1:])).tools, old.tools[1:])
         orphans = set(self.meaning(None).orphans)
         for at in spread(range(len(old.messages)), _MOST_VARIANTS):
             with self.promise("leaves no result without its call"):
@@ -205,6 +207,12 @@ class _Sample:
         for how, request in self.damaged_requests():
             with self.promise(f"can be asked to answer a request {how}"):
                 composer.compose(request, answer)
+
+
+def _sorted_tools(conversation: sdk.Conversation) -> sdk.Conversation:
+    """A protocol may list each kind of tool apart, so their order is not promised."""
+    tools = sorted(conversation.tools, key=lambda tool: tool.name)
+    return attrs.evolve(conversation, tools=tuple(tools))
 
 
 def damaged(response: sdk.Response) -> Iterator[tuple[str, sdk.Response]]:

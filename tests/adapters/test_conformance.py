@@ -9,6 +9,7 @@ from failarium.testing import check_adapter
 from failarium_plugins.adapters.generic import Generic
 from failarium_plugins.adapters.openai_chat import OpenAIChat
 from support.answers import CHAT
+from support.histories import RICH
 from support.tools import REPOSITORY
 
 CALLS = [("lookup", {"order": "A-1"}), ("ping", {})]
@@ -21,6 +22,11 @@ def sample(protocol, stream=True):
 
 def test_the_model_adapters_conform(protocol, stream):
     check_adapter(protocol.adapter, [sample(protocol, stream)])
+
+
+@pytest.mark.slow
+def test_the_model_adapters_conform_on_a_request_that_uses_every_rule(protocol):
+    check_adapter(protocol.adapter, [(RICH[protocol], sample(protocol)[1])])
 
 
 @pytest.mark.parametrize("kind", ["model", "tool"])

@@ -115,6 +115,14 @@ def test_a_rule_that_the_original_broke_stays_broken():
     assert problems(GOOGLE, result.value) == problems(GOOGLE, body) != set()
 
 
+def test_a_chat_request_that_asks_for_thinking_is_not_taken_for_anthropics():
+    body = json.loads(RICH[CHAT].body) | {"thinking": {"type": "enabled"}}
+
+    result = fa.reduce(body, lambda b: "thinking" in b and "Got 1" in str(b), reducer="chat")
+
+    assert problems(CHAT, result.value) == set()
+
+
 def named_events(events):
     return response([f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events])
 

@@ -25,7 +25,7 @@ _PAYLOADS = ("arguments", "args", "input", "output", "response")
 _OPTIONAL_IN_A_TOOL = ("description", "title", "annotations", "outputSchema", "_meta")
 _SIGNATURES = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
 _RUN_BY_GEMINI = ("executablecode", "codeexecutionresult", "toolcall", "toolresponse")
-_ONLY_ANTHROPIC = ("system", "thinking", "mcp_servers", "anthropic_version")
+_ANTHROPIC_FIELDS = ("system", "thinking", "mcp_servers", "anthropic_version")
 
 Spot = tuple[Object, str | None]
 """An object, or one of its members."""
@@ -71,14 +71,17 @@ def _adapter_for(body: Object) -> BuiltInAdapter:
         return Gemini()
     if "input" in body and "messages" not in body:
         return OpenAIResponses()
-    blocks = (block for m in children(body, "messages") for block in children(m, "content"))
+    messages = children(body, "messages")
+    if OpenAIChat().own_links(messages):  # Some servers of this protocol also take `thinking`.
+        return OpenAIChat()
+    blocks = (block for m in messages for block in children(m, "content"))
     has_its_blocks = any(
         string(block, "type").endswith(("tool_use", "tool_result"))
         or not block.keys().isdisjoint({"signature", "source", "citations"})
         for block in blocks
     )
     has_its_tools = any("input_schema" in tool for tool in children(body, "tools"))
-    if has_its_blocks or has_its_tools or any(key in body for key in _ONLY_ANTHROPIC):
+    if has_its_blocks or has_its_tools or any(key in body for key in _ANTHROPIC_FIELDS):
         return AnthropicMessages()
     return OpenAIChat()
 
