@@ -77,4 +77,4 @@ def excusing_siblings(outcome: Outcome, case: Case) -> Outcome:
         return outcome
     others = tuple(problem for problem in outcome.problems if problem.kind != "miss")
     excused = attrs.evolve(outcome, problems=others)
-    return excused if same_failure(case.expected)(excused) is Verdict.SEEN else outcome
+    return excused if case.failure(same_failure())(excused) is Verdict.SEEN else outcome

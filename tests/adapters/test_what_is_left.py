@@ -248,3 +248,19 @@ def test_a_result_that_does_not_replay_strictly_is_not_called_minimal():
 
     assert small.status == "inconclusive"
     assert "does not replay as written" in small.notes[0]
+
+
+def test_the_error_stays_with_the_caller_that_it_came_through(project):
+    source = """
+import json
+def load(name):
+    return json.loads(open(name).read())
+settings = load("settings.json")
+orders = load("orders.json")
+"""
+    files = {"a.py": source, "settings.json": '{"retries": 3}', "orders.json": "none"}
+    case = fa.capture([sys.executable, "a.py"], root=project(files))
+
+    small = fa.minimize(case, effort="quick").case
+
+    assert b'orders = load("orders.json")' in small.expected.stderr

@@ -1,5 +1,6 @@
 """Running the candidates of a minimization, and saying which still have the failure."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,7 +12,7 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.file_roles import named_files
 from failarium._model.judge import Judge, ending
-from failarium._model.outcome import STREAMS, Outcome
+from failarium._model.outcome import STREAMS, Outcome, raised_through
 from failarium._model.predicates.base import Predicate, storable
 from failarium._model.predicates.process import SameFailure, same_failure
 from failarium._model.tape import Exchange
@@ -59,6 +60,8 @@ class CandidateRunner:
     """What the result is to store as its predicate."""
     statement: str
     """The source line that must be the one to fail, where the same failure is being kept."""
+    keeps_trail: bool = False
+    """Whether the error must come through the same lines of the program as the original's did."""
     settings: RunSettings
     timeout: float | None
     """Seconds for each run. None until the first run has shown how long one takes."""
@@ -73,6 +76,7 @@ class CandidateRunner:
     fix_failure: str | None = None
     """Why the known fix did not pass, the last time that it did not."""
     _past_the_original: bool = False
+    _trail: str | None = None
     _misses_can_cause_it: bool | None = None
 
     @classmethod
@@ -146,6 +150,7 @@ class CandidateRunner:
         if self.timeout is None:
             patience = max(_PATIENCE * evidence["seconds"], _LEAST_PATIENCE_SECONDS)
             self.timeout = min(patience, case.timeout)
+        self._trail = evidence.get("trail")
         if not evidence.get("stand_ins"):  # Or stand-ins would take the place of real answers.
             traffic = attrs.evolve(self.settings.traffic, finish=False)
             self.settings = attrs.evolve(self.settings, traffic=traffic)
@@ -194,9 +199,17 @@ class CandidateRunner:
             "used": [at for at, path in enumerate(case.files) if path in touched],
             "unplayed": unplayed,
             "seconds": outcome.seconds,
+            "trail": self._trail_of(outcome),
             "stand_ins": outcome.traffic.stand_ins,
         }
         return Observation(Verdict.SEEN, evidence, witness)
+
+    def _trail_of(self, outcome: Outcome) -> str | None:
+        """A hash of the program's lines in the traceback. One helper may fail for many callers."""
+        if not self.keeps_trail:
+            return None
+        lines = raised_through(outcome, innermost=self.settings.program is not None)
+        return hashlib.sha256(ascii(sorted(lines)).encode()).hexdigest()
 
     def _why_unjudged(self, case: Case, outcome: Outcome) -> dict[str, str] | None:
         traffic = self.settings.traffic
@@ -207,6 +220,8 @@ class CandidateRunner:
     def _has_another_cause(self, case: Case, outcome: Outcome, index: int) -> bool:
         """Whether a run that looks like the failure may have got there in a way of its own."""
         if self.statement not in ("", outcome.signature.statement):
+            return True
+        if self._trail not in (None, self._trail_of(outcome)):
             return True
         if len(orphans(outcome.traffic.tape, self.settings.traffic.adapters)) > self.orphans:
             return True

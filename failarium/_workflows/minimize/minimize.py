@@ -18,13 +18,14 @@ from failarium._cases.snapshot import globs
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
 from failarium._model.minimization import Extent, Minimization, thinned
+from failarium._model.predicates.process import SameFailure
 from failarium._report import progress
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
 from failarium._runner.precautions import can_reach_home, needs_home, warn_of_network
 from failarium._search.engine import Hooks, search
 from failarium._search.options import Effort, Reduction, SearchOptions, Step
 from failarium._traffic.turns import orphans, turns
-from failarium._util import atomic
+from failarium._util import atomic, validators
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.keywords import spelled_out
 from failarium._workflows.minimize.best_so_far import BestSoFarWriter
@@ -115,6 +116,8 @@ def minimize(
     settings = attrs.evolve(settings, own_home=can_reach_home(settings))
     traffic = settings.traffic
     runner = CandidateRunner.of(case, judge_of(options), settings)
+    shrink = validators.items(shrink, "shrink")
+    runner.keeps_trail = isinstance(runner.judge.predicate, SameFailure) and not shrink
     warn_of_network(case, settings)
     if passes_with is not None:
         runner.fix = KnownFix.of(passes_with, case, runner.judge, settings)

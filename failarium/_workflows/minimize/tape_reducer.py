@@ -72,7 +72,7 @@ class _Cuts:
         editable = [turn for turn in spoken if self._editor(turn)]
         parallel = [(t, i) for t in editable if len(t.calls) > 1 for i in range(len(t.calls))]
         yield removal("calls", parallel, self._without_calls)
-        chatty = [turn for turn in editable if _text(turn) and (turn.calls or self._may_cut(turn))]
+        chatty = [turn for turn in editable if _text(turn) and self._may_silence(turn)]
         yield removal("texts", chatty, self._without_texts)
         for turn in free:
             yield from self._inside(turn)
@@ -100,6 +100,11 @@ class _Cuts:
         """Many agents take their commands from the model's text."""
         return self.rewrite and (self.isolated or commands.is_prose(_text(turn)))
 
+    def _may_silence(self, turn: Turn) -> bool:
+        """Providers refuse an empty answer in a history, so only the last may become one."""
+        last = next(other for other in reversed(self.turns) if other.by_model)
+        return bool(turn.calls) or (turn is last and self._may_cut(turn))
+
     def _events(self, turn: Turn, position: int) -> StreamEvents | None:
         if position == turn.position and turn.meaning and turn.by_model:
             editor = self._editor(turn)
@@ -124,6 +129,7 @@ class _Cuts:
         return self._with({position: self._answering(position, response)})
 
     def _with_text(self, editor: sdk.Editor, turn: Turn, text: str) -> Tape:
+        text = text if text.strip() or self._may_silence(turn) else "."
         response = editor.with_text(self.tape[turn.position].response, text)
         return self._with_response(turn.position, response)
 

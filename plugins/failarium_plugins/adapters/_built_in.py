@@ -86,6 +86,24 @@ class BuiltInAdapter(sdk.ModelAdapter):
     @abstractmethod
     def set_output_schema(self, body: Object, schema: Any) -> None: ...
 
+    def describe(
+        self, request: sdk.Request, response: sdk.Response | None, /
+    ) -> sdk.Meaning | None:
+        meaning = super().describe(request, response)
+        is_known = meaning is None or self.path or self.is_certain(request, meaning.key)
+        return meaning if is_known else None
+
+    def is_certain(self, request: sdk.Request, body: Object) -> bool:
+        """Whether a request at the endpoint is surely for a model.
+
+        Other services use the same paths, to send a text message or to file a survey. A model's
+        request may be matched loosely and sent live, so a doubtful one must not pass for one.
+        """
+        return True
+
+    def has_roles(self, body: Object) -> bool:
+        return all(isinstance(item, dict) and "role" in item for item in body[self.history])
+
     def system_field(self, body: Object) -> list[TextPlace]:
         """The instructions that stand outside the history."""
         return []

@@ -43,6 +43,11 @@ class AnthropicMessages(BuiltInAdapter):
     )
     volatile = frozenset({"metadata"})
 
+    def is_certain(self, request: sdk.Request, body: Object) -> bool:
+        is_versioned = request.header("anthropic-version") or "/v1/messages" in request.url
+        is_anthropic = bool(is_versioned) or "max_tokens" in body
+        return is_anthropic and bool(string(body, "model")) and self.has_roles(body)
+
     def links(self, message: Object) -> Iterator[sdk.Link]:
         for block in children(message, "content"):
             kind = string(block, "type")

@@ -23,6 +23,8 @@ from failarium_plugins.adapters._json import (
 )
 from failarium_plugins.adapters.openai_chat import OpenAIChat, forget_no_calls
 
+_FIELDS = {"model", "messages", "tools", "format", "stream", "think", "logprobs", "top_logprobs"}
+
 
 class OllamaChat(OpenAIChat):
     """`POST .../api/chat`, whole or as NDJSON. Its history has the shape of Chat Completions."""
@@ -35,6 +37,12 @@ class OllamaChat(OpenAIChat):
 
     def accepts(self, body: Object) -> bool:
         return "model" in body and super().accepts(body)  # Many web apps have this path too.
+
+    def is_certain(self, request: sdk.Request, body: Object) -> bool:
+        # A web app's own chat route takes a model and messages too, and then runs tools for real.
+        has_app_fields = any("parts" in item or "id" in item for item in children(body, "messages"))
+        is_ollama = body.keys() <= _FIELDS or "options" in body or ":11434/" in request.url
+        return is_ollama and not has_app_fields and self.has_roles(body)
 
     def spell_call(self, call: sdk.ToolCall) -> Object:
         function = {"name": call.name, "arguments": arguments_of(call)}

@@ -41,6 +41,9 @@ class OpenAIChat(BuiltInAdapter):
         {"metadata", "prompt_cache_key", "safety_identifier", "store", "stream_options", "user"}
     )
 
+    def is_certain(self, request: sdk.Request, body: Object) -> bool:
+        return self.has_roles(body)  # A server with one model needs no name for it.
+
     def links(self, message: Object) -> Iterator[sdk.Link]:
         if message.get("role") in ("tool", "function"):
             yield sdk.Link(message, message, "tool_call_id", True)

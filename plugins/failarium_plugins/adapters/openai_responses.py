@@ -38,6 +38,11 @@ _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "q
 
 _MOST_PARALLEL = 32
 
+_ASKS = {"input", "prompt", "instructions", "previous_response_id", "conversation"}
+_OWN_FIELDS = {"instructions", "max_output_tokens", "reasoning", "tool_choice", "tools"}
+_API_ROOT = re.compile(r"(?://[^/]+|/v\d\w*|/openai|/codex|/deployments/[^/]+)/responses/?(?:\?|$)")
+"""A survey's responses belong to some resource. A model's stand right under the API's root."""
+
 _RUN_BY_THE_PROGRAM = ("function", "custom", "namespace", "computer", "local_shell", "apply_patch")
 """How the types of the tools that OpenAI does not run begin. Any other counts as hosted."""
 
@@ -53,6 +58,15 @@ class OpenAIResponses(BuiltInAdapter):
 
     def accepts(self, body: Object) -> bool:
         return not body.keys().isdisjoint({"input", "previous_response_id", "prompt", "model"})
+
+    def is_certain(self, request: sdk.Request, body: Object) -> bool:
+        goes_on = string(body, "previous_response_id").startswith("resp_")
+        if goes_on or string(child(body, "prompt"), "id").startswith("pmpt_"):
+            return True
+        if not (string(body, "model") and body.keys() & _ASKS):
+            return False
+        has_items = any("role" in item for item in children(body, "input"))
+        return bool(has_items or body.keys() & _OWN_FIELDS or _API_ROOT.search(request.url))
 
     def links(self, message: Object) -> Iterator[sdk.Link]:
         if "call_id" in message:
