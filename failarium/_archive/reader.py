@@ -27,6 +27,8 @@ from failarium._util.errors import FailariumError, invalid, os_errors
 VERSIONS = (1, 2)
 
 _ENCRYPTED = 0x1
+_DIRECTORY_ENTRY = b"PK\x01\x02"
+_MOST_MEMBERS = limits.FILES + 4  # the manifest, two output streams and the tape
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
 
 
@@ -34,8 +36,12 @@ class BoundedFile(io.BufferedReader):
     """`zipfile` loads a ZIP's whole directory in one read. This refuses one too long to be ours."""
 
     def read(self, size: int | None = -1, /) -> bytes:
-        limits.check(f"the ZIP directory of {self.name}", size or 0, limits.MANIFEST_BYTES)
-        return super().read(size)
+        what = f"the ZIP directory of {self.name}"
+        limits.check(what, size or 0, limits.MANIFEST_BYTES)
+        data = super().read(size)
+        if len(data) > CHUNK:  # A member's content is never read in a larger piece.
+            limits.check(what, data.count(_DIRECTORY_ENTRY), _MOST_MEMBERS, "files")
+        return data
 
 
 @contextmanager
@@ -57,6 +63,11 @@ def claimed_id(file: BinaryIO, label: str) -> str:
 
 def read(file: BinaryIO, label: str) -> Case:
     """The case in `file`, which errors call `label`."""
+    with limits.memory_errors(label):
+        return _read(file, label)
+
+
+def _read(file: BinaryIO, label: str) -> Case:
     container = _CheckedZip(file, label)
     document = container.document()
     described = decode.decode(

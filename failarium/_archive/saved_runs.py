@@ -30,7 +30,7 @@ HEADER = "run.json"
 TRIALS, CONTENT = "trials", "content"
 CASE = f"case{SUFFIX}"
 FORMAT, VERSION = "failarium-run", 1
-MOST_TRIALS = 100_000
+MOST_TRIALS = limits.TRIALS
 
 RunKind = Literal["repeat", "bisect", "verify-fix"]
 RunStatus = Literal["complete", "stopped", "limit", "interrupted", "unfinished"]
@@ -200,7 +200,7 @@ def _write(path: Path, record: object) -> None:
 
 def _read(path: Path) -> Any:
     _size(path, limits.MANIFEST_BYTES)
-    with os_errors(f"cannot read {path}"):
+    with os_errors(f"cannot read {path}"), limits.memory_errors(str(path)):
         return decode.load_json_strictly(path.read_bytes(), str(path))
 
 

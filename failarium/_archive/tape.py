@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -24,6 +25,7 @@ from failarium._model.tape import (
     TapeNote,
 )
 from failarium._util import limits
+from failarium._util.blob import CHUNK
 from failarium._util.errors import FailariumError
 from failarium._util.rope import Rope
 
@@ -31,6 +33,14 @@ _LEVEL, _WINDOW_LOG = 9, 27
 _DEEPEST = 8
 _BYTES_A_NODE = 16
 """A body is made of at most one node for each so many bytes, so that joining it is quick."""
+
+_PIECE = re.compile(rb'\s*\{\s*"(?:text|base64)"\s*:\s*"')
+"""How a line that holds part of a body begins."""
+_EXCHANGE = re.compile(rb'\s*\{\s*"exchange"')
+_LINE_COST = 100
+"""A line counts as this many values, since it costs far more to read than one does."""
+_PACKED_STEP = 256
+"""Four bytes of zstandard can stand for 128 KiB, so this many unpack to at most 8 MiB."""
 
 _Pairs = list[list[str]]
 
@@ -81,7 +91,9 @@ def dump(tape: Tape) -> bytes:
     settings = zstandard.ZstdCompressionParameters.from_level(
         _LEVEL, source_size=len(plain), window_log=_WINDOW_LOG, enable_ldm=True, write_checksum=True
     )
-    return zstandard.ZstdCompressor(compression_params=settings).compress(plain)
+    data = zstandard.ZstdCompressor(compression_params=settings).compress(plain)
+    _check_counts(data, "the tape")  # Never write what the reader would refuse.
+    return data
 
 
 def _records(tape: Tape) -> Iterator[dict[str, Any]]:
@@ -126,26 +138,75 @@ def _piece(data: bytes) -> dict[str, str]:
 
 
 def load(data: bytes, label: str) -> Tape:
-    """The tape in `data`, which anyone may have written. Errors call the archive `label`."""
+    """The tape in `data`, which anyone may have written. Errors call the archive `label`.
+
+    It is unpacked three times, a little at a time, so that the quick checks come before the work.
+    """
+    what = f"the tape of {label}"
+    with limits.memory_errors(what):
+        _check_frame(data, what)
+        _check_counts(data, what)
+        return _load(data, what)
+
+
+def _check_frame(data: bytes, what: str) -> None:
+    """Refuse all but one whole frame of the size that it states. Nothing of it is kept."""
     import zstandard
 
-    what = f"the tape of {label}"
+    unpacker = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).decompressobj()
     try:
-        size = zstandard.frame_content_size(data)
-        limits.check(what, size, limits.FILE_BYTES)
-        decompressor = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG)
-        lines = io.BytesIO(decompressor.decompress(data, allow_extra_data=False))
+        left = zstandard.frame_content_size(data)
+        limits.check(what, left, limits.FILE_BYTES)
+        for start in range(0, len(data), _PACKED_STEP):
+            left -= len(unpacker.decompress(data[start : start + _PACKED_STEP]))
+            if left < 0:
+                break
+        if left or not unpacker.eof or unpacker.unused_data:
+            raise zstandard.ZstdError("it is not one whole frame of a stated size")
     except zstandard.ZstdError as error:
         raise FailariumError(f"{what} is damaged: {error}", code="integrity_error") from error
 
+
+def _check_counts(data: bytes, what: str) -> None:
+    """Refuse a small tape that unpacks to millions of tiny things.
+
+    Real bodies may compress to any degree, so values are counted and bytes are not.
+    """
+    most = limits.TAPE_VALUES + limits.TAPE_VALUES_PER_BYTE * len(data)
+    values = exchanges = 0
+    for line in _lines(data, what):
+        if _EXCHANGE.match(line):
+            exchanges += 1
+            limits.check(what, exchanges, MAX_EXCHANGES, "exchanges")
+            most += limits.TAPE_VALUES_PER_EXCHANGE
+        values += _LINE_COST
+        if b"," in line:  # Without one there are few values, and a long body is slow to scan.
+            values += decode.count_values(line.decode("latin-1"), most)
+        limits.check(f"{what}, for its size", values, most, "or more values")
+
+
+def _lines(data: bytes, what: str) -> Iterator[bytes]:
+    """The lines of a sound frame, unpacked one at a time."""
+    import zstandard
+
+    unpacker = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG)
+    with io.BufferedReader(unpacker.stream_reader(data), CHUNK) as stream:
+        while line := stream.readline(limits.MANIFEST_BYTES + 1):
+            if not _PIECE.match(line):
+                limits.check(f"a line of {what}", len(line), limits.MANIFEST_BYTES, "or more bytes")
+            yield line if line.endswith(b"\n") else line + stream.readline()
+
+
+def _load(data: bytes, what: str) -> Tape:
+    reel = _TapeBuilder(what)
+    lines = _lines(data, what)
+
     def parse(line: bytes, cls: type[Any], number: int) -> Any:
         where = f"line {number:,} of {what}"
-        return decode.decode(
-            decode.load_json_strictly(line, where), cls, what=where, code="format_error"
-        )
+        document = decode.load_json_strictly(line, where, most_values=len(line))  # already counted
+        return decode.decode(document, cls, what=where, code="format_error")
 
-    settings: _StoredSettings = parse(lines.readline(), _StoredSettings, 1)
-    reel = _TapeBuilder(what)
+    settings: _StoredSettings = parse(next(lines, b""), _StoredSettings, 1)
     try:
         for number, line in enumerate(lines, 2):
             reel.add(parse(line, _Record, number))
@@ -171,6 +232,8 @@ class _TapeBuilder:
         self._what = what
         self._nodes: list[tuple[Rope, int, int]] = []  # each with its depth and count of nodes
         self._answered = 0
+        self._pieces: set[Rope] = set()
+        self._repeated = 0
 
     def add(self, record: _Record) -> None:
         if sum(value is not None for value in attrs.astuple(record, recurse=False)) != 1:
@@ -181,9 +244,17 @@ class _TapeBuilder:
         elif record.join is not None:
             self._nodes.append(self._join(record.join))
         elif record.base64 is not None:
-            self._nodes.append((Rope(base64.b64decode(record.base64, validate=True)), 1, 1))
+            self._add_piece(base64.b64decode(record.base64, validate=True))
         else:
-            self._nodes.append((Rope((record.text or "").encode()), 1, 1))
+            self._add_piece((record.text or "").encode())
+
+    def _add_piece(self, data: bytes) -> None:
+        rope = Rope(data)
+        if rope in self._pieces:  # Failarium never writes one twice, but another writer may.
+            self._repeated += rope.size
+            limits.check(self._what, self._repeated, limits.TAPE_REPEATED_BYTES, "repeated bytes")
+        self._pieces.add(rope)
+        self._nodes.append((rope, 1, 1))
 
     def _node(self, number: int) -> tuple[Rope, int, int]:
         if not 0 <= number < len(self._nodes):

@@ -6,6 +6,7 @@ from typing import BinaryIO
 from failarium._archive import members, tape
 from failarium._model import decode, manifest
 from failarium._model.case import Case, payloads
+from failarium._util import limits
 from failarium._util.blob import Blob
 
 _UNIX = 3
@@ -21,6 +22,8 @@ def write(case: Case, file: BinaryIO) -> None:
     }
     # Never write what the reader would refuse.
     decode.check_depth(document, "the case's manifest")
+    text = content[members.MANIFEST].read().decode()
+    decode.check_values(text, "the case's manifest", limits.JSON_VALUES)
     members.check_sizes({name: blob.size for name, blob in content.items()}, "the case")
     executable = {members.FILES + path for path in case.files.executable}
     with zipfile.ZipFile(file, "w") as archive:

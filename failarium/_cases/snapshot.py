@@ -5,16 +5,19 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import AnyStr
 
 import attrs
 from pathspec import GitIgnoreSpec
+from pathspec.pattern import RegexMatchResult
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from failarium._model import decode
 from failarium._model.case import Note, NoteKind
 from failarium._model.files import Files, parents, path_problem
-from failarium._util import cancel, limits, validators
+from failarium._util import cancel, encoding, limits, validators
 from failarium._util.blob import CHUNK, Blob, Spool
-from failarium._util.errors import invalid, os_errors
+from failarium._util.errors import FailariumError, invalid, os_errors
+from failarium._util.regex import compile_regex
 
 IGNORE_FILE = ".failariumignore"
 
@@ -39,6 +42,7 @@ _CLUTTER = [
     ".failarium-*.part",
 ]
 _DOTENV = [".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template"]
+_FEW_WILDCARDS = 2
 
 
 @attrs.frozen
@@ -66,11 +70,32 @@ def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
 
 def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
     """Patterns in gitignore syntax, which is that of every option that picks files."""
-    patterns = validators.items(patterns, what)
-    try:
-        return GitIgnoreSpec.from_lines(patterns, backend="simple")
-    except ValueError as error:
-        raise invalid(f"a pattern in {what} is not valid: {error}") from error
+    compiled = []
+    for pattern in validators.items(patterns, what):
+        try:
+            compiled.append(_Glob(pattern))
+        except (ValueError, re.error, FailariumError) as error:
+            why = f"the pattern {pattern!r:.80} in {what} is not valid: {error!s:.200}"
+            raise invalid(why) from error
+    return GitIgnoreSpec(compiled, backend="simple")
+
+
+class _Glob(GitIgnoreSpecPattern):
+    """Python's `re` is quicker for a usual pattern, but can take years over `*a*a*a*a*a*a*b`."""
+
+    def __init__(self, pattern: str) -> None:
+        super().__init__(pattern)
+        self._linear = None
+        if self.regex and len(re.findall(r"\*+", pattern)) > _FEW_WILDCARDS:
+            self._linear = compile_regex(self.regex.pattern)
+
+    def match_file(self, file: AnyStr) -> RegexMatchResult | None:
+        if self._linear is None:
+            usual: RegexMatchResult | None = super().match_file(file)
+            return usual
+        # RE2 takes only valid Unicode, which a file's name need not be.
+        match = self._linear.search(os.fsencode(file).decode(errors="replace"))
+        return RegexMatchResult(match) if match else None
 
 
 def pattern_for(place: Path, root: Path) -> list[str]:
@@ -91,7 +116,14 @@ def read_file(path: Path) -> Blob:
 def _ignore_file(root: Path) -> list[str]:
     path = root / IGNORE_FILE
     with os_errors(f"cannot read {path}"):
-        return decode.text(path.read_bytes()).splitlines() if path.is_file() else []
+        if not path.is_file():
+            return []
+        limits.check(str(path), path.stat().st_size, limits.IGNORE_FILE_BYTES)
+        lines = encoding.read_text(path.read_bytes(), str(path)).splitlines()
+    limits.check(str(path), len(lines), limits.IGNORE_FILE_LINES, "lines")
+    # An unreadable character matches any, so the file that was meant is still left out. In a line
+    # that brings files back, it matches none.
+    return [line if line[:1] == "!" else line.replace(encoding.UNREADABLE, "?") for line in lines]
 
 
 def _copy(source: str, spool: Spool) -> Blob:

@@ -102,6 +102,8 @@ def _fail(error: BaseException, *, as_json: bool) -> tuple[Exit, Iterable[str]]:
             raise error
         case FailariumError():
             code, message = error.code, str(error)
+        case MemoryError():
+            code, message = "limit_exceeded", "this needs more memory than the process is allowed"
         case click.ClickException():
             code, message = "validation_error", error.format_message()
         case click.Abort() | KeyboardInterrupt():

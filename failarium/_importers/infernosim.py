@@ -30,8 +30,6 @@ from failarium.sdk._frames import dump_json
 
 OUTBOUND, MCP, PLAN, SPANS = "outbound.log", "mcp.log", "replay.yaml", "agent-spans.jsonl"
 _SIGNS = (OUTBOUND, MCP, "inbound.log", "incident.json")
-_MOST_BYTES = 256 * limits.MIB
-_MOST_FRAMES = 2048
 _BREAK = re.compile(r"[\r\n\0]")
 
 
@@ -76,7 +74,7 @@ def files_of(path: Path, passphrase: sealed.Passphrase | None) -> Mapping[str, b
         with os_errors(f"cannot read {path}"):
             present = [path / name for name in (*_SIGNS, PLAN, SPANS) if (path / name).is_file()]
             for file in present:
-                limits.check(str(file), file.stat().st_size, _MOST_BYTES)
+                limits.check(str(file), file.stat().st_size, limits.INCIDENT_LOG_BYTES)
             files: Mapping[str, bytes] = {file.name: file.read_bytes() for file in present}
     elif path.suffix != sealed.CASE_SUFFIX and sealed.is_sealed(path):
         files = sealed.read_files(path, passphrase)
@@ -89,7 +87,10 @@ def tape_of(files: Mapping[str, bytes], label: str, redactor: Redactor) -> Tape:
     """An incident's traffic. It passes through the recorder, which takes the secrets out."""
     session = TrafficSession(Tape(mode="proxy"), TrafficOptions(record=True), redactor, PathMask())
     delays = []
-    for where, record in json_lines.values(files.get(OUTBOUND, b""), f"{label}/{OUTBOUND}"):
+    records = json_lines.values(files.get(OUTBOUND, b""), f"{label}/{OUTBOUND}")
+    calls = sum(isinstance(r, dict) and r.get("type") == "OutboundCall" for _, r in records)
+    limits.check(f"{label}/{OUTBOUND}", calls, MAX_EXCHANGES, "calls")
+    for where, record in records:
         if isinstance(record, dict) and record.get("type") != "OutboundCall":
             what = f"a record of the type {record.get('type')!r:.40}"
             session.note(TapeNote(kind="unrecorded", what=what, url=OUTBOUND))
@@ -99,7 +100,6 @@ def tape_of(files: Mapping[str, bytes], label: str, redactor: Redactor) -> Tape:
             session.note(TapeNote(kind="unrecorded", what="a tunnel or gRPC", url=call.url))
         else:
             delays.append(_record(session, call, where))
-            limits.check(f"{label}/{OUTBOUND}", len(delays), MAX_EXCHANGES, "calls")
     mcp_stdio.StdioRecorder(session, ANY_SERVER).record(
         _spoken(files.get(MCP, b""), f"{label}/{MCP}")
     )
@@ -130,7 +130,7 @@ def _decoded(record: Any, cls: Any, where: str) -> Any:
 def _record(session: TrafficSession, call: _Outbound, where: str) -> list[float]:
     """Pass one call through the recorder, and give its frames' delays."""
     try:
-        limits.check(where, len(call.responseFrames), _MOST_FRAMES, "frames")
+        limits.check(where, len(call.responseFrames), limits.INCIDENT_FRAMES, "frames")
         url = urlsplit(call.url)
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("its url is not an absolute HTTP URL")
@@ -176,8 +176,9 @@ def _pairs(headers: dict[str, list[str]]) -> Headers:
 
 def _spoken(log: bytes, label: str) -> Iterator[bytes]:
     """The session's lines, as `mcp wrap` reports them."""
-    for count, (where, record) in enumerate(json_lines.values(log, label), 1):
-        limits.check(label, count, MAX_EXCHANGES, "messages")
+    records = json_lines.values(log, label)
+    limits.check(label, len(records), MAX_EXCHANGES, "messages")
+    for where, record in records:
         said = _decoded(record, _LoggedMessage, where)
         decode.check_depth(said.message, where)
         limits.check(where, len(line := dump_json(said.message)), MAX_BODY)

@@ -5,8 +5,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import attrs
 
 from failarium._archive import json_lines
 from failarium._cases.load import CaseLike, load_case
+from failarium._importers import jaeger
 from failarium._model.calls import Call
 from failarium._model.case import Case
 from failarium._model.manifest import canonical
@@ -27,13 +30,24 @@ from failarium.sdk._frames import load_json
 PATH = ".failarium/agent-spans.jsonl"
 """Where a case holds its log."""
 
-_MOST_BYTES = 64 * limits.MIB
+_ENVELOPES = ("trace", "result")
+"""What Tempo's second API and Jaeger's third put around an export."""
+_RESOURCES = ("resourceSpans", "batches")
+"""OTLP's name for an export's list, and Tempo's."""
+_ERROR_CODES = ("2", "2.0", "STATUS_CODE_ERROR", "ERROR")
+_TIMES = range(1 << 64)
+_WRONG_SHAPE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 _LABELS = {
     "service": ("service.name",),
     "operation": ("gen_ai.operation.name", "mcp.method.name", "openinference.span.kind"),
-    "provider": ("gen_ai.provider.name", "gen_ai.system", "llm.provider"),
-    "model": ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name"),
-    "agent": ("gen_ai.agent.name",),
+    "provider": ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system"),
+    "model": (
+        "gen_ai.response.model",
+        "gen_ai.request.model",
+        "llm.model_name",
+        "embedding.model_name",
+    ),
+    "agent": ("gen_ai.agent.name", "agent.name"),
     "tool": ("gen_ai.tool.name", "mcp.tool.name", "tool.name"),
     "tool_call_id": ("gen_ai.tool.call.id", "tool_call.id"),
     "response_id": ("gen_ai.response.id",),
@@ -41,10 +55,22 @@ _LABELS = {
     "error_type": ("error.type",),
 }
 _COUNTS = {
-    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "input_tokens": (
+        "gen_ai.usage.input_tokens",
+        "gen_ai.usage.prompt_tokens",
+        "llm.token_count.prompt",
+    ),
+    "output_tokens": (
+        "gen_ai.usage.output_tokens",
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+    ),
 }
 """These two list all that is copied. What is not known to be harmless is left out."""
+_LABEL_NAMES = frozenset(chain(*_LABELS.values()))
+_COUNT_NAMES = frozenset(chain(*_COUNTS.values()))
+_COUNT = re.compile(r"([0-9]{1,19})(?:\.0)?")
+"""Exporters write a count as an integer, as a double or as text."""
 _LABEL = re.compile(r"[\w.:/@+-]{1,200}(?: [\w.:/@+-]{1,40}){0,3}")
 _ARGUMENTS = "gen_ai.tool.call.arguments"
 _CONTENT = re.compile(
@@ -84,24 +110,19 @@ class Span:
 
 
 def read_spans(path: str | os.PathLike[str], *, hash_content: bool = False) -> tuple[Span, ...]:
-    """Read the spans of an OTLP JSON or JSON Lines file of up to 64 MiB, in order of start.
+    """Read the spans of an OTLP, Tempo or Jaeger file, in JSON or JSON Lines, in order of start.
 
     Args:
         hash_content: Keep a SHA-256 of each prompt, argument and result. Whoever can guess one
             can confirm the guess from its hash.
     """
+    label = os.fspath(path)
     with os_errors(f"cannot read {path}"), Path(path).open("rb") as file:
-        limits.check(os.fspath(path), os.fstat(file.fileno()).st_size, _MOST_BYTES)
-        limits.check(os.fspath(path), len(data := file.read(_MOST_BYTES + 1)), _MOST_BYTES)
-    found: dict[tuple[str, str], Span] = {}
-    redactor = Redactor()
-    for where, export in json_lines.values(data, os.fspath(path)):
-        try:
-            for span in _spans(export, redactor, hash_content):
-                found[span.trace_id, span.span_id] = span  # An exporter may send one again.
-        except (ValueError, TypeError, OverflowError, RecursionError) as error:
-            why = error if type(error) is _NotOtlpError else "a value has the wrong type"
-            raise FailariumError(f"{where} is not OTLP: {why}", code="format_error") from None
+        limits.check(label, os.fstat(file.fileno()).st_size, limits.TRACE_BYTES)
+        data = file.read(limits.TRACE_BYTES + 1)
+    limits.check(label, len(data), limits.TRACE_BYTES)  # A pipe has no size beforehand.
+    spans = _read(json_lines.values(data, label), label, hash_content)
+    found = {(span.trace_id, span.span_id): span for span in spans}  # One may be sent again.
     if not found:
         message = f"{path} holds no spans; OTLP JSON has them under resourceSpans"
         raise FailariumError(message, code="format_error")
@@ -140,38 +161,97 @@ def _each(holder: Any, name: str) -> list[Any]:
     return found
 
 
-def _spans(export: Any, redactor: Redactor, hashed: bool) -> Iterator[Span]:
-    for resource in _each(export, "resourceSpans"):
-        shared = _attributes(_each(_get(resource, "resource") or {}, "attributes"))
-        for scope in _each(resource, "scopeSpans") + _each(resource, "instrumentationLibrarySpans"):
-            for span in _each(scope, "spans"):
-                told = [pair for e in _each(span, "events") for pair in _each(e, "attributes")]
-                known = shared | _attributes(told) | _attributes(_each(span, "attributes"))
-                yield _span(span, known, redactor, hashed)
+def _read(exports: list[tuple[str, Any]], label: str, hashed: bool) -> list[Span]:
+    """All spans are found and counted before the slower work of reading any."""
+    scrub = cache(Redactor().scrub_text)
+    listed = []
+    for where, export in exports:
+        with _otlp_errors(where):
+            for resource in _resources(export, label):
+                spans = [span for scope in _scopes(resource) for span in _each(scope, "spans")]
+                if spans:
+                    listed.append((where, resource, spans))
+    limits.check(label, sum(len(spans) for *_, spans in listed), limits.SPANS, "spans")
+    found = []
+    for where, resource, spans in listed:
+        with _otlp_errors(where):
+            pairs = _each(_get(resource, "resource") or {}, "attributes")
+            shared = _harmless(_attributes(pairs), scrub)
+            found += [_span(span, shared, scrub, hashed) for span in spans]
+    return found
 
 
-def _span(span: Any, known: dict[str, Any], redactor: Redactor, hashed: bool) -> Span:
+@contextmanager
+def _otlp_errors(where: str) -> Iterator[None]:
+    try:
+        yield
+    except _WRONG_SHAPE as error:
+        why = error if type(error) is _NotOtlpError else "a value is missing or has the wrong type"
+        raise FailariumError(f"{where} is not OTLP: {why}", code="format_error") from None
+
+
+def _resources(export: Any, label: str) -> list[Any]:
+    """The resources of an export, whichever tool wrapped it."""
+    for name in _ENVELOPES:
+        if isinstance(inner := _get(export, name), dict):
+            export = inner
+    traces = export["data"] if isinstance(export.get("data"), list) else [export]
+    traces = [trace for trace in traces if "traceID" in trace and "spans" in trace]
+    limits.check(label, sum(len(trace["spans"]) for trace in traces), limits.SPANS, "spans")
+    resources = [resource for name in _RESOURCES for resource in _each(export, name)]
+    resources += [resource for trace in traces for resource in jaeger.resource_spans(trace)]
+    limits.check(label, len(resources), limits.SPANS, "resources")
+    return resources
+
+
+def _scopes(resource: Any) -> list[Any]:
+    return _each(resource, "scopeSpans") + _each(resource, "instrumentationLibrarySpans")
+
+
+def _harmless(attributes: dict[str, Any], scrub: Callable[[str], str]) -> dict[str, Any]:
+    """The attributes that may be copied: listed ones whose values are short labels or counts."""
     kept: dict[str, Any] = {}
-    for field, names in _LABELS.items():
-        texts = (known[name].strip() for name in names if isinstance(known.get(name), str))
-        kept[field] = next((redactor.scrub_text(t) for t in texts if _LABEL.fullmatch(t)), None)
-    for field, names in _COUNTS.items():
-        kept[field] = next((known[name] for name in names if type(known.get(name)) is int), None)
+    for name, value in attributes.items():
+        if name in _LABEL_NAMES and isinstance(value, str) and _LABEL.fullmatch(value.strip()):
+            kept[name] = scrub(value.strip())
+        elif name in _COUNT_NAMES and (count := _COUNT.fullmatch(str(value))):
+            kept[name] = int(count[1])
+    return kept
+
+
+def _span(span: Any, shared: dict[str, Any], scrub: Callable[[str], str], hashed: bool) -> Span:
+    told = [pair for event in _each(span, "events") for pair in _each(event, "attributes")]
+    known = _attributes(told + _each(span, "attributes"))
+    copied = shared | _harmless(known, scrub)
+    # Of the names for a field, the first one listed wins.
+    kept: dict[str, Any] = {
+        field: copied[name]
+        for field, names in (_LABELS | _COUNTS).items()
+        for name in reversed(names)
+        if name in copied
+    }
     if hashed:
         content = {name: value for name, value in known.items() if _CONTENT.fullmatch(name)}
         kept["content_sha256"] = {name: _sha256(value) for name, value in content.items()} or None
-        if kept["tool"] and (given := content.get(_ARGUMENTS)) is not None:
+        if "tool" in kept and (given := content.get(_ARGUMENTS)) is not None:
             arguments = load_json(given, given) if isinstance(given, str) else given
             kept["identity"] = Call(tool=kept["tool"], arguments=arguments).identity
     return Span(
         trace_id=_id(span, "traceId", 16),
         span_id=_id(span, "spanId", 8),
         parent_span_id=_id(span, "parentSpanId", 8) if _get(span, "parentSpanId") else None,
-        start_ns=int(_get(span, "startTimeUnixNano") or 0),
-        end_ns=int(_get(span, "endTimeUnixNano") or 0),
-        failed=_get(_get(span, "status") or {}, "code") in (2, "STATUS_CODE_ERROR"),
+        start_ns=_time(span, "startTimeUnixNano"),
+        end_ns=_time(span, "endTimeUnixNano"),
+        failed=str(_get(_get(span, "status") or {}, "code")).upper() in _ERROR_CODES,
         **kept,
     )
+
+
+def _time(span: Any, name: str) -> int:
+    nanoseconds = int(_get(span, name) or 0)
+    if nanoseconds not in _TIMES:
+        raise _NotOtlpError(f"a span's {name} does not fit in 64 bits")
+    return nanoseconds
 
 
 def _id(span: Any, name: str, size: int) -> str:

@@ -1,23 +1,24 @@
 """Strict decoding of documents that anyone may have written. Errors name the field's path."""
 
-import codecs
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
 import attrs
 import cattrs
 from cattrs import cols, gen
+from cattrs.errors import ForbiddenExtraKeysError, IterableValidationError, IterableValidationNote
 from cattrs.v import format_exception
 
 from failarium._model.predicates import KINDS, Predicate
-from failarium._util import limits
+from failarium._util import encoding, limits
 from failarium._util.errors import ErrorCode, FailariumError
 
 T = TypeVar("T")
 
 _MOST_REPORTED = 5
+_LONGEST_REASON = 500
 _SHAPES = {
     str: "text",
     int: "a whole number",
@@ -28,17 +29,7 @@ _SHAPES = {
 }
 
 
-def text(data: bytes) -> str:
-    """The text of a file, however an editor saved it."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
-
-
-def load_json_strictly(data: bytes | str, what: str) -> Any:
+def load_json_strictly(data: bytes | str, what: str, most_values: int = limits.JSON_VALUES) -> Any:
     """Parse JSON that has one meaning only: no repeated key, no NaN, and bounded nesting."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -50,20 +41,53 @@ def load_json_strictly(data: bytes | str, what: str) -> Any:
         raise ValueError(f"{constant} is not a number")
 
     try:
-        document = json.loads(data, object_pairs_hook=unique, parse_constant=refuse)
+        text = data if isinstance(data, str) else encoding.decode(data, "surrogatepass")
+        check_values(text, what, most_values)
+        document = json.loads(text, object_pairs_hook=unique, parse_constant=refuse)
     except RecursionError:
         raise FailariumError(f"{what} is nested too deeply", code="limit_exceeded") from None
     except ValueError as error:
-        raise FailariumError(f"{what} is not valid JSON: {error}", code="format_error") from error
+        message = f"{what} is not valid JSON: {reason(error)}"
+        raise FailariumError(message, code="format_error") from error
     check_depth(document, what)
     return document
 
 
-def check_depth(document: Any, what: str) -> None:
+def count_values(text: str, most: int) -> int:
+    """About how many values a JSON text has, without parsing it. Counting may stop past `most`.
+
+    A value follows each comma and opening bracket that is not inside a string.
+    """
+    if "\\" in text:  # Without these escapes, every quote opens or closes a string.
+        text = text.replace("\\\\", "").replace('\\"', "")
+    count, inside = 0, 0
+    for start in range(0, len(text), limits.MIB):  # a slice at a time, to keep the list short
+        pieces = text[start : start + limits.MIB].split('"')
+        count += sum(map("".join(pieces[inside::2]).count, ",[{"))
+        inside = (inside + len(pieces) - 1) % 2
+        if count > most:
+            break
+    return count
+
+
+def check_values(text: str, what: str, most: int) -> None:
+    """Refuse a JSON text of so many values that parsing it would take too much time or memory."""
+    if len(text) > most:
+        limits.check(what, count_values(text, most), most, "or more values")
+
+
+def reason(error: BaseException) -> str:
+    """What a parser found wrong, without Python's advice to raise its limit on digits."""
+    if "integer string conversion" in str(error):
+        return "a number has too many digits"
+    return str(error)[:_LONGEST_REASON]
+
+
+def check_depth(document: Any, what: str, most: int = limits.DEPTH) -> None:
     level, depth = [document], 0
     while level := [value for value in level if isinstance(value, dict | list)]:
         depth += 1
-        limits.check(what, depth, limits.DEPTH, "levels of nesting")
+        limits.check(what, depth, most, "levels of nesting")
         level = [item for v in level for item in (v.values() if isinstance(v, dict) else v)]
 
 
@@ -77,10 +101,11 @@ def decode(
 ) -> T:
     """`document` as a `cls`. Unless `converter` says otherwise, unknown fields are passed over."""
     try:
-        return (converter or _tolerant()).structure(document, cls)
+        with limits.pattern_budget():
+            return (converter or _tolerant()).structure(document, cls)
     except Exception as error:
         found = cattrs.transform_error(error, format_exception=_explain)
-        more = f"; and {len(found) - _MOST_REPORTED} more" if len(found) > _MOST_REPORTED else ""
+        more = "; and more" if len(found) > _MOST_REPORTED else ""
         message = f"{what} is not valid: {'; '.join(found[:_MOST_REPORTED])}{more}"
     # Not chained: cattrs's errors do not survive the pickling by which Dask sends one back.
     raise FailariumError(message, code=code)
@@ -91,8 +116,24 @@ def strict_converter(*, forbid_extra_keys: bool) -> cattrs.Converter:
     converter = cattrs.Converter(forbid_extra_keys=forbid_extra_keys)
 
     def sequence(cls: Any) -> Callable[[Any, Any], Any]:
-        as_list = _expecting(list, cols.list_structure_factory(cls, converter))
-        return as_list if get_origin(cls) is list else lambda value, _: tuple(as_list(value, cls))
+        item_type, *_ = get_args(cls) or [Any]
+        build = list if get_origin(cls) is list else tuple
+
+        def read(value: list[Any], _: Any) -> Any:
+            if item_type is int and set(map(type, value)) <= {int}:  # A tape has millions of these.
+                return build(value)
+            return build(_each(converter, enumerate(value), item_type))
+
+        return _expecting(list, read)
+
+    def mapping(cls: Any) -> Callable[[Any, Any], Any]:
+        key_type, item_type = get_args(cls) or (Any, Any)
+
+        def read(value: dict[Any, Any], _: Any) -> dict[Any, Any]:
+            keys = _each(converter, zip(value, value, strict=True), key_type)
+            return dict(zip(keys, _each(converter, value.items(), item_type), strict=True))
+
+        return _expecting(dict, read)
 
     def predicate(value: dict[str, Any], _: Any) -> Predicate:
         fields = dict(value)
@@ -105,15 +146,30 @@ def strict_converter(*, forbid_extra_keys: bool) -> cattrs.Converter:
     for scalar in (str, int, float, bool):
         converter.register_structure_hook(scalar, _expecting(scalar, lambda value, cls: cls(value)))
     converter.register_structure_hook_factory(cols.is_sequence, sequence)
-    converter.register_structure_hook_factory(
-        cols.is_mapping, lambda cls: _expecting(dict, converter.gen_structure_mapping(cls))
-    )
+    converter.register_structure_hook_factory(cols.is_mapping, mapping)
     converter.register_structure_hook_factory(
         attrs.has, lambda cls: _expecting(dict, _fields_in_place(converter, cls))
     )
     converter.register_structure_hook_func(_is_literal, _choice)
     converter.register_structure_hook_func(lambda c: c is Predicate, _expecting(dict, predicate))
     return converter
+
+
+def _each(converter: cattrs.Converter, items: Iterable[tuple[Any, Any]], cls: Any) -> list[Any]:
+    """Reads items, each given with its place. cattrs would keep an error for each of millions."""
+    read = converter.get_structure_hook(cls)
+    found, errors = [], []
+    for place, item in items:
+        try:
+            found.append(read(item, cls))
+        except Exception as error:
+            error.add_note(IterableValidationNote("in a collection", place, cls))
+            errors.append(error)
+            if len(errors) > _MOST_REPORTED:
+                break
+    if errors:
+        raise IterableValidationError("some items are not valid", errors, cls)
+    return found
 
 
 def _fields_in_place(converter: cattrs.Converter, cls: type) -> Any:
@@ -170,5 +226,10 @@ def _show(value: Any) -> str:
 
 def _explain(error: BaseException, cls: type | None) -> str:
     if isinstance(error, ValueError | OverflowError | FailariumError):
-        return str(error)
+        return reason(error)
+    if isinstance(error, MemoryError):
+        raise error  # It says nothing about the document.
+    if isinstance(error, ForbiddenExtraKeysError):  # In YAML, a key need not be text.
+        names = ", ".join(sorted(map(str, error.extra_fields)))
+        return f"extra fields found ({names[:_LONGEST_REASON]})"
     return format_exception(error, cls)

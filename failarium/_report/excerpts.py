@@ -1,16 +1,14 @@
 """As much of a text as a page has room for. What is left out is counted, so the page can say so."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from failarium._model import decode
+from failarium._util import encoding
 from failarium._util.blob import Blob
 from failarium._util.wording import count, size
 
-_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _INSIDE = bytes(range(0x80, 0xC0))
 """The bytes that no UTF-8 character begins with."""
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -44,22 +42,22 @@ def of_blob(blob: Blob, most: int) -> Excerpt:
     """Both ends of any amount of bytes, as text with no colour codes. It reads only those ends."""
     if blob.size <= most:
         return Excerpt(_tidy(blob.read()))
-    half = most // 4 * 2  # even, for UTF-16
+    half = most // 8 * 4  # whole units of UTF-16 and UTF-32
     head, tail = blob.read(0, half), blob.read(-half)
-    if head[:2] in _WIDE:
-        tail = head[:2] + tail
-    else:  # Half a character would make all the rest pass for another encoding.
+    if wide := encoding.wide_codec(head):
+        tail = tail.decode(wide, "replace").encode()
+    else:  # Half a character would show as an unreadable one.
         head, tail = re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", head), tail.lstrip(_INSIDE)
     return Excerpt(_tidy(head), size(blob.size - 2 * half), _tidy(tail))
 
 
 def is_text(blob: Blob) -> bool:
     head = blob.read(0, _SNIFF)
-    return b"\0" not in head or head[:2] in _WIDE
+    return b"\0" not in head or encoding.wide_codec(head) is not None
 
 
 def _tidy(data: bytes) -> str:
-    return _COLOUR.sub("", decode.text(data)).replace("\r\n", "\n")
+    return _COLOUR.sub("", encoding.decode(data)).replace("\r\n", "\n")
 
 
 class Marker:

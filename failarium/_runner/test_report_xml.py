@@ -4,20 +4,19 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from failarium._model import decode
 from failarium._model.test_report import ReportedTest, TestOutcome, TestReport
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
-from failarium._util import limits
+from failarium._util import encoding, limits
 from failarium._util.errors import FailariumError
 
-_BYTES = 16 * limits.MIB
-_ELEMENTS = 200_000
-_MESSAGE = 4096
+_MESSAGE_END = 4096
+"""How much is kept of each end of a long message. In a test's log, the failure comes last."""
 
 _TestEntry = tuple[str, TestOutcome, str]
 """A test's name, result and message."""
@@ -26,6 +25,10 @@ _AROUND_A_TEST = re.compile(
     r"(?i:set_?up|tear_?down|fixture|collection failure)|(?:[bB]efore|[aA]fter) ?(?:Each|All|Class)"
 )
 _NUNIT_AROUND = re.compile(r"^(?:--)?(?:OneTime)?(?:SetUp|TearDown)(?: ?:|$)", re.MULTILINE)
+_SAYS_NOTHING = re.compile(r"(?:(?:test|assertion) )?(?:failed|failure)\.?|", re.IGNORECASE)
+"""A `message` that is the same for every failure, as from go-junit-report and gotestsum."""
+_BARE_PYTEST_FAIL = re.compile(r"^E +Failed$", re.MULTILINE)
+_GO_PROGRESS = re.compile(r"^=== (?:RUN|PAUSE|CONT|NAME) .*\n", re.MULTILINE)
 
 
 def read(path: Path, redactor: Redactor, paths: PathMask) -> TestReport | None:
@@ -34,11 +37,18 @@ def read(path: Path, redactor: Redactor, paths: PathMask) -> TestReport | None:
     def scrub(text: str) -> str:
         return text and redactor.scrub_text(paths.apply_to_text(text))
 
+    @cache  # Every test of a broken suite has the suite's message.
+    def excerpt(message: str) -> str:
+        text = scrub(message.strip())
+        if len(text) <= 2 * _MESSAGE_END:
+            return text
+        return f"{text[:_MESSAGE_END]}\n...\n{text[-_MESSAGE_END:]}"
+
     if not os.path.lexists(path):
         return None
     try:
         tests = [
-            ReportedTest(name=scrub(name), result=result, message=scrub(message.strip())[:_MESSAGE])
+            ReportedTest(name=scrub(name), result=result, message=excerpt(message))
             for name, result, message in _readings(_parse(_content(path)))
         ]
     except expat.ExpatError as error:
@@ -54,9 +64,9 @@ def _content(path: Path) -> bytes:
     status = os.lstat(path)
     if not stat.S_ISREG(status.st_mode):
         raise ValueError("it is a link, folder or pipe, not a regular file")
-    limits.check("its size", status.st_size, _BYTES)
+    limits.check("its size", status.st_size, limits.REPORT_BYTES)
     with open(path, "rb") as file:
-        return file.read(_BYTES)
+        return file.read(limits.REPORT_BYTES)
 
 
 def _parse(data: bytes) -> Element:
@@ -67,7 +77,7 @@ def _parse(data: bytes) -> Element:
         nonlocal depth, elements
         depth, elements = depth + 1, elements + 1
         limits.check("its nesting", depth, limits.DEPTH, "levels")
-        limits.check("its length", elements, _ELEMENTS, "elements")
+        limits.check("its length", elements, limits.REPORT_ELEMENTS, "elements")
         builder.start(tag, attributes)
 
     def end(tag: str) -> None:
@@ -82,7 +92,7 @@ def _parse(data: bytes) -> Element:
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse
     # As text, since reports often declare one encoding and are saved in another.
-    parser.Parse(decode.text(data).lstrip(), True)
+    parser.Parse(encoding.read_text(data, "the test report").lstrip(), True)
     return builder.close()
 
 
@@ -109,14 +119,20 @@ def _junit(case: Element) -> _TestEntry:
     if "error" in said:
         return name, "broken" if _AROUND_A_TEST.search(said["error"]) else "error", said["error"]
     if "failure" in said:
-        # The text below the message quotes the test's source, where any wording may stand.
-        failure = case.findall("failure")[0]
-        return name, "failed", failure.get("message") or said["failure"]
+        return name, "failed", "\n".join(map(_failure_message, case.findall("failure")))
     if "skipped" in said or case.get("status") in ("notrun", "disabled", "skipped"):
         return name, "skipped", said.get("skipped", "")
     if said.keys() & {"flakyFailure", "flakyError"}:
         return name, "broken", "it passed only when it was run again"
     return name, "passed", ""
+
+
+def _failure_message(failure: Element) -> str:
+    """The element's text may quote the test's source, so it counts only where nothing else does."""
+    message, text = failure.get("message", "").strip(), failure.text or ""
+    if not _SAYS_NOTHING.fullmatch(message) or _BARE_PYTEST_FAIL.search(text):
+        return message
+    return "\n".join(filter(None, [message, _GO_PROGRESS.sub("", text).strip()]))
 
 
 def _nunit(suite: Element, broken: str | None) -> Iterator[_TestEntry]:

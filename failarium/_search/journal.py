@@ -13,6 +13,7 @@ from failarium._model.verdict import Verdict
 from failarium._search.fingerprint import fingerprint
 from failarium._search.options import Observation
 from failarium._util.errors import FailariumError, warn
+from failarium._util.limits import MANIFEST_BYTES
 
 RunId = tuple[str, int]
 """A candidate's key, and which of its runs this is."""
@@ -64,13 +65,13 @@ class Journal:
                     f"{path} exists and is no journal; name another file", code="conflict_error"
                 )
             file.seek(0)
-            if not self._is_ours(file.readline()):
+            if not self._is_ours(file.readline(MANIFEST_BYTES)):
                 if file.tell():
                     message = f"{path} is for another input or predicate, so it starts afresh"
                     warn(message)
                 return
             self._begun, whole = True, file.tell()
-            while (line := file.readline()).endswith(b"\n") and self._read(line):
+            while (line := file.readline(MANIFEST_BYTES)).endswith(b"\n") and self._read(line):
                 whole = file.tell()
             file.truncate(whole)  # A kill can leave half a line.
 
@@ -79,14 +80,14 @@ class Journal:
             header = json.loads(line)
             same = header["predicate"].items() <= self._traits.items()
             return bool(same and header["input"] == self._key and line.endswith(b"\n"))
-        except (ValueError, LookupError, AttributeError):
+        except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
             return False
 
     def _read(self, line: bytes) -> bool:
         try:
             key, attempt, verdict, evidence = json.loads(line)
             self.answers[key, int(attempt)] = Observation(Verdict(verdict), evidence)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError, RecursionError):
             return False
         return True
 

@@ -14,6 +14,7 @@ _LONGEST = 4096
 _MOST_SEGMENTS = 128
 _STEPS, _STEPS_PER_VALUE = 20_000, 16
 """How many looks into a document one query may take: so many, and more for each of its values."""
+_STEPS_TO_COMPILE_A_CHARACTER = 8
 
 
 @lru_cache(maxsize=256)
@@ -21,6 +22,7 @@ def compile_path(path: str) -> Any:
     from jsonpath_rfc9535 import JSONPathError
 
     limits.check("a JSONPath", len(path), _LONGEST, "characters")
+    limits.charge_pattern(len(path) * _STEPS_TO_COMPILE_A_CHARACTER)
     try:
         query = _environment().compile(path)
     except (JSONPathError, RecursionError, ValueError, OverflowError) as error:

@@ -18,8 +18,10 @@ def compile_regex(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(pattern, options)
+        compiled = re2.compile(pattern, options)
     except (re2.error, UnicodeError) as error:
         why = error.args[0]
         why = why.decode(errors="replace") if isinstance(why, bytes) else error
         raise invalid(f"{pattern!r} is not a regular expression in RE2 syntax: {why}") from error
+    limits.charge_pattern(compiled.programsize)
+    return compiled

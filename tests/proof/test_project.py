@@ -39,7 +39,7 @@ def test_listing_shows_the_whole_command_and_runs_nothing(project, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("prefix", ["", "tool.failarium."])
 def test_a_file_of_its_own_is_read_however_it_was_saved(project, encoding, prefix):
     text = ACTIONS.replace("tool.failarium.", prefix).replace("\n", "\r\n")

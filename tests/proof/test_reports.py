@@ -59,6 +59,7 @@ REPORTS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:line 3 of the test report")
 @pytest.mark.parametrize(("report", "answer"), REPORTS, ids=range(len(REPORTS)))
 def test_only_a_clear_result_of_the_named_test_is_a_verdict(report, answer):
     said = judged(report)
@@ -121,3 +122,21 @@ def test_expected(): assert False
     ]
     assert "hunter2" not in repr(case.expected.report.tests)
     assert fa.Archive.read(fa.Archive.write(case, tmp_path / "case")).predicate == failing
+
+
+@pytest.mark.parametrize(
+    ("failure", "seen"),
+    [
+        ('<failure message="Failed"><![CDATA[a_test.go:9: paid twice]]></failure>', True),
+        ('<failure message="Failed">' + "a log line&#xA;" * 2000 + "paid twice</failure>", True),
+        ('<failure message="Failed" type="">=== RUN   paid twice&#xA;--- FAIL</failure>', False),
+        ('<failure message="too slow"/><failure message="paid twice"/>', True),
+        ('<failure message="assert 1 == 2"># paid twice</failure>', False),
+        ('<failure message="Failed"># paid twice\n&gt;  pytest.fail()\nE  Failed</failure>', False),
+    ],
+    ids=["go", "long log", "name", "second failure", "source", "source of a bare pytest.fail"],
+)
+def test_a_failures_text_counts_only_where_its_message_says_nothing(failure, seen):
+    said = judged(junit(failure), fa.failed_test("Adds(1.5)", message="paid twice"))
+
+    assert said == "seen" if seen else "another message" in said

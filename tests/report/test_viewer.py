@@ -162,7 +162,7 @@ def test_refusals_and_traffic_of_no_known_protocol_are_shown(words):
     assert re.search('status 400 .* error {"error": "too long"}', text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("lines", [1, 20_000])
 def test_a_file_is_legible_however_it_was_saved(words, encoding, lines):
     files = {"menu.txt": ("café ouvert\r\n" * lines).encode(encoding), "logo.png": b"\x89PNG\0"}
@@ -171,6 +171,15 @@ def test_a_file_is_legible_however_it_was_saved(words, encoding, lines):
 
     assert text.count("café ouvert") >= min(lines, 1000)
     assert "logo.png binary" in text
+
+
+def test_a_byte_that_is_not_unicode_costs_one_character(words):
+    files = {"a.txt": "thé vert ".encode() + b"caf\xe9 noir", "b.txt": "crème".encode("utf-32")}
+
+    text = words(specimen(files=files))
+
+    assert "thé vert caf\ufffd noir" in text
+    assert "crème" in text
 
 
 def test_a_page_is_bounded_and_says_what_it_left_out(words, tmp_path):

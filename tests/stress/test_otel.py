@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import failarium as fa
+from support import traces
 from support.faulting import exchange, recording
 from support.tools import cli_json, refused
 
@@ -106,3 +107,38 @@ def test_a_trace_past_64_mib_is_refused(tmp_path):
 
     with refused("limit_exceeded"):
         fa.read_spans(tmp_path / "trace.json")
+
+
+DIALECTS = {
+    "otlp": traces.OTLP,
+    "status as digits": traces.export(status={"code": "2"}),
+    "status as a double": traces.export(status={"code": 2.0}),
+    "status by name": traces.export(status={"code": "STATUS_CODE_ERROR"}),
+    "status as a word": traces.export(status={"code": "Error"}),
+    "tempo": {"batches": traces.OTLP["resourceSpans"]},
+    "tempo v2": {"trace": traces.OTLP, "metrics": {}},
+    "jaeger": traces.JAEGER,
+    "jaeger's trace alone": traces.JAEGER["data"][0],
+    "jaeger v3": {"result": traces.OTLP},
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_gives_the_same_span(tmp_path, dialect):
+    (tmp_path / "trace.json").write_text(json.dumps(DIALECTS[dialect]))
+
+    assert fa.read_spans(tmp_path / "trace.json") == (
+        fa.Span(
+            trace_id="0" * 16 + "1" * 16,
+            span_id="2" * 16,
+            parent_span_id="0" + "3" * 15,
+            start_ns=5000,
+            end_ns=7000,
+            failed=True,
+            service="shop",
+            provider="openai",
+            model="small",
+            input_tokens=7,
+            output_tokens=3,
+        ),
+    )

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import codecs
 import json
 import os
 import re
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal
 import attrs
 
 from failarium._model import decode
-from failarium._util import cancel, limits
+from failarium._util import cancel, encoding, limits
 from failarium._util.blob import CHUNK, Spool
 from failarium._util.errors import FailariumError
 
@@ -56,8 +55,8 @@ class _EnvelopeHeader:
 
 def recognise(file: BinaryIO) -> bool:
     """Whether `file` sets out to be an envelope, sound or not."""
-    head = os.pread(file.fileno(), _MARGIN, 0).removeprefix(codecs.BOM_UTF8).lstrip()
-    return head.startswith(b"{") and (b'"infernosim.bundle"' in head or b'"ciphertext"' in head)
+    head = encoding.decode(os.pread(file.fileno(), _MARGIN, 0)).lstrip()
+    return head.startswith("{") and ('"infernosim.bundle"' in head or '"ciphertext"' in head)
 
 
 def write(file: BinaryIO, plaintext: Iterable[bytes], passphrase: bytes) -> None:

@@ -23,7 +23,7 @@ TOTAL_BYTES = 1024 * limits.MIB
 
 _WHOLE = "FAILARIUM.whole"
 """The PAX record that names the file of which an entry is one piece."""
-_EXTENDED_BYTES = 8192
+_EXTENDED_BYTES, _EXTENDED_RECORDS = 8192, 64
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -166,8 +166,12 @@ class _Reader:
 
     def _records(self, data: bytes) -> dict[str, str]:
         """The records of a PAX header. Each is `LENGTH KEY=VALUE` and a line feed."""
-        records = {}
+        records: dict[str, str] = {}
+        what = f"an extended header in {self._label}"
+        count = 0
         while data:
+            count += 1
+            limits.check(what, count, _EXTENDED_RECORDS, "records")
             digits = data[:8].partition(b" ")[0]
             length = int(digits) if digits.isdigit() else 0
             key, equals, value = data[len(digits) + 1 : length].partition(b"=")

@@ -20,6 +20,7 @@ from failarium._model.signature.released import released_signature
 from failarium._model.tape import Tape
 from failarium._model.test_report import ReportedTest, TestReport
 from failarium._model.verdict import Verdict
+from failarium._util import limits
 from failarium._util.blob import Blob
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.public import public
@@ -209,7 +210,8 @@ def _restored(record: TrialRecord, store: OutputStore) -> Outcome:
     details, what = _Details(), f"the record of trial {record.index}"
     if record.details is not None:
         # Leniently, since a tool's arguments are whatever a model made of them.
-        document = load_json(store.get(record.details).read())
+        with limits.memory_errors(what):
+            document = load_json(store.get(record.details).read())
         details = decode.decode(document, _Details, what=what, code="format_error")
     report = TestReport(tests=details.tests or (), problem=details.report_problem)
     return Outcome(

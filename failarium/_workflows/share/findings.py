@@ -14,6 +14,7 @@ from failarium._redact import messages, personal_data
 from failarium._redact.personal_data import Detector
 from failarium._redact.secrets import Redactor
 from failarium._util.blob import Blob, Spool
+from failarium._util.encoding import wide_codec
 from failarium._util.public import public
 
 KEY = "key"
@@ -21,7 +22,6 @@ KEY = "key"
 VARIABLE = "variable"
 
 _SNIFF = 8192
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @public
@@ -76,7 +76,7 @@ class FindingRedactor(Redactor):
 
     def blob(self, blob: Blob, part: CasePart, /) -> Blob:
         self._part, head = part, blob.read(0, _SNIFF)
-        if wide := _WIDE.get(head[:2]):
+        if wide := wide_codec(head):
             try:
                 narrow = self.stream(_recoded(blob.chunks(), wide, "utf-8"))
                 return self._keep(_recoded(narrow, "utf-8", wide), blob)

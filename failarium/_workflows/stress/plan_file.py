@@ -1,28 +1,26 @@
 """Plans on disk: the `matching` and `agent` sections of an InfernoSIM `replay.yaml`."""
 
+import gc
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import attrs
 import yaml
-from yaml.composer import Composer
 
 from failarium._model import decode
 from failarium._model.faults import Fault
 from failarium._model.manifest import canonical
 from failarium._model.predicates.consequences import Assertion
 from failarium._model.rules import Effect, PlanLimits, PlanMatching, PlanProvider
-from failarium._util import atomic, limits, validators
+from failarium._util import atomic, encoding, limits, validators
 from failarium._util.errors import FailariumError, invalid, os_errors, warn
 from failarium._util.frozen import FrozenMap
 from failarium._util.to_json import to_document
 from failarium._workflows.stress.plan import Plan
-
-MOST_BYTES = 8 * limits.MIB
-_MOST_VALUES = 500_000
 
 _NOT_OURS = {
     "$": "target time_scale runs safe_mode chaos state scenarios templates stub workflows",
@@ -32,6 +30,8 @@ _NOT_OURS = {
     ),
 }
 """What InfernoSIM keeps in the same file for inbound replay and for gRPC."""
+_CHARACTERS_PER_VALUE = 64
+"""A long text counts as several values, since an alias may repeat it."""
 _ANY_VALUE = ("mutations", "verification_value")
 
 _HEADING = """\
@@ -74,28 +74,20 @@ class _PlanDocument:
     agent: _Agent | None = None
 
 
-# libyaml parses ten times as fast, but its own composer crashes on deep nesting.
-_BASES: Any = (Composer, yaml.CSafeLoader) if yaml.__with_libyaml__ else (yaml.SafeLoader,)
+_BASE: Any = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader  # ten times as fast
 
 
-class _Loader(*_BASES):  # type: ignore[misc]
-    """Reads only JSON's types, so that `no`, `1:30` and a date stay text. No key may repeat."""
+class _Loader(_BASE):  # type: ignore[misc]
+    """Reads only JSON's types, so that `no`, `1:30` and a date stay text."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [(f"tag:yaml.org,2002:{t}", re.compile(f"(?:{p})$")) for t, p in _SCALARS.items()]
     }
 
-    def __init__(self, text: str) -> None:
-        _BASES[-1].__init__(self, text)
-        Composer.__init__(self)
 
-    def compose_mapping_node(self, anchor: Any) -> Any:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(None, None, "this key is given twice", key.start_mark)
-            seen.add(str(key.value))
-        return node
+# PyYAML would also read `!!int 1:1:1` in base 60, which takes time by the square of its length.
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value))
+_Loader.add_constructor("tag:yaml.org,2002:float", lambda _, node: float(node.value))
 
 
 class _PlanDumper(yaml.SafeDumper):
@@ -110,8 +102,9 @@ class _PlanDumper(yaml.SafeDumper):
 def parse(data: bytes, label: str) -> Plan | PlanMatching:
     """The plan in a file, or only its matching rules if it has no `agent` section."""
     what = f"the plan {label}"
-    limits.check(what, len(data), MOST_BYTES)
-    raw = _pruned(_load(decode.text(data), what), "$", what)
+    limits.check(what, len(data), limits.PLAN_BYTES)
+    with _collector_paused():
+        raw = _pruned(_load(encoding.read_text(data, what), what), "$", what)
     read = decode.decode(
         raw, _PlanDocument, what=what, code="validation_error", converter=decode.strict()
     )
@@ -129,7 +122,7 @@ def parse(data: bytes, label: str) -> Plan | PlanMatching:
 
 def read(path: Path) -> Plan | PlanMatching:
     with os_errors(f"cannot read {path}"), path.open("rb") as file:
-        return parse(file.read(MOST_BYTES + 1), str(path))
+        return parse(file.read(limits.PLAN_BYTES + 1), str(path))
 
 
 def write_plan(plan: Plan, path: str | os.PathLike[str], *, force: bool = False) -> Path:
@@ -151,15 +144,31 @@ def write_plan(plan: Plan, path: str | os.PathLike[str], *, force: bool = False)
     return Path(path)
 
 
-def _load(text: str, what: str) -> Any:
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """PyYAML keeps several objects for each value. Searching them for garbage doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        # JSON may be indented with tabs, which YAML may not.
-        loader = _Loader(text.replace("\t", " ") if text.lstrip().startswith("{") else text)
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _load(text: str, what: str) -> Any:
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")  # JSON may be indented with tabs, which YAML may not.
+    try:
+        _check_size(text, what)
+        loader = _Loader(text)
         node = loader.get_single_node()
         if node is None:
             raise invalid(f"{what} is empty; it needs an `agent` section")
-        _check_size(node, what)
+        _check_keys(node)
         document = loader.construct_document(node)
+        # Aliases can nest a document more deeply than its text is.
+        decode.check_depth(document, what, limits.PLAN_DEPTH)
         canonical(document)
     except RecursionError:
         raise FailariumError(f"{what} is nested too deeply", code="limit_exceeded") from None
@@ -168,23 +177,49 @@ def _load(text: str, what: str) -> Any:
         message = f"{what} is not valid YAML: {error.problem}{where}"
         raise FailariumError(message, code="format_error") from error
     except (yaml.YAMLError, TypeError, ValueError, KeyError, AttributeError) as error:
-        message = f"{what} holds something that is not text, a number, a list or a map: {error}"
+        message = f"{what} holds something that is not text, a number, a list or a map: "
+        message += decode.reason(error)
         raise FailariumError(message.partition("\n")[0], code="format_error") from error
     return document
 
 
-def _check_size(root: yaml.Node, what: str) -> None:
-    """Count as if every alias were written out, since a few of them can stand for billions."""
-    waiting, values = [(root, 0)], 0
-    while waiting:
-        node, depth = waiting.pop()
-        values += 1 + len(node.value) // 64
-        limits.check(what, values, _MOST_VALUES, "values")
-        limits.check(what, depth, limits.DEPTH // 2, "levels of nesting")
-        if isinstance(node, yaml.MappingNode):
-            waiting += [(part, depth + 1) for pair in node.value for part in pair]
-        elif isinstance(node, yaml.SequenceNode):
-            waiting += [(item, depth + 1) for item in node.value]
+def _check_size(text: str, what: str) -> None:
+    """Count the values before any is built, since libyaml crashes on deep nesting.
+
+    An alias counts as if it were written out, since a few of them can stand for billions.
+    """
+    values = 0
+    sizes: dict[str | None, int] = {}  # of what each anchor names
+    opened: list[tuple[str | None, int]] = []  # each open collection's anchor, and where it began
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            values += sizes[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            limits.check(what, len(opened), limits.PLAN_DEPTH, "levels of nesting")
+            sizes[event.anchor] = limits.PLAN_VALUES  # What holds its own alias has no end.
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = values - start
+        limits.check(what, values, limits.PLAN_VALUES, "or more values")
+
+
+def _check_keys(node: yaml.Node) -> None:
+    """PyYAML would keep the last value of a repeated key, and say nothing."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_keys(item)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, item in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, "this key is given twice", key.start_mark)
+            seen.add(str(key.value))
+            _check_keys(item)
 
 
 def _pruned(value: Any, path: str, what: str) -> Any:

@@ -13,9 +13,8 @@ from xml.etree import ElementTree
 
 import attrs
 
-from failarium._model import decode
 from failarium._report.pages import render
-from failarium._util import atomic
+from failarium._util import atomic, encoding
 from failarium._util.errors import os_errors
 from failarium._util.wording import safe
 from failarium._workflows.stress.plan import PlannedCase
@@ -131,7 +130,7 @@ def _sarif(result: Stress) -> dict[str, Any]:
 def _lines(plan: Path | None) -> dict[str, int]:
     """The line on which each id stands in a plan file."""
     try:
-        text = decode.text(plan.read_bytes()) if plan and plan.is_file() else ""
+        text = encoding.decode(plan.read_bytes()) if plan and plan.is_file() else ""
     except OSError:
         text = ""
     numbered = reversed(list(enumerate(text.splitlines(), 1)))
