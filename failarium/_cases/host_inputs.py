@@ -12,7 +12,8 @@ from failarium._model.case import FIXED_ENV, Note
 from failarium._model.files import Files
 from failarium._model.manifest import ROOT_VARIABLE
 from failarium._model.signature import ROOT
-from failarium._redact.secrets import PROVIDER_KEYS, findable, looks_secret
+from failarium._redact.names import holds_secret
+from failarium._redact.secrets import PROVIDER_KEYS, findable
 from failarium._runner.environment import HOST_VARIABLES
 from failarium._util import validators
 from failarium._util.errors import invalid
@@ -48,7 +49,8 @@ def select_variables(
                 f"the secret {name} is so short that it cannot be told from ordinary text and "
                 "removed; use a longer value"
             )
-    hidden = named | set(filter(looks_secret, chosen)) | os.environ.keys() & PROVIDER_KEYS
+    credentials = {name for name in chosen if holds_secret(name, os.environ[name])}
+    hidden = named | credentials | os.environ.keys() & PROVIDER_KEYS
     hidden = {name for name in hidden if os.environ[name]}
     if "PYTHONPATH" in os.environ.keys() - chosen:
         notes.append(Note("excluded", "PYTHONPATH is set, but the run gets it only if selected"))

@@ -14,7 +14,8 @@ from failarium._cases.snapshot import globs, snapshot
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
 from failarium._model.files import Files
-from failarium._redact.secrets import SHORTEST, placeholder
+from failarium._redact.names import SHORTEST
+from failarium._redact.secrets import placeholder
 from failarium._util import limits
 from failarium._util.errors import invalid
 

@@ -1,20 +1,21 @@
 """Making messages fit to store: secrets out, and this run's own paths replaced by their names."""
 
+import base64
 import re
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 
 import attrs
 
-from failarium._model.tape import Frame, Headers, Request, Response
-from failarium._redact import http_credentials
+from failarium._model.tape import Exchange, Frame, Headers, Request, Response, Tape
+from failarium._redact import http_credentials, stand_ins
+from failarium._redact.http_credentials import NamedValue
 from failarium._redact.paths import PathMask
-from failarium._redact.secrets import PREFIX, Redactor, placeholder
-
-ByteEdit = tuple[int, int, bytes]
-Finder = Callable[[bytes], Iterable[ByteEdit]]
+from failarium._redact.secrets import PREFIX, ByteEdit, Finder, Redactor, is_jwt, placeholder
 
 _PLACEHOLDER = re.compile(re.escape(PREFIX) + r"[\w-]+")
 _STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
@@ -26,23 +27,41 @@ class MessageRedactor:
     def __init__(self, redactor: Redactor, paths: PathMask) -> None:
         self._redactor = redactor
         self._paths = paths
+        self._issued = Counter[str]()
 
     def learn(self, headers: Headers, url: str = "") -> None:
         """Take note of the credentials in a message, so that they are hidden wherever they are."""
+        http_credentials.in_headers(headers, self._learn)
+        http_credentials.in_url(url, self._learn)
 
-        def note(name: str, value: str) -> str:
-            self._redactor.learn(name, value)
-            return value
-
-        http_credentials.in_headers(headers, note)
-        http_credentials.in_url(url, note)
+    def learn_exchange(self, request: Request, response: Response) -> None:
+        """`learn`, for the bodies too."""
+        for named in http_credentials.in_message(request):
+            self._learn(named)
+        for named in http_credentials.in_message(response):
+            if named.value not in self._redactor.learned:
+                # A program may hold several tokens at once, so each gets a placeholder of its own.
+                self._issued[named.name] += 1
+                number = self._issued[named.name]
+                self._learn(named._replace(name=f"{named.name}-{number}") if number > 1 else named)
 
     def url(self, url: str) -> str:
         return self.text(http_credentials.in_url(url, self._hide))
 
+    def tape(self, tape: Tape) -> Tape:
+        """A tape that is already stored, redacted as if it were recorded now."""
+        exchanges = [
+            Exchange(request=self.request(e.request), response=self.response(e.response))
+            for e in tape
+        ]
+        base_urls = [(name, self.url(url)) for name, url in tape.base_urls]
+        return attrs.evolve(tape, exchanges=exchanges, base_urls=base_urls)
+
     def request(self, request: Request) -> Request:
-        body = original = request.body
-        if "urlencoded" in (request.header("content-type") or ""):
+        original = request.body
+        fields = list(self._fields(original, sent=True))
+        body = _apply([Frame(original)], original, fields)[0].data
+        if http_credentials.is_form(request):
             body = http_credentials.in_form(body.decode("latin-1"), self._hide).encode("latin-1")
         body = self._redactor.scrub(body)
         masked = self._paths.apply(body)
@@ -56,10 +75,15 @@ class MessageRedactor:
         )
 
     def response(self, response: Response) -> Response:
-        frames = rewrite(response.frames, self._redactor.spans)
-        if self._paths.spellings and is_text(response.body):
+        body = response.body
+        fit = partial(stand_ins.fitted, binary=stand_ins.is_binary(body))
+        fields = fit(lambda data, _=0: self._fields(data, sent=False))
+        frames = _apply(response.frames, body, list(fields(body)))
+        frames = rewrite(frames, fit(self._redactor.spans))
+        if self._paths.spellings and is_text(body):
             frames = rewrite(frames, _finder(self._paths.spellings))
-        return attrs.evolve(response, headers=self._headers(response.headers), frames=frames)
+        headers = self._headers(response.headers, read=True)
+        return attrs.evolve(response, headers=headers, frames=frames)
 
     def localise(self, response: Response) -> Response:
         """A stored response with this run's paths in place of their names."""
@@ -70,19 +94,55 @@ class MessageRedactor:
             return response
         return attrs.evolve(response, frames=rewrite(response.frames, _finder(places)))
 
-    def _headers(self, headers: Headers) -> Headers:
+    def text(self, text: str, find: Finder | None = None) -> str:
+        return self._redactor.scrub_text(self._paths.apply_to_text(text), find)
+
+    def _headers(self, headers: Headers, *, read: bool = False) -> Headers:
+        """`read` says that the program reads them, so that a JWT must stay one."""
+        find = stand_ins.fitted(self._redactor.spans, binary=False) if read else None
         hidden = http_credentials.in_headers(headers, self._hide)
-        return tuple((name, self.text(value)) for name, value in hidden)
+        return tuple((name, self.text(value, find)) for name, value in hidden)
 
-    def text(self, text: str) -> str:
-        return self._redactor.scrub_text(self._paths.apply_to_text(text))
+    def _fields(self, body: bytes, *, sent: bool) -> Iterator[ByteEdit]:
+        for begin, end, named in http_credentials.in_fields(body, sent=sent):
+            hidden = self._hide(named)
+            if hidden != named.value:
+                yield begin, end, hidden.encode()
 
-    def _hide(self, name: str, value: str) -> str:
-        scrubbed = self._redactor.scrub_text(value)
+    def _is_secret(self, named: NamedValue) -> bool:
+        """Whether to hide a value under its name. On replay, do as the stored tape did."""
+        if _PLACEHOLDER.fullmatch(named.value):
+            return False
+        stored = self._redactor.stored.credentials
+        if (named.name, named.value) in stored:
+            return False
+        # A JWT is found by its shape anyway, which keeps it a JWT where that matters.
+        by_name = named.secret and not is_jwt(named.value)
+        return by_name or (named.name, placeholder(named.name)) in stored
+
+    def _learn(self, named: NamedValue) -> str:
+        if self._is_secret(named):
+            self._redactor.learn(named.name, named.value)
+            if password := _basic_password(named):
+                self._redactor.learn("password", password)
+        return named.value
+
+    def _hide(self, named: NamedValue) -> str:
+        if not self._is_secret(named):
+            return named.value
+        scrubbed = self._redactor.scrub_text(self._learn(named))
         if _PLACEHOLDER.fullmatch(scrubbed):
             return scrubbed
-        self._redactor.found.add(name)
-        return placeholder(name)
+        self._redactor.found.add(named.name)
+        return placeholder(named.name)
+
+
+def _basic_password(named: NamedValue) -> str:
+    """The password inside HTTP's Basic credentials, or nothing."""
+    if named.name.endswith("authorization"):
+        with suppress(ValueError):
+            return base64.b64decode(named.value, validate=True).decode().partition(":")[2]
+    return ""
 
 
 def is_text(body: bytes) -> bool:
@@ -143,9 +203,9 @@ def _apply(frames: Sequence[Frame], body: bytes, edits: list[ByteEdit]) -> tuple
 
 
 def _finder(replacements: Mapping[bytes, bytes]) -> Finder:
-    def find(data: bytes) -> Iterator[ByteEdit]:
+    def find(data: bytes, start: int = 0, /) -> Iterator[ByteEdit]:
         if present := [re.escape(old) for old in replacements if old in data]:
-            for found in re.finditer(b"|".join(present), data):
+            for found in re.compile(b"|".join(present)).finditer(data, start):
                 yield found.start(), found.end(), replacements[found[0]]
 
     return find

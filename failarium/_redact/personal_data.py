@@ -1,4 +1,4 @@
-"""What personal data and passwords look like, and stand-ins of the same shape.
+"""What personal data looks like, and stand-ins of the same shape.
 
 A stand-in must pass for the real thing, or the program would fail on it in a new way.
 """
@@ -11,15 +11,12 @@ from urllib.parse import unquote
 
 import attrs
 
-from failarium._redact.secrets import PREFIX
 from failarium._util.regex import compile_regex
 
 _NOWHERE = "example.invalid"
 # In a JSON string or a URL, what comes before a word may end in the letter or digit of an escape.
 _START = r"(?:\\[nrt]|%[0-9A-F]{2}|\b)"
 _LETTER = r"(?:[A-Za-z0-9]|[À-ÖØ-öø-ÿ]|\\u00[c-f][0-9a-f])"
-_SECRET_WORD = r"(?i:password|passwd|passphrase|secret|token|api[_-]?key|(?:secret|access)_key)"
-_SECRET_VALUE = r"""([^\s"'\\$<{(%][^\s"'\\]{5,199})"""
 
 
 @attrs.frozen
@@ -30,6 +27,11 @@ class Detector:
     stand_in: Callable[[str, int], str] | None = None
     """Makes the nth stand-in. With none, the value is a secret, and is replaced as secrets are."""
     plausible: Callable[[str], bool] = bool
+    files: str = ""
+    """A pattern for the paths of the only files that it applies to, if not to all of a case."""
+
+    def applies_to(self, path: str) -> bool:
+        return re.search(self.files, path) is not None
 
     def find(self, data: bytes, start: int) -> Iterator[tuple[int, int, str]]:
         for match in compile_regex(self.pattern).finditer(data, start):
@@ -89,15 +91,7 @@ def _email(value: str, number: int) -> str:
     return f"person{number}{'@' if '@' in value else '%40'}{_NOWHERE}"
 
 
-DETECTORS = (
-    Detector(
-        "password",
-        rf"""{_SECRET_WORD}\\?["']?[ \t]*[:=][ \t]*\\?["']{_SECRET_VALUE}\\?["']"""
-        rf"|(?m:^[ \t]*(?:export )?[\w.-]*{_SECRET_WORD}(?:=|: ){_SECRET_VALUE}\r?$)"
-        r"""|://[^\s/:@"']{0,64}:([^\s/@"'$<{]{4,199})@""",
-        # An expression or a type in source code is not a password.
-        plausible=lambda value: not re.search(rf"{PREFIX}|[(\[]|,$|^[a-z_]+\.[a-z_.]+$", value),
-    ),
+PERSONAL_DATA = (
     Detector(
         "email",
         rf"(?:\\[nrt]|%[0-9A-F]{{2}})?({_LETTER}(?:{_LETTER}|[._+-]|%2B)*(?:@|%40)"

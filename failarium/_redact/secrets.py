@@ -4,23 +4,23 @@ A placeholder is also the value that a replay gets for the secret. So whatever t
 with the real value, the replay does with the placeholder, and the two read the same.
 """
 
-import base64
-import json
 import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
-from itertools import product
-from typing import Any
-from urllib.parse import quote, quote_plus
+from typing import Any, Protocol
 
-SHORTEST = 4
-"""A shorter value occurs in ordinary text by chance, so it cannot be told from its surroundings."""
-SHORTEST_LEARNED = 12
-"""For a value that nobody named: people fill credential headers with words such as "ollama"."""
-_SHORTEST_IN_BASE64 = 8
-_MOST_KNOWN = 4000
+from failarium._model.case import Case
+from failarium._redact import names
+from failarium._redact.spellings import MOST_BYTES_PER_BYTE, Spelling, spellings
+from failarium._redact.stored import StoredValues
+
+# Each value enlarges the pattern, and a server may set a new cookie with every response. So there
+# are two bounds on the length of all values together: for seeking every escaping, and for learning.
+_THOROUGH_CHARACTERS = 2000
+_LEARNED_CHARACTERS = 100_000
+
 PREFIX = "failarium-secret-"
 
 PROVIDER_KEYS = (
@@ -51,29 +51,38 @@ KEY_SHAPES = {
     "huggingface-token": r"\bhf_[A-Za-z0-9]{34,}",
     "slack-token": r"\bxox[abeprs]-[A-Za-z0-9-]{20,}",
     "stripe-key": r"\b[rs]k_(?:live|test)_[A-Za-z0-9]{20,}",
-    "jwt": r"\beyJ[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_-]{10,}\.[A-Za-z0-9_-]{10,}",
-    "private-key": r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{40,}"
-    r"-----END [A-Z ]*PRIVATE KEY-----",
+    # One that was replaced before ends with its placeholder, whatever a stream joins on to it.
+    "jwt": r"\beyJ[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_-]{10,}\."
+    rf"(?:{PREFIX}jwt|[A-Za-z0-9_-]{{10,}})",
+    # PGP's and encrypted keys begin with a few lines such as "Version: 2" or "DEK-Info: ...".
+    "private-key": r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:\s|\\[nr])+[A-Za-z-]+: [^\n\\]*)*[A-Za-z0-9+/=\s\\]{40,}"
+    r"-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
 }
-_LONGEST_SHAPE = 8192
-# In a JSON string, a key at the start of a line follows the "n" of an escape, not a word boundary.
-_SHAPES = [re.sub(r"^\\b", r"(?:\\b|\\\\[nrt])", shape).encode() for shape in KEY_SHAPES.values()]
+"""What is replaced in every run. Stored cases hold these names, so they are part of the format.
+`share` and `cases site` also use a secret scanner, which knows hundreds more."""
+_LONGEST_SHAPE = 16384
+"""A PGP key of 4,096 bits with two subkeys takes about 10,000 characters."""
+# In a JSON string or a URL, a key may follow the last character of an escape, not a word boundary.
+_ESCAPE = r"\\[nrt]|%[0-9A-Fa-f]{2}"
+_SHAPES = [
+    (rf"(?:\b|{_ESCAPE}){shape[2:]}" if shape.startswith(r"\b") else shape).encode()
+    for shape in KEY_SHAPES.values()
+]
+_ESCAPED = re.compile(rb"[\\%&+\n]|\A[0-9A-Fa-f]+\Z")
+"""What any spelling but the usual one has: an escape, a line break, or hex in upper case."""
 
-_SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API_?KEY|(?:ACCESS|PRIVATE|SECRET|SIGNING|ENCRYPTION)_KEY|TOKEN|SECRET"
-    r"|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)$",
-    re.IGNORECASE,
-)
+ByteEdit = tuple[int, int, bytes]
+"""Where something begins and ends, and what should replace it."""
+
+
+class Finder(Protocol):
+    def __call__(self, data: bytes, start: int = 0, /) -> Iterable[ByteEdit]: ...
 
 
 def placeholder(name: str) -> str:
     """What stands for a secret. It needs no quoting in a URL, header, cookie, JSON or a shell."""
     return PREFIX + name
-
-
-def looks_secret(name: str) -> bool:
-    """Whether a variable's name says that it holds a credential."""
-    return name in PROVIDER_KEYS or _SECRET_NAME.search(name) is not None
 
 
 def findable(name: str, value: str) -> bool:
@@ -82,43 +91,12 @@ def findable(name: str, value: str) -> bool:
     SDKs insist on a key, so for a local server people set one to "ollama", "EMPTY" or "test".
     """
     value = value.strip()
-    is_word = len(value) < SHORTEST_LEARNED and re.fullmatch(r"[A-Za-z_-]+", value)
-    return len(value) >= SHORTEST and not (is_word and name in PROVIDER_KEYS)
+    is_word = len(value) < names.SHORTEST_KEY and re.fullmatch(r"[A-Za-z_-]+", value)
+    return len(value) >= names.SHORTEST and not (is_word and name in PROVIDER_KEYS)
 
 
-def _spellings(value: str, stand_in: str) -> dict[bytes, bytes]:
-    """The ways in which programs write `value`, each with `stand_in` written the same way."""
-    raw, plain = os.fsencode(value), os.fsencode(stand_in)
-    escaped = json.dumps(value)[1:-1]
-    quoted = (quote(raw), quote(raw, safe=""), quote_plus(raw), repr(value)[1:-1], escaped)
-    nested = (json.dumps(escaped)[1:-1], escaped.replace("/", "\\/"))
-    by_javascript = (quote(raw, safe="!'()*"), json.dumps(value, ensure_ascii=False)[1:-1])
-    return {
-        **{
-            value.encode(wide, "surrogatepass"): stand_in.encode(wide)
-            for wide in ("utf-16-le", "utf-16-be")
-        },
-        base64.b64encode(raw): base64.b64encode(plain),
-        base64.urlsafe_b64encode(raw): base64.urlsafe_b64encode(plain),
-        **dict.fromkeys(map(os.fsencode, quoted + nested + by_javascript), plain),
-        raw: plain,
-    }
-
-
-def _inside_base64(value: str, stand_in: str) -> Iterator[tuple[bytes, bytes]]:
-    """The characters that `value` alone decides in a longer base64 text, wherever it begins.
-
-    Each comes with those of `stand_in`, padded so that the rest of the text still decodes.
-    """
-    raw, plain = os.fsencode(value), os.fsencode(stand_in)
-    plain += b"-" * ((len(raw) - len(plain)) % 3)
-
-    def inner(data: bytes, before: int, alphabet: bytes) -> bytes:
-        text = base64.b64encode(bytes(before) + data, alphabet)
-        return text[(before * 4 + 2) // 3 : (before + len(data)) * 4 // 3]
-
-    for place in product(range(3), (b"+/", b"-_")) if len(raw) >= _SHORTEST_IN_BASE64 else ():
-        yield inner(raw, *place), inner(plain, *place)
+def is_jwt(value: str) -> bool:
+    return _shape("jwt").fullmatch(os.fsencode(value)) is not None
 
 
 @lru_cache(maxsize=8)
@@ -139,77 +117,106 @@ def _shape(kind: str) -> re.Pattern[bytes]:
 class Redactor:
     """Replaces named secrets, in their usual encodings, and anything shaped like a known key."""
 
-    def __init__(self, secrets: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, secrets: Mapping[str, str] | None = None, *, replaying: Case | None = None
+    ) -> None:
         self.found: set[str] = set()
         """The name or kind of each secret replaced so far."""
-        self._known: dict[bytes, tuple[str, bytes]] = {}
-        self._reach = _LONGEST_SHAPE
-        self._pattern: Any = None
-        self._lock = threading.Lock()
         self.learned: dict[str, str] = {}
         """Each value that `learn` took up, and its name."""
-        for name, value in (secrets or {}).items():
-            if findable(name, value):
-                bare = value.strip()  # A value read from a file often brings its line end along.
-                self._add(name, bare, _inside_base64(bare, placeholder(name)))
+        self.stored = StoredValues(replaying)
+        self._known: dict[bytes, tuple[str, Spelling]] = {}
+        self._characters = 0
+        self._reach = _LONGEST_SHAPE
+        self._pattern: Any = None
+        self._identified: dict[bytes, tuple[str, Spelling] | None] = {}
+        self._lock = threading.Lock()
+        # The shortest are first, so that one long key does not use up the thorough search.
+        for name, value in sorted((secrets or {}).items(), key=lambda pair: len(pair[1])):
+            bare = value.strip()  # A value read from a file often brings its line end along.
+            if findable(name, bare) and not names.is_default_password(bare):
+                self.add(name, bare)
 
     def learn(self, name: str, value: str) -> None:
         """From now on, also replace a value that was seen in use as a credential."""
+        by_chance = value.isdigit() or names.is_words(value)
+        if len(value) < (names.SHORTEST_KEY if by_chance else names.SHORTEST_PASSWORD):
+            return
         new = PREFIX not in value and os.fsencode(value) not in self._known
-        if new and len(value) >= SHORTEST_LEARNED and len(self._known) < _MOST_KNOWN:
+        fits = self._characters + len(value) <= _LEARNED_CHARACTERS
+        if new and fits and not self.stored.shows(value):
             self.learned[value] = name
-            self._add(name, value)
+            self.add(name, value)
 
-    def _add(self, name: str, value: str, more: Iterable[tuple[bytes, bytes]] = ()) -> None:
-        forms = dict(more) | _spellings(value, placeholder(name))
+    def add(self, name: str, value: str) -> None:
+        """From now on, replace `value`, however ordinary it is."""
         with self._lock:
-            self._known.update((form, (name, stand_in)) for form, stand_in in forms.items())
-            self._reach = max(self._reach, *map(len, forms))
-            self._pattern = None
+            self._characters += len(value)
+            thorough = self._characters <= _THOROUGH_CHARACTERS
+            for spelling in spellings(value, placeholder(name), thorough=thorough):
+                self._known[spelling.usual] = name, spelling
+                self._reach = max(self._reach, len(spelling.usual) * MOST_BYTES_PER_BYTE)
+            self._pattern, self._identified = None, {}
 
     def _compiled(self) -> Any:
         with self._lock:
             if self._pattern is None:
-                literals = [
-                    b"".join(b"\\x%02x" % byte for byte in form)
-                    for form in sorted(self._known, key=len, reverse=True)
-                ]
-                self._pattern = _compile(b"|".join([*literals, *_SHAPES]))
+                # The longest is first, since one value may begin another.
+                known = sorted(self._known, key=len, reverse=True)
+                patterns = [self._known[usual][1].pattern for usual in known]
+                self._pattern = _compile(b"|".join([*patterns, *_SHAPES]))
             return self._pattern
 
-    def spans(self, data: bytes, start: int = 0) -> Iterator[tuple[int, int, bytes]]:
+    def spans(self, data: bytes, start: int = 0, /) -> Iterator[ByteEdit]:
         """Where each secret from `start` on begins and ends, and what should replace it."""
+        for begin, end, replacement, _ in self.named_spans(data, start):
+            yield begin, end, replacement
+
+    def named_spans(self, data: bytes, start: int = 0) -> Iterator[tuple[int, int, bytes, str]]:
+        """`spans`, each with the name or kind of its secret."""
         for match in self._compiled().finditer(data, start):
-            yield match.start(), match.end(), self._replacement(match.group())
+            begin, end = match.span()
+            if known := self._known.get(match.group()) or self._escaped(match.group()):
+                name, replacement = known[0], known[1].stand_in
+            else:
+                key = re.sub(f"^(?:{_ESCAPE})".encode(), b"", match.group())
+                if self.stored.on_tape(key) and PREFIX.encode() not in key:
+                    continue
+                name = next(kind for kind in KEY_SHAPES if _shape(kind).fullmatch(key))
+                replacement = match.group().removesuffix(key) + placeholder(name).encode()
+            if PREFIX.encode() not in match.group():  # which is a JWT that was replaced before
+                self.found.add(name)
+            yield begin, end, replacement, name
 
-    def scrub(self, data: bytes) -> bytes:
-        return b"".join(self.stream([data]))
+    def _escaped(self, secret: bytes) -> tuple[str, Spelling] | None:
+        """The known value that `secret` spells. Groups would tell, but RE2 is slow with many."""
+        identified = self._identified
+        if secret not in identified:
+            known = list(self._known.values()) if _ESCAPED.search(secret) else []
+            fitting = (pair for pair in known if _compile(pair[1].pattern).fullmatch(secret))
+            identified[secret] = next(fitting, None)
+        return identified[secret]
 
-    def scrub_text(self, text: str) -> str:
-        return self.scrub(text.encode(errors="surrogateescape")).decode(errors="surrogateescape")
+    def scrub(self, data: bytes, find: Finder | None = None) -> bytes:
+        return Scrubber(self, find).feed(data, final=True)
 
-    def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def scrub_text(self, text: str, find: Finder | None = None) -> str:
+        data = text.encode(errors="surrogateescape")
+        return self.scrub(data, find).decode(errors="surrogateescape")
+
+    def stream(self, chunks: Iterable[bytes], find: Finder | None = None) -> Iterator[bytes]:
         """`chunks` without secrets, including those that straddle two chunks."""
-        scrubber = Scrubber(self)
+        scrubber = Scrubber(self, find)
         yield from map(scrubber.feed, chunks)
         yield scrubber.feed(b"", final=True)
-
-    def _replacement(self, secret: bytes) -> bytes:
-        if secret in self._known:
-            name, replacement = self._known[secret]
-        else:
-            escape = secret[:2] if secret.startswith(b"\\") else b""
-            name = next(k for k in KEY_SHAPES if _shape(k).fullmatch(secret[len(escape) :]))
-            replacement = escape + placeholder(name).encode()
-        self.found.add(name)
-        return replacement
 
 
 class Scrubber:
     """Redacts one stream piece by piece, holding back what may yet turn out to be a secret."""
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, find: Finder | None = None) -> None:
         self._redactor = redactor
+        self._find = find or redactor.spans
         self._held = b""
         self._context = b""  # the byte before those held, which decides where a word begins
 
@@ -218,7 +225,7 @@ class Scrubber:
         settled = len(data) if final else len(data) - self._redactor._reach
         pieces = []
         if settled > at:
-            for start, end, replacement in self._redactor.spans(data, at):
+            for start, end, replacement in self._find(data, at):
                 if start >= settled:
                     break
                 pieces += [data[at:start], replacement]

@@ -30,7 +30,8 @@ from failarium._wire import patching, providers
 def known_secrets(case: Case) -> Redactor:
     """A program in this process has the real secrets, where a child would get placeholders."""
     values = {name: os.environ.get(name, "") for name in (*PROVIDER_KEYS, *case.secrets)}
-    return Redactor({name: value for name, value in values.items() if value != placeholder(name)})
+    real = {name: value for name, value in values.items() if value != placeholder(name)}
+    return Redactor(real, replaying=case)
 
 
 def session_for(case: Case, options: TrafficOptions, redactor: Redactor) -> TrafficSession:

@@ -89,7 +89,7 @@ def _run_in(scratch: Path, case: Case, settings: RunSettings, given: Mapping[str
         notes.append(f"{case.command[0]} was not found, so {other} ran in its place")
         argv[0] = os.path.abspath(other)
 
-    redactor = settings.redactor or Redactor(settings.secrets)
+    redactor = settings.redactor or Redactor(settings.secrets, replaying=case)
     paths = PathMask({place: f"{ROOT}/{folder}" for folder, place in runtimes.items()})
     paths.add({str(root): ROOT, str(temp): TEMP, str(home): HOME})
     with ExitStack() as stack:

@@ -67,17 +67,20 @@ class PendingExchange:
 
     def end(self, ending: ResponseEnding) -> None:
         self._response = attrs.evolve(self._response, ending=ending)
-        self.settle()
+        self._redactor.learn_exchange(self.settle(), self._decoded())
 
     def exchange(self) -> Exchange:
         """What has passed so far, redacted."""
-        response = self._response
-        headers, frames = content_encoding.decode(
-            response.headers, list(self._frames), self._max_body
-        )
-        response = attrs.evolve(response, headers=headers, frames=tuple(frames))
+        response = self._decoded()
         self.size = max(self.size, response.size)
         return Exchange(
             request=self._redactor.request(self.settle()),
             response=self._redactor.response(response),
         )
+
+    def _decoded(self) -> Response:
+        response = self._response
+        headers, frames = content_encoding.decode(
+            response.headers, list(self._frames), self._max_body
+        )
+        return attrs.evolve(response, headers=headers, frames=tuple(frames))

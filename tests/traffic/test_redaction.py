@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import sys
 from itertools import accumulate
 
 import pytest
@@ -14,7 +15,7 @@ import failarium as fa
 from failarium._redact.messages import rewrite
 from failarium._redact.secrets import Redactor
 from support.archives import members
-from support.origin import capture_script, origin
+from support.origin import capture_script, origin, script
 
 KEY = "k3y/with+odd=parts-0123456789"
 
@@ -132,3 +133,123 @@ def test_frames_are_redacted_alike_wherever_they_were_cut(parts, sizes):
 
     assert len(redacted) == len(frames)
     assert b"".join(frame.data for frame in redacted) == redactor.scrub(body)
+
+
+SECRET = "Zq8vLm3K" + "p0Xw7Rt2Yb"
+
+
+def test_credentials_in_headers_and_bodies_are_nowhere_in_the_file(project, tmp_path):
+    issued = {
+        "refresh_token": f"a{SECRET}",
+        "accounts": [{"accessToken": f"b{SECRET}"}, {"accessToken": f"c{SECRET}"}],
+        "result": json.dumps({"client_secret": f"d{SECRET}"}),
+        "xml": f"<SecretAccessKey>e{SECRET}</SecretAccessKey>",
+    }
+    source = """
+        secret = open("backwards").read()[::-1]
+        print("before", "f" + secret, fetch("/echo?q=f" + secret).status)
+        names = ["X-RapidAPI-Key", "X-Auth-Key", "X-Functions-Key", "DD-APPLICATION-KEY"]
+        fetch("/", headers={name: name + secret for name in names}).read()
+        fetch("/", b"user=a&pwd=f" + secret.encode()).read()
+        part = ["--b", 'Content-Disposition: form-data; name="password"', "", "g" + secret, "--b--"]
+        fetch("/", "\\r\\n".join(part).encode(), {"Content-Type": "multipart/form-data"}).read()
+        said = json.load(fetch("/", {"user": {"password": "hun" + "ter"}}))
+        print(said, len({account["accessToken"] for account in said["accounts"]}))
+    """
+    with origin(lambda visit: visit.reply(json.dumps(issued))) as server:
+        case = capture_script(project, source, server.url, {"backwards": SECRET[::-1]})
+
+    everything = stored(case, tmp_path)
+
+    assert SECRET not in everything
+    assert "hunter" not in everything
+    assert case.expected.stdout.endswith(b" 2\n")
+
+
+def test_ordinary_values_in_the_places_of_credentials_stay(project):
+    said = {
+        "logprobs": [{"token": " international"}, {"token": "_REQUEST_HEADERS"}],
+        "errors": {"password": "is too short"},
+        "shell": {"pwd": "/srv/shop/checkout", "first_pass": "reads well enough"},
+        "shown": {"password": "********", "api_key": "${SHOP_API_KEY}", "secret": "\ud800"},
+        "credentials": "same-origin",
+        "eos_token": "<|endoftext|>",
+        **dict.fromkeys(["signature", "key", "next_page_token", "prompt_cache_key"], SECRET),
+    }
+    cookie = ("Set-Cookie", "tz=America/New_York; Path=/")
+    source = """
+        def user_preferences():
+            headers = {"Cookie": "tz=America/New_York", "Idempotency-Key": "9f86d081884c7d65"}
+            return fetch("/kv?key=user_preferences", headers=headers)
+        print(user_preferences().headers["Set-Cookie"])
+    """
+    with origin(lambda visit: visit.reply(json.dumps(said), headers=[cookie])) as server:
+        case = capture_script(project, source, server.url)
+
+    assert json.loads(case.tape[0].response.body) == said
+    assert "failarium-secret" not in repr([case.tape[0], case.files["main.py"]])
+    assert fa.replay(case).matched
+
+
+def jwt(**claims):
+    parts = [json.dumps({"alg": "HS256"}), json.dumps(claims), SECRET]
+    return ".".join(base64.urlsafe_b64encode(p.encode()).decode().rstrip("=") for p in parts)
+
+
+def test_a_jwt_stays_one_that_a_client_can_decode_but_no_server_accepts(project, tmp_path):
+    token = jwt(sub="robot-7", exp=4102444800, email="ada@mail.test")
+    source = """
+        import base64
+        answer = fetch("/token")
+        cookie = answer.headers["Set-Cookie"].removeprefix("session=")
+        for token in (json.load(answer)["access_token"], cookie, open("token").read()):
+            claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+            fetch("/" + claims["sub"], {"as": token}, {"Authorization": "Bearer " + token}).read()
+            print(token, claims["exp"])
+    """
+    old = [{"access_token": "kept"}, {"log": f"\n{token}"}]
+    body, headers = (
+        json.dumps({"access_token": token, "old": old}, indent=1),
+        [("Set-Cookie", f"session={token}")],
+    )
+    with (
+        origin(lambda visit: visit.reply(body, headers=headers)) as server,
+        pytest.warns(fa.FailariumWarning, match="a program that verifies it may not replay"),
+    ):
+        case = capture_script(project, source, server.url, {"token": token})
+
+    _, claims, signature = case.files["token"].split(b".")
+
+    everything = stored(case, tmp_path)
+    assert not any(part in everything for part in token.split(".")[1:])
+    assert json.loads(base64.urlsafe_b64decode(claims + b"==")) == (
+        {"sub": "robot-7", "exp": 4102444800, "email": "failarium-secret-claim"}
+    )
+    assert json.loads(case.tape[0].response.body)["old"] == [
+        {"access_token": "kept"},
+        {"log": "\n" + case.files["token"].decode()},
+    ]
+    assert signature == b"failarium-secret-jwt"
+    shared = fa.share(case)
+    assert (shared.still_fails, shared.redacted) == (True, ())
+
+
+def test_a_case_that_was_redacted_by_other_rules_replays_by_those(project):
+    """The first release hid every long `key`, and left a password in JSON and in output."""
+    source = f"""
+        key, password = "user_" + "preferences", "{SECRET[:9]}" + "{SECRET[9:]}"
+        print(key, password, fetch("/?key=" + key, {{"password": password}}).status)
+    """
+    request = fa.sdk.Request(
+        url="http://shop.test/?key=failarium-secret-key",
+        headers=[("Content-Type", "application/x-www-form-urlencoded")],
+        body=json.dumps({"password": SECRET}).encode(),
+    )
+    exchange = fa.Exchange(request=request, response=fa.sdk.Response())
+    case = fa.Case(
+        command=[sys.executable, "-Sc", script(source), "http://shop.test"],
+        tape=fa.Tape(mode="proxy", exchanges=[exchange]),
+        expected=fa.Outcome(exit_code=0, stdout=f"failarium-secret-key {SECRET} 200\n".encode()),
+    )
+
+    assert fa.replay(case).matched

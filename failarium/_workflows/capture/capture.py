@@ -11,7 +11,7 @@ import attrs
 
 from failarium._cases import tape_settings
 from failarium._cases.host_inputs import relocate, select_runtimes, select_variables
-from failarium._cases.remove_secrets import withhold
+from failarium._cases.remove_secrets import searchable, withhold
 from failarium._cases.snapshot import read_file, snapshot
 from failarium._model.calls import Traffic
 from failarium._model.case import Case, Command, Note, patterns, words
@@ -137,7 +137,7 @@ def capture(
         env={**tape_settings.host_base_urls(), **case.env},
         recording=traffic if isinstance(traffic, str) else "on" if traffic else "off",
     )
-    redactor = Redactor(variables.secrets)
+    redactor = Redactor(searchable(case, variables.secrets))
     bare = RunSettings(
         isolate=isolating(isolate), trusted=tuple(environment.find_runtimes(case).values())
     )

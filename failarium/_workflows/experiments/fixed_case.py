@@ -12,7 +12,7 @@ from failarium._cases.snapshot import globs
 from failarium._cases.swap_source import Roles, differing, swapped, version_in, with_source
 from failarium._model.case import Case, Command, words
 from failarium._model.verdict import Verdict
-from failarium._redact.secrets import looks_secret
+from failarium._redact.names import looks_secret
 from failarium._util import limits
 from failarium._util.errors import invalid
 from failarium._util.wording import some

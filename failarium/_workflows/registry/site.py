@@ -15,7 +15,6 @@ from failarium._archive import SUFFIX, find, reader, writer
 from failarium._archive.bundle import sealed
 from failarium._cases.walk import CasePart
 from failarium._model.case import Case
-from failarium._redact.personal_data import DETECTORS
 from failarium._report import progress
 from failarium._report.case import page
 from failarium._report.failure import Failure, failure_of
@@ -27,7 +26,7 @@ from failarium._util.to_json import Result
 from failarium._util.wording import count, some
 from failarium._workflows.registry import search_text
 from failarium._workflows.share.contents import Survey
-from failarium._workflows.share.findings import KEY, Finding, Scanner
+from failarium._workflows.share.findings import DETECTORS, KINDS, Finding, Scanner
 
 _INDEX, _SPECIMENS, _NO_JEKYLL = _OWN = "index.html", "specimens", ".nojekyll"
 _SEARCHED_BYTES, _LEAST_BYTES = 8_000_000, 1000
@@ -126,10 +125,9 @@ def build_site(
 
 
 def _allowed(allow: Iterable[str]) -> set[str]:
-    kinds = [KEY, *(detector.kind for detector in DETECTORS)]
     for word in (words := validators.texts(allow)):
-        if word not in kinds and str(word).rpartition("-")[0] not in kinds:
-            raise invalid(f"cannot allow {word!r}: give a finding's id, or one of {some(kinds)}")
+        if word not in KINDS and str(word).rpartition("-")[0] not in KINDS:
+            raise invalid(f"cannot allow {word!r}: give a finding's id, or one of {some(KINDS)}")
     return set(words)
 
 
@@ -188,6 +186,7 @@ class _Builder:
             scanner.text(path.name, CasePart("name"))
         else:
             Survey(case, scanner)
+            scanner.search_traffic(case.tape)
         places: defaultdict[Finding, list[str]] = defaultdict(list)
         for part, found in scanner.findings.items():
             for finding in found:

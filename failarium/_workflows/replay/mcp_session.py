@@ -1,6 +1,5 @@
 """One MCP session on this process's standard input and output, with no capture around it."""
 
-import os
 from collections.abc import Iterable, Sequence
 
 import attrs
@@ -11,7 +10,7 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.tape import Tape
 from failarium._redact.paths import PathMask
-from failarium._redact.secrets import Redactor, looks_secret
+from failarium._redact.secrets import Redactor
 from failarium._runner import inprocess
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic.options import TrafficOptions
@@ -27,7 +26,7 @@ def record_session(
 ) -> tuple[Case, int]:
     """Run `server` for the client, and give their session and the server's exit code."""
     # The server inherits the whole environment, and with it every secret there.
-    known = dict(select_variables((), [*secrets, *filter(looks_secret, os.environ)]).secrets)
+    known = dict(select_variables(["*"], secrets).secrets)
     name = name or mcp_wrap.server_name(server)
     session = TrafficSession(
         Tape(mode="in-process"), TrafficOptions(record=True), Redactor(known), PathMask()

@@ -5,23 +5,28 @@ import hashlib
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import attrs
 
-from failarium._cases.walk import CasePart
-from failarium._model.tape import Frame
-from failarium._redact import messages, personal_data
-from failarium._redact.personal_data import Detector
-from failarium._redact.secrets import Redactor
+from failarium._cases.walk import CasePart, host
+from failarium._model.tape import Frame, Request, Tape
+from failarium._redact import http_credentials, messages, names, personal_data, stand_ins
+from failarium._redact.compressed import unpacked
+from failarium._redact.passwords import PASSWORD, PASSWORDS, TOKEN, WHOLE_VALUE
+from failarium._redact.personal_data import PERSONAL_DATA, Detector
+from failarium._redact.secrets import PREFIX, ByteEdit, Redactor, placeholder
 from failarium._util.blob import Blob, Spool
 from failarium._util.encoding import wide_codec
 from failarium._util.public import public
 
 KEY = "key"
-"""The kind of what is shaped like a provider's key. That is replaced without being asked for."""
+"""The kind of what no recording would have stored: a provider's key, or a credential in traffic.
+That is replaced without being asked for."""
 VARIABLE = "variable"
 
-_SNIFF = 8192
+DETECTORS = (*PASSWORDS, *PERSONAL_DATA)
+KINDS = (KEY, *dict.fromkeys(detector.kind for detector in DETECTORS))
 
 
 @public
@@ -57,11 +62,15 @@ class FindingRedactor(Redactor):
         harmless: Iterable[str] = (),
     ) -> None:
         """`values` has what to replace in any spelling, by the name for its placeholder."""
-        super().__init__({name: value for name, (value, _) in values.items()})
+        super().__init__()
+        for name, (value, _) in values.items():
+            if len(value.strip()) >= names.SHORTEST:
+                self.add(name, value.strip())
         self._detectors, self._wanted, self._harmless = tuple(detectors), wanted, set(harmless)
         self._named = {name: finding for name, (_, finding) in values.items()}
         self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._part = CasePart("command")
+        self._applying: list[Detector] = []
         self._spool = Spool()
         self.findings: defaultdict[CasePart, set[Finding]] = defaultdict(set)
         self.secrets: dict[Finding, str] = {}
@@ -71,48 +80,79 @@ class FindingRedactor(Redactor):
         """The parts that are not all text, and so may hold what a search cannot see."""
 
     def text(self, text: str, part: CasePart, /) -> str:
-        self._part = part
-        return self.scrub_text(text)
+        self._enter(part)
+        if part.kind == "env" and names.holds_secret(part.name, text):
+            self._applying.append(WHOLE_VALUE)
+        return self.scrub_text(text, stand_ins.fitted(self.spans, binary=False))
 
     def blob(self, blob: Blob, part: CasePart, /) -> Blob:
-        self._part, head = part, blob.read(0, _SNIFF)
+        self._enter(part, part.name if part.kind == "file" else "")
+        head = blob.read(0, stand_ins.SNIFF)
         if wide := wide_codec(head):
             try:
                 narrow = self.stream(_recoded(blob.chunks(), wide, "utf-8"))
                 return self._keep(_recoded(narrow, "utf-8", wide), blob)
             except UnicodeError:
                 self._spool.cut()
-        if b"\0" in head:
+        if stand_ins.is_binary(head):
             self.opaque.add(part)
-        return self._keep(self.stream(blob.chunks()), blob)
+        return self._edit(blob)
 
     def frames(self, frames: Sequence[Frame], part: CasePart, /) -> tuple[Frame, ...]:
-        self._part = part
-        if any(b"\0" in frame.data for frame in frames):
+        self._enter(part)
+        binary = stand_ins.is_binary(b"".join(frame.data for frame in frames))
+        if binary:
             self.opaque.add(part)
-        return messages.rewrite(frames, self.spans)
+        return messages.rewrite(frames, stand_ins.fitted(self.spans, binary=binary))
 
-    def spans(self, data: bytes, start: int = 0) -> Iterator[tuple[int, int, bytes]]:
-        found = [self._detected(detector, data, start) for detector in self._detectors]
+    def search_traffic(self, tape: Tape) -> bool:
+        """Find the credentials on a tape that was built by hand, or recorded under other rules."""
+        bases = [(url, Request(url=url)) for _, url in tape.base_urls]
+        sides = [(e.request.url, side) for e in tape for side in (e.request, e.response)]
+        found = [
+            (host(url), _finding(KEY, named.value, secret=True))
+            for url, message in [*bases, *sides]
+            for named in http_credentials.in_message(message)
+            if named.secret and PREFIX not in named.value
+        ]
+        for part, finding in found:
+            self.findings[part].add(finding)
+        return bool(found)
+
+    def spans(self, data: bytes, start: int = 0, /) -> Iterator[ByteEdit]:
+        found = [self._detected(detector, data, start) for detector in self._applying]
         for begin, end, replacement, finding in heapq.merge(
             self._given(data, start), *found, key=lambda span: span[0]
         ):
+            if finding.kind == TOKEN and end <= start:
+                continue  # It has just been reported as a key or a password.
             # Of two that overlap, the second gives up only what the first has replaced.
             yield max(begin, start), max(end, start), replacement if end > start else b""
             start = max(end, start)
             # Not reached for a span that a stream holds back, which may have been cut short.
             self.findings[self._part].add(finding)
 
+    def _enter(self, part: CasePart, path: str = "") -> None:
+        """Begin on a piece of `part`. `path` is given for the content of a file."""
+        self._part = part
+        self._applying = [detector for detector in self._detectors if detector.applies_to(path)]
+
+    def _edit(self, blob: Blob) -> Blob:
+        if self._part.kind in ("file", "stdin"):
+            return stand_ins.edited(blob, self, self._spool)
+        return self._keep(self.stream(blob.chunks()), blob)
+
     def _keep(self, chunks: Iterable[bytes], original: Blob) -> Blob:
         edited = self._spool.add(chunks)
         return original if edited == original else edited
 
     def _given(self, data: bytes, start: int) -> Iterator[tuple[int, int, bytes, Finding]]:
-        for begin, end, replacement in super().spans(data, start):
-            if known := self._known.get(data[begin:end]):
-                yield begin, end, replacement, self._named[known[0]]
-            else:
-                yield begin, end, replacement, _finding(KEY, data[begin:end].decode(), secret=True)
+        for begin, end, replacement, name in self.named_spans(data, start):
+            key = data[begin:end].decode(errors="replace")
+            if name in self._named:
+                yield begin, end, replacement, self._named[name]
+            elif PREFIX not in key:  # which is a JWT that was replaced before
+                yield begin, end, replacement, _finding(KEY, key, secret=True)
 
     def _detected(
         self, detector: Detector, data: bytes, start: int
@@ -123,7 +163,7 @@ class FindingRedactor(Redactor):
             if value in self._harmless or value in self.stand_ins or not self._wanted(finding):
                 continue
             if detector.stand_in is None:
-                self.secrets[finding], other = value, "*"
+                self.secrets[finding], other = value, placeholder(PASSWORD)
             else:
                 numbers = self._numbers[detector.kind]
                 number = numbers.setdefault(same, len(numbers) + 1)
@@ -133,6 +173,9 @@ class FindingRedactor(Redactor):
 
 class Scanner(FindingRedactor):
     """One that only searches, and so stores nothing."""
+
+    def _edit(self, blob: Blob) -> Blob:
+        return self._keep(self.stream(chain(blob.chunks(), unpacked(blob))), blob)
 
     def _keep(self, chunks: Iterable[bytes], original: Blob) -> Blob:
         for _ in chunks:

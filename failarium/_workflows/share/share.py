@@ -8,11 +8,16 @@ import attrs
 
 from failarium._cases import walk
 from failarium._cases.load import CaseLike, load_case
+from failarium._cases.remove_secrets import is_ordinary
 from failarium._cases.walk import CasePart
 from failarium._model.case import Case
 from failarium._model.predicates.process import same_failure
-from failarium._redact.personal_data import DETECTORS, Detector
-from failarium._redact.secrets import SHORTEST
+from failarium._redact.messages import MessageRedactor
+from failarium._redact.names import SHORTEST
+from failarium._redact.passwords import PASSWORD
+from failarium._redact.paths import PathMask
+from failarium._redact.personal_data import Detector
+from failarium._redact.secrets import Redactor
 from failarium._runner.options import RunOptions
 from failarium._runner.sandbox import bubblewrap
 from failarium._util import validators
@@ -26,7 +31,7 @@ from failarium._workflows.replay.replay import Replay, replay
 from failarium._workflows.share import findings
 from failarium._workflows.share import leave_out as leaving
 from failarium._workflows.share.contents import SharedItem, Survey
-from failarium._workflows.share.findings import Finding, FindingRedactor, Scanner
+from failarium._workflows.share.findings import DETECTORS, Finding, FindingRedactor, Scanner
 
 _ALL = "all"
 
@@ -101,7 +106,7 @@ def share(
 
     kept = leaving.without(case, gone)
     redactor = _redactor(kept, redact, hidden, redact_text, redact_matches)
-    clean = walk.edit(kept, redactor)
+    clean = walk.edit(_without_credentials(kept, redactor), redactor)
     values = {name: value for name, value in clean.env.items() if name not in hidden}
     clean = attrs.evolve(clean, env=values, secrets=[*case.secrets, *hidden])
     copy = attrs.evolve(
@@ -127,8 +132,26 @@ def share(
     absent = gone - {CasePart("predicate")} if copy.predicate is not None else gone
     items = Survey(copy, scanner).items(absent)
     _warn_of_values(items)
+    if proof is None:
+        _warn_of_binary(redactor)
     redacted = tuple(sorted(set().union(*redactor.findings.values())))
     return Shared(case=copy, items=items, redacted=redacted, proof=proof)
+
+
+def _without_credentials(case: Case, editor: FindingRedactor) -> Case:
+    """`case` less what a recording would have taken out of its traffic.
+
+    `editor` is told of these values, which may also stand in files, output and the predicate.
+    """
+    if not editor.search_traffic(case.tape):
+        return case
+    redactor = Redactor()
+    messages = MessageRedactor(redactor, PathMask())
+    for exchange in case.tape:
+        messages.learn_exchange(exchange.request, exchange.response)
+    for value, name in redactor.learned.items():
+        editor.add(name, value)
+    return attrs.evolve(case, tape=messages.tape(case.tape))
 
 
 def _variables(case: Case, patterns: Iterable[str]) -> set[str]:
@@ -173,7 +196,8 @@ def _redactor(
 
     if asked:
         values |= _passwords(case, asked, wanted)
-        detectors += [detector for detector in DETECTORS if detector.stand_in]
+        # A password that is too ordinary to replace everywhere is replaced where it was found.
+        detectors += [d for d in DETECTORS if d.stand_in or d.kind == PASSWORD]
     return FindingRedactor(detectors, values, wanted=wanted)
 
 
@@ -182,15 +206,24 @@ def _passwords(
 ) -> Mapping[str, tuple[str, Finding]]:
     """The passwords to replace, once it is seen that all that was asked for exists."""
     Survey(case, scanner := Scanner(DETECTORS, {}))
-    kinds = [detector.kind for detector in DETECTORS]
     ids = {finding.id for found in scanner.findings.values() for finding in found}
-    if unknown := sorted(asked - ids - {_ALL, findings.KEY, *kinds}):
+    if unknown := sorted(asked - ids - {_ALL, *findings.KINDS}):
         raise invalid(
             f"cannot redact {unknown[0]!r}: give a finding's id, env:NAME, {_ALL}, or one of "
-            f"{', '.join(kinds)}; other text goes to --redact-text (redact_text=)"
+            f"{', '.join(findings.KINDS)}; other text goes to --redact-text (redact_text=)"
         )
-    chosen = [(value, f) for f, value in scanner.secrets.items() if wanted(f) and f.id in ids]
+    chosen = [
+        (value, finding)
+        for finding, value in scanner.secrets.items()
+        if wanted(finding) and finding.id in ids and not is_ordinary(case, value)
+    ]
     return {f"password-{number}": pair for number, pair in enumerate(chosen, 1)}
+
+
+def _warn_of_binary(redactor: FindingRedactor) -> None:
+    edited = sorted(str(part) for part in redactor.opaque if redactor.findings.get(part))
+    if edited:
+        warn(f"binary data was overwritten in {some(edited, 4)}, so the copy may no longer replay")
 
 
 def _warn_of_values(items: Iterable[SharedItem]) -> None:
