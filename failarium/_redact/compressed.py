@@ -6,7 +6,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import IO
@@ -14,7 +14,11 @@ from typing import IO
 from failarium._util.blob import CHUNK, Blob
 
 ZIP = b"PK\x03\x04"
-_STREAMS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_STREAMS: dict[bytes, Callable[[IO[bytes]], IO[bytes] | io.BufferedIOBase]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 _MOST_BYTES = 32 << 20
 """Of the file, and of what it unpacks to. A small file can unpack to any size."""
 _UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile)

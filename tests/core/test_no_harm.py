@@ -57,7 +57,7 @@ def test_a_case_that_recorded_no_request_refuses_them_all(early_crash, shop, tmp
     assert (result.status, shop.count) == ("inconclusive", 0)
     assert "the case holds no request" in result.reasons[0]
     with zipfile.ZipFile(tmp_path / "bug.failarium") as archive:
-        assert json.loads(archive.read("manifest.json"))["format_version"] == 1
+        assert json.loads(archive.read("case.json"))["format_version"] == 1
 
 
 def test_minimizing_it_sends_none_and_the_result_refuses_too(early_crash, shop):

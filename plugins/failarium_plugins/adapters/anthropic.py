@@ -44,9 +44,10 @@ class AnthropicMessages(BuiltInAdapter):
     volatile = frozenset({"metadata"})
 
     def is_certain(self, request: sdk.Request, body: Object) -> bool:
-        is_versioned = request.header("anthropic-version") or "/v1/messages" in request.url
-        is_anthropic = bool(is_versioned) or "max_tokens" in body
-        return is_anthropic and bool(string(body, "model")) and self.has_roles(body)
+        # On Vertex the model is in the path, and not in the body.
+        named = request.header("anthropic-version") or "/anthropic/" in request.url
+        shaped = string(body, "model") and ("/v1/messages" in request.url or "max_tokens" in body)
+        return bool(named or shaped or "anthropic_version" in body) and self.has_roles(body)
 
     def links(self, message: Object) -> Iterator[sdk.Link]:
         for block in children(message, "content"):

@@ -23,7 +23,12 @@ from failarium_plugins.adapters._json import (
 )
 from failarium_plugins.adapters.openai_chat import OpenAIChat, forget_no_calls
 
-_FIELDS = {"model", "messages", "tools", "format", "stream", "think", "logprobs", "top_logprobs"}
+_FIELDS = {
+    *("model", "messages", "tools", "format", "stream", "think", "keep_alive"),
+    *("logprobs", "top_logprobs"),
+    # Clients that were written for OpenAI send these too, and Ollama passes over them.
+    *("seed", "temperature", "top_p", "max_tokens", "stream_options", "tool_choice"),
+}
 
 
 class OllamaChat(OpenAIChat):
@@ -41,7 +46,8 @@ class OllamaChat(OpenAIChat):
     def is_certain(self, request: sdk.Request, body: Object) -> bool:
         # A web app's own chat route takes a model and messages too, and then runs tools for real.
         has_app_fields = any("parts" in item or "id" in item for item in children(body, "messages"))
-        is_ollama = body.keys() <= _FIELDS or "options" in body or ":11434/" in request.url
+        is_named = ":11434/" in request.url or "/ollama/" in request.url
+        is_ollama = is_named or body.keys() <= _FIELDS or "options" in body
         return is_ollama and not has_app_fields and self.has_roles(body)
 
     def spell_call(self, call: sdk.ToolCall) -> Object:

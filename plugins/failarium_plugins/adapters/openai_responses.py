@@ -63,7 +63,11 @@ class OpenAIResponses(BuiltInAdapter):
         goes_on = string(body, "previous_response_id").startswith("resp_")
         if goes_on or string(child(body, "prompt"), "id").startswith("pmpt_"):
             return True
-        if not (string(body, "model") and body.keys() & _ASKS):
+        if not string(body, "model"):  # A gateway may supply the model.
+            items = body.get("input")
+            has_roles = isinstance(items, list) and self.has_roles(body)
+            return has_roles and bool(_API_ROOT.search(request.url))
+        if not body.keys() & _ASKS:
             return False
         has_items = any("role" in item for item in children(body, "input"))
         return bool(has_items or body.keys() & _OWN_FIELDS or _API_ROOT.search(request.url))
