@@ -19,7 +19,7 @@ from failarium._parallel import awaiting
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import PROVIDER_KEYS, Redactor, placeholder
 from failarium._runner.output import Output
-from failarium._runner.serve_tape import crash_of, problems
+from failarium._runner.serve_tape import problems
 from failarium._traffic.faults.injector import Injector
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.session import TrafficSession
@@ -38,7 +38,7 @@ def session_for(case: Case, options: TrafficOptions, redactor: Redactor) -> Traf
     paths = {} if case.tape.mode == "in-process" else {os.getcwd(): ROOT}
     paths.pop(os.sep, None)
     injector = Injector.of(case, options)
-    return TrafficSession(case.tape, options, redactor, PathMask(paths), injector, crash_of(case))
+    return TrafficSession(case.tape, options, redactor, PathMask(paths), injector, case)
 
 
 @contextmanager

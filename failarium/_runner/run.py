@@ -19,6 +19,7 @@ from failarium._runner.options import RunSettings
 from failarium._runner.output import Output
 from failarium._runner.sandbox import bubblewrap
 from failarium._runner.sandbox.mounts import PATHS_VARIABLE, View
+from failarium._traffic.fresh_ids import with_recorded_ids
 from failarium._util import limits
 from failarium._util.errors import FailariumError, invalid, os_errors
 
@@ -37,7 +38,7 @@ def run(case: Case, settings: RunSettings) -> Outcome:
     else:
         with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
             outcome = _run_in(scratch, case, settings, given)
-    return serve_tape.excusing_siblings(outcome, case)
+    return serve_tape.excusing_siblings(with_recorded_ids(outcome), case)
 
 
 def check_runnable(case: Case, settings: RunSettings) -> None:

@@ -11,7 +11,6 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.predicates.process import same_failure
-from failarium._model.signature import Signature
 from failarium._model.verdict import Verdict
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
@@ -50,7 +49,7 @@ def served(
         tape = attrs.evolve(tape, mode="proxy" if case.recording == "proxy" else "base-url")
         env |= (providers.DEFAULTS if case.recording == "base-url" else {}) | env
     injector = Injector.of(case, options)
-    session = TrafficSession(tape, options, redactor, paths, injector, crash_of(case))
+    session = TrafficSession(tape, options, redactor, paths, injector, case)
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
     with ProxyServer(session, Upstream.like(env if options.record else {}), listener) as proxy:
         env |= proxy.variables(env, scratch)
@@ -64,11 +63,6 @@ def problems(traffic: Traffic) -> tuple[Problem, ...]:
         return ()
     more = f" (and {len(traffic.misses) - 1:,} more)" if len(traffic.misses) > 1 else ""
     return (Problem("miss", f"the tape has no answer for {traffic.misses[0]}{more}"),)
-
-
-def crash_of(case: Case) -> Signature | None:
-    """How the recorded run died, if it did."""
-    return case.expected.signature if case.expected.exit_code else None
 
 
 def excusing_siblings(outcome: Outcome, case: Case) -> Outcome:

@@ -111,7 +111,7 @@ class Interpreter:
 
     def summary(self, request: Request) -> dict[str, Any]:
         """`content`, and where the request goes: what a person compares of two requests."""
-        url = request.url.partition("?")[0]
+        url = self.ignored.strip(request.url.partition("?")[0])
         return {"method": request.method, "url": url, **self.content(request)}
 
     def _describe(
@@ -143,7 +143,8 @@ class Interpreter:
         adapter, meaning = self._describe(request, None)
         content, url = self._content(request, meaning), urlsplit(request.url)
         streams = isinstance(content["body"], dict) and content["body"].get("stream") is True
-        endpoint = request.method, _PLACEHOLDER.sub(PREFIX, unquote(url.path)) or "/", streams
+        path = self.ignored.strip(unquote(url.path))
+        endpoint = request.method, _PLACEHOLDER.sub(PREFIX, path) or "/", streams
         digests, seen = [], Counter[str]()
         for part in _parts(content):
             # A replay may run with another key, or with none.

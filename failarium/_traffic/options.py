@@ -25,6 +25,8 @@ class TrafficOptions:
     """Asked once for each model request with no strict match. True sends it to the provider."""
     finish: bool = False
     """Whether a stand-in may answer what is asked past the end of the tape."""
+    learning: bool = False
+    """Whether any request may differ in times, durations and ids, to find out which do."""
     record: bool = False
     """Whether every request goes to its real server. The tape then gives only its settings."""
     adapters: Sequence[Adapter] = ()

@@ -8,6 +8,8 @@ first step that finds an exchange wins, and that exchange is then used up.
               a JSON-RPC id, and the tape or a plan may name more.
     alike     An unused request differs only in what differs between any two runs, such as a
               temporary path. A model's request may also differ in times and UUIDs.
+    fresh     An unused request is equal or alike but for ids that the program makes anew in each
+              run. `fresh_ids` says which those are.
     loose     Only if asked for, and only for a model: the one answer that was recorded for these
               words of the user's. Or else the answer that is due next in the same conversation,
               whatever the request now says.
@@ -18,6 +20,9 @@ A program that meets a fault tries again, so a case under stress has more steps:
     rule      If one of the plan's rules is about this request, the rule alone decides.
     again     Before `loose`: the request was answered before, and no unused recording is left.
               A real server would answer a second refund too, and the ledger must count it.
+
+The run that checks a new capture has one more, `varying`: any request may differ in times,
+durations and ids. The case then stores what did, to be ignored.
 
 A request that no step answers is a miss. It is never sent on, and `explain` says what is nearest.
 The player does no I/O and changes no response. The session around it does both.
@@ -35,12 +40,14 @@ from failarium._model.rules import MatchRule, PlanMatching
 from failarium._model.tape import NO_STATUS, Request, Tape
 from failarium._traffic import differences, match_rules
 from failarium._traffic.differences import FieldChange
+from failarium._traffic.fresh_ids import FreshIds, Pairs
 from failarium._traffic.interpret import Interpreter, RequestKey
 from failarium._traffic.location import STDIO
 from failarium._traffic.match_rules import ANY_SERVER, BODY_UNKNOWN
-from failarium._traffic.options import Matching
+from failarium._traffic.options import TrafficOptions
 from failarium._traffic.tape_index import MOST_COMPARED, TapeIndex
 from failarium._traffic.threads import Threads, parents
+from failarium._traffic.variations import variations_in
 from failarium._util import wording
 
 _MOST_RIVALS = 64
@@ -53,6 +60,8 @@ class Match:
     position: int
     tolerated: tuple[Difference, ...] = ()
     loose: bool = False
+    rebound: Pairs | None = None
+    """The fresh ids without which it would not have matched."""
 
 
 MatchStep = Callable[[Request, RequestKey], Match | None]
@@ -65,14 +74,14 @@ class Player:
         self,
         tape: Tape,
         interpreter: Interpreter,
-        matching: Matching,
+        ids: FreshIds,
+        options: TrafficOptions,
         plan: PlanMatching | None = None,
-        *,
-        finish: bool = False,
     ) -> None:
-        """`plan` is given for a case under stress, and `finish` if a stand-in may follow."""
+        """`plan` is given for a case under stress."""
         self.tape = tape
-        self._interpreter, self._plan, self._finish = interpreter, plan, finish
+        self._interpreter, self._ids, self._plan = interpreter, ids, plan
+        self._finish = options.finish
         self._index = TapeIndex(tape, interpreter)
         self._used: set[int] = set()
         self._asked: Counter[tuple[str, bytes]] = Counter()
@@ -82,11 +91,13 @@ class Player:
         self._unthreaded: list[tuple[int, RequestKey]] = []
         """Answers that `_threads` has not been told of. Only a loose match needs to know."""
 
-        self._steps: list[MatchStep] = [self._equal, self._alike]
+        self._steps: list[MatchStep] = [self._equal, self._alike, self._fresh]
         if plan is not None:
             self._steps.insert(0, self._owed_answer)
             self._steps += [self._body_unknown, self._again, partial(self._alike, used=True)]
-        if matching == "loose":
+        if options.learning:
+            self._steps.append(self._varying)
+        if options.matching_for(faulted=plan is not None) == "loose":
             self._steps += [self._listed_again, self._same_prompt, self._next_in_thread]
 
     def match(self, request: Request) -> Match | None:
@@ -213,6 +224,35 @@ class Player:
         if index[position].origin != asked.origin:
             found.append(("origin", index[position].origin, asked.origin))
         return Match(position, tuple(map(differences.report, found)))
+
+    def _fresh(self, request: Request, asked: RequestKey) -> Match | None:
+        for position in self._unused_of_the_kind(asked):
+            if pairs := self._ids.pairs(position, request, quoted_only=False):
+                restored = self._ids.as_recorded(request, pairs)
+                key = self._interpreter.key(restored)
+                if found := self._equal(restored, key) or self._alike(restored, key):
+                    return attrs.evolve(found, rebound=pairs)
+        return None
+
+    def _varying(self, request: Request, asked: RequestKey) -> Match | None:
+        sent = self._interpreter.summary(request)
+        for position in self._unused_of_the_kind(asked):
+            recorded = self._interpreter.summary(self.tape[position].request)
+            found = [variations_in(change) for change in differences.changes(recorded, sent)]
+            values = (value for some in found for value in some or ())
+            if None not in found and all(self._ids.is_own(v.was, v.now, position) for v in values):
+                return Match(position)
+        return None
+
+    def _unused_of_the_kind(self, asked: RequestKey) -> Iterator[int]:
+        """The first few that have as many fields and messages. An id may stand in their paths."""
+
+        def kind(key: RequestKey) -> object:
+            return key.kind, key.endpoint[0], key.endpoint[1].count("/"), key.parts
+
+        index = self._index
+        found = (at for at in index.at_origin(asked) if kind(index[at]) == kind(asked))
+        return islice((at for at in found if at not in self._used), _MOST_RIVALS)
 
     def _owed_answer(self, request: Request, asked: RequestKey) -> Match | None:
         earlier = self._given.get(asked.identity)

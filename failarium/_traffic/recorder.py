@@ -45,7 +45,8 @@ class PendingExchange:
         self._max_body = max_body
         self._response = Response(status=NO_STATUS, ending="open")
         self._frames: list[Frame] = []
-        self._last = time.monotonic()
+        self.began = self.heard = self._last = time.monotonic()
+        """When the request came, and when the latest part of the answer did."""
 
     def settle(self) -> Request:
         """Cut the request into shared pieces. That takes time, so it waits for the answer's end."""
@@ -54,6 +55,7 @@ class PendingExchange:
         return request
 
     def head(self, status: int, headers: Headers) -> None:
+        self.heard = time.monotonic()
         self._redactor.learn(headers)
         self._response = Response(
             status=status, headers=without(headers, HOP_BY_HOP), ending="open"
@@ -63,6 +65,7 @@ class PendingExchange:
         self.size += len(data)
         if self.size <= self._max_body:
             last, self._last = self._last, time.monotonic()
+            self.heard = self._last
             self._frames.append(Frame(data, round(self._last - last, 3)))
 
     def end(self, ending: ResponseEnding) -> None:

@@ -50,6 +50,8 @@ class ResponseSchedule:
     """Break the connection with a TCP reset, where it would otherwise just be closed."""
     held: Generator[Pause, None, "ResponseSchedule | None"] | None = None
     """A wait before all else. It may end in another whole response, which is then sent instead."""
+    turn: Iterator[Pause] | None = None
+    """A wait before the last piece, for the concurrent answers that finished earlier."""
 
     @property
     def ending(self) -> ResponseEnding:
@@ -68,6 +70,8 @@ class ResponseSchedule:
             yield Pause(due)
         if self.begun and time.monotonic() >= due:  # A transport cuts a wait short as the run ends.
             self.begun.set()
+        if len(frames) <= 1:
+            yield from self.turn or ()
         if response.status != NO_STATUS:
             yield Head(response.status, self._with_length(headers, frames))
         for position, frame in enumerate(frames):
@@ -75,6 +79,8 @@ class ResponseSchedule:
                 yield Pause(time.monotonic() + _LONGEST_GATE, event)
             if position and frame.delay:
                 yield Pause(time.monotonic() + frame.delay)
+            if position and position == len(frames) - 1:
+                yield from self.turn or ()
             if frame.data and response.status != NO_STATUS:
                 yield frame.data
         if hold and self.ending == "open":

@@ -1,6 +1,7 @@
 """One run's traffic: each request, from any transport, is answered from a tape or recorded."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Final, Literal
 import attrs
 
 from failarium._model.calls import Miss, Traffic
-from failarium._model.signature import Signature
+from failarium._model.case import Case
 from failarium._model.tape import (
     MAX_EXCHANGES,
     Exchange,
@@ -24,8 +25,10 @@ from failarium._redact.messages import MessageRedactor, is_text
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._traffic import content_encoding, tool_calls
+from failarium._traffic.completion_order import CompletionOrder, Span, marked, unmarked
 from failarium._traffic.faults import ledger
 from failarium._traffic.faults.injector import Injection, Injector
+from failarium._traffic.fresh_ids import FreshIds
 from failarium._traffic.ignore import ignoring, is_telemetry
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.options import TrafficOptions
@@ -62,9 +65,9 @@ class TrafficSession:
         redactor: Redactor,
         paths: PathMask,
         injector: Injector | None = None,
-        crash: Signature | None = None,
+        case: Case | None = None,
     ) -> None:
-        """`crash` is how the recorded run died, if it did."""
+        """`case` is the one that is being run: it says what the input was, and how it ended."""
         self.tape = tape
         self.options = options
         self.redactor = MessageRedactor(redactor, paths)
@@ -72,11 +75,14 @@ class TrafficSession:
         self._interpreter = (
             injector.interpreter if injector else interpreter(tape, options.adapters)
         )
-        matching = options.matching_for(faulted=injector is not None)
         plan = injector.rules.matching if injector else None
-        self._player = Player(tape, self._interpreter, matching, plan, finish=options.finish)
+        self._ids = FreshIds(tape, self._interpreter, case)
+        self._player = Player(tape, self._interpreter, self._ids, options, plan)
         self._stand_ins = StandIns(tape, self._interpreter, self._player)
-        self._crash, self._company = crash, Company()
+        self._crash = case.expected.signature if case and case.expected.exit_code else None
+        self._order = CompletionOrder(tape)
+        self._company = Company(was_concurrent=self._order.has_overlaps)
+        self._started = time.monotonic()
         self._lock = threading.Lock()
         self._log: list[PendingExchange | _LoggedExchange] = []
         self._notes: dict[TapeNote, None] = {}
@@ -103,6 +109,7 @@ class TrafficSession:
         request = self.redactor.request(plain())
         try:
             with self._lock:
+                request = self._ids.as_recorded(request)
                 answer = self._answer(request)
         except Exception as fault:  # An adapter's fault must not pass for the program's.
             known = isinstance(fault, FailariumError)
@@ -126,9 +133,14 @@ class TrafficSession:
         entries = [(self._recorded(e), None) if isinstance(e, PendingExchange) else e for e in log]
         if self._error is not None:
             raise self._error
+        if self.options.record:
+            spans = [self._span(entry) for entry in log]
+            exchanges = marked([exchange for exchange, _ in entries], spans)
+            entries = [(e, how) for e, (_, how) in zip(exchanges, entries, strict=True)]
         answered = [(e, how) for e, how in entries if _is_real(how)]
         matches = [how for _, how in answered if isinstance(how, Match)]
         notes = (*self.tape.notes, *self._notes)
+        tolerated = [*(d for match in matches for d in match.tolerated), *self._ids.differences()]
         traffic = Traffic(
             tape=attrs.evolve(
                 self.tape, exchanges=(e for e, _ in answered), notes=tuple(dict.fromkeys(notes))
@@ -136,7 +148,7 @@ class TrafficSession:
             used=tuple(how.position if isinstance(how, Match) else None for _, how in answered),
             calls=() if self._injector else tool_calls.tool_calls(self._meanings(entries)),
             misses=tuple(how for _, how in entries if isinstance(how, Miss)),
-            tolerated=tuple(dict.fromkeys(d for match in matches for d in match.tolerated)),
+            tolerated=tuple(dict.fromkeys(tolerated)),
             loose=sum(match.loose for match in matches),
             stand_ins=tuple(self._stand_ins.given),
         )
@@ -229,6 +241,9 @@ class TrafficSession:
         return attrs.evolve(miss, reason=_PAST_THE_END, differences=())
 
     def _play(self, match: Match, request: Request, rpc: SessionAdapter | None) -> ResponseSchedule:
+        if pairs := match.rebound or self._ids.pairs(match.position, request, quoted_only=True):
+            self._ids.bind(pairs)
+            request = self._ids.as_recorded(request, pairs)
         self._stand_ins.note(match, request)
         recorded = self.tape[match.position]
         response = recorded.response
@@ -236,15 +251,17 @@ class TrafficSession:
             response = rpc.readdress(response, recorded.request, request)
         played = Exchange(request=request, response=response)
         self._log.append((recorded if played == recorded else played, match))
-        response = response if self.options.realtime else instant(response)
+        response = unmarked(response if self.options.realtime else instant(response))
         arrived, abort = None, False
         if fault := self._inject(match, Exchange(request=request, response=response)):
             response, arrived, abort = fault.response, fault.arrived, fault.abort
             played = attrs.evolve(played, response=response)
             if fault.owed:
                 self._player.owe(match.position)
-        response = self.redactor.localise(response)
-        return ResponseSchedule(response, self._gates(played) if rpc else {}, arrived, abort)
+        response = self._ids.for_this_run(self.redactor.localise(response))
+        gates = self._gates(played) if rpc else {}
+        turn = None if self.options.realtime else self._order.turn(match.position)
+        return ResponseSchedule(response, gates, arrived, abort, turn=turn)
 
     def _inject(self, match: Match, played: Exchange) -> Injection | None:
         if self._injector is None:
@@ -289,7 +306,7 @@ class TrafficSession:
         return pending
 
     def _recorded(self, pending: PendingExchange) -> Exchange:
-        exchange = pending.exchange()
+        exchange = self._ids.for_the_tape(pending.exchange())
         url = exchange.request.url
         if pending.settle().size > self.options.max_body:
             self._too_large("request to", url)
@@ -303,6 +320,11 @@ class TrafficSession:
             elif not is_text(message.body):
                 self.note(TapeNote(kind="unscanned", what=f"a binary {side} body", url=url))
         return exchange
+
+    def _span(self, entry: PendingExchange | _LoggedExchange) -> Span:
+        if isinstance(entry, PendingExchange):
+            return Span(entry.began - self._started, entry.heard - self._started)
+        return Span(0, 0)
 
     def _too_large(self, side: str, url: str) -> None:
         self._fail(

@@ -24,7 +24,9 @@ _TIME_TO_DIE = 2.0
 class Company:
     """Who is sending requests in one run: threads, which include connections, and tasks."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, was_concurrent: bool) -> None:
+        """`was_concurrent` is said of the recorded run. Its siblings may all be over by now."""
+        self._was_concurrent = was_concurrent
         self._callers: defaultdict[str, WeakSet[Any]] = defaultdict(WeakSet)
         self._requests = 0
         self._answered = 0.0
@@ -37,7 +39,7 @@ class Company:
 
     def wait_of_latest(self, origin: str) -> "Wait":
         others = (each for each in self._callers[origin] if each is not _caller())
-        return Wait(self, self._requests, any(map(_is_running, others)))
+        return Wait(self, self._requests, self._was_concurrent or any(map(_is_running, others)))
 
     def has_arrivals_since(self, number: int) -> bool:
         return self._requests > number

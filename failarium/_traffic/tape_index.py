@@ -44,14 +44,15 @@ class TapeIndex:
                 yield positions[given]
             given += 1
 
-    def at_endpoint(self, asked: RequestKey) -> Iterator[int]:
-        """The positions at the same endpoint. A local server may be on another port by now."""
+    def at_origin(self, asked: RequestKey) -> Iterator[int]:
+        """The positions at the same server. A local one may be on another port by now."""
         origins = {asked.origin}
         if asked.origin not in self._origins and _is_local(asked.origin):
             origins = set(filter(_is_local, self._origins))
-        for position, known in enumerate(self._keys):
-            if known.endpoint == asked.endpoint and known.origin in origins:
-                yield position
+        return (position for position, known in enumerate(self._keys) if known.origin in origins)
+
+    def at_endpoint(self, asked: RequestKey) -> Iterator[int]:
+        return (at for at in self.at_origin(asked) if self._keys[at].endpoint == asked.endpoint)
 
     def equal_at_endpoint(self, asked: RequestKey) -> list[int]:
         return [at for at in self.at_endpoint(asked) if self[at].fingerprint == asked.fingerprint]

@@ -132,7 +132,7 @@ class _StdioPlayer:
                 delivery = self._session.begin(METHOD, self._url, _ASKED, line.rstrip(b"\r\n"))
                 assert isinstance(delivery, ResponseSchedule)
                 is_delayed = any(frame.delay for frame in delivery.response.frames)
-                if delivery.gates or delivery.held or is_delayed:
+                if delivery.gates or delivery.held or delivery.turn or is_delayed:
                     waiting.append(threading.Thread(target=self._say, args=[delivery], daemon=True))
                     waiting[-1].start()
                 else:
