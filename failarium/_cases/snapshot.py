@@ -121,6 +121,8 @@ def _ignore_file(root: Path) -> list[str]:
         limits.check(str(path), path.stat().st_size, limits.IGNORE_FILE_BYTES)
         lines = encoding.read_text(path.read_bytes(), str(path)).splitlines()
     limits.check(str(path), len(lines), limits.IGNORE_FILE_LINES, "lines")
+    # PowerShell's `>>` appends UTF-16 to any file, and no path has a NUL.
+    lines = [line.replace("\0", "") for line in lines]
     # An unreadable character matches any, so the file that was meant is still left out. In a line
     # that brings files back, it matches none.
     return [line if line[:1] == "!" else line.replace(encoding.UNREADABLE, "?") for line in lines]

@@ -21,6 +21,7 @@ _WORD = (
     r"|(?:api|access|account|auth|private|secret)[_-]?key)"
 )
 _VALUE = r"""([^\s"'\\$<{(%][^\s"'\\]{5,999})"""
+_QUOTED = rf"""["']{_VALUE}["']"""
 _LINE_START = r"^\x{FEFF}?[ \t]*(?:export |- )?"
 _SETTING = rf"{_LINE_START}[\w./:@-]*{_WORD}"
 
@@ -69,6 +70,7 @@ IN_CREDENTIAL_FILES = (
     _in_files(r"\.pgpass|pgpass\.conf", r"^[^#\n](?:(?:[^:\\\n]|\\.)*:){4}([^\r\n]{4,})"),
     _in_files(r"\.htpasswd", r"^[^#:\n]+:(\S{4,})"),
     _in_files(r"\.vault-token|huggingface/token|config/master\.key", r"([\w.-]{8,})"),
+    _in_files(r"[\w.-]*(?:password|secret|token|api_?key)\.txt", r"\A(\S{8,})\s*\z"),
     attrs.evolve(IN_CONNECTION_STRINGS, files=r"(?:^|/)(?:\.git-credentials|pip\.conf)$"),
 )
 
@@ -114,6 +116,17 @@ PASSWORDS = (
         rf"""{_WORD}\\?["']?[ \t]*(?:[:=]|=>)[ \t]*\\?["']{_VALUE}\\?["']"""
         rf"|(?m:{_SETTING}(?:=|: +){_VALUE}[ \t]*\r?$)|{_WORD}>([^\s<${{]{{6,999}})</",
         plausible=lambda value: _is_no_code(value) and not value.startswith(("/", "~/")),
+    ),
+    # In these the name stands further off, so the value must not be words.
+    Detector(
+        PASSWORD,
+        rf"""{_WORD}(?:["']\]|: ?[\w|\[\] .]{{1,30}}) ?= ?{_QUOTED}"""  # by key, or with a type
+        rf"""|{_WORD}["'],\s*(?:default=)?{_QUOTED}"""  # a default, or the next word of a command
+        rf"""|{_WORD}["']?\s+value(?:=|: *)["']?{_VALUE}"""  # Kubernetes, and XML
+        rf"""|(?:{_WORD}|SecretStr)\(\s*{_QUOTED}"""
+        rf"""|(?i:auth)=?\(\s*["'][^"'\n]*["'],\s*{_QUOTED}"""
+        rf"|\bmysql\w* [^\n]*? -p{_VALUE}",
+        plausible=lambda value: _is_no_code(value) and not names.is_readable(value),
     ),
     # These are also how code and prose read, so the value must not be words.
     Detector(

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import attrs
 
+from failarium._redact.secrets import PREFIX
 from failarium._util.regex import compile_regex
 
 _NOWHERE = "example.invalid"
@@ -61,7 +62,7 @@ def _is_iban(value: str) -> bool:
 
 def _is_email(value: str) -> bool:
     other = _NOWHERE in value or value.startswith("git@") or re.search(r"@\dx\.\w+$", value)
-    return not other
+    return not other and PREFIX not in value  # as in "user:PASSWORD@host", once that is redacted
 
 
 def _is_public(value: str) -> bool:

@@ -31,6 +31,12 @@ def test_an_unreadable_line_is_named_and_lets_no_excluded_file_in(project, rules
         assert captured(project, rules) == {"main.py"}
 
 
+def test_a_line_that_powershell_appended_to_an_ignore_file_counts(project):
+    rules = b"# my rules\n" + "caf*.txt\r\n".encode("utf-16-le")
+
+    assert captured(project, rules) == {"main.py"}
+
+
 def test_settings_in_cp1252_open_with_a_warning_for_each_line_that_lost_something(project):
     text = '[actions.a]\nrun = "repeat"\ndescription = "déjà vu"\n# é'
     root = project({"failarium.toml": text.encode("cp1252")})

@@ -34,6 +34,16 @@ OTHER_FILES = {
     "appsettings.json": '{"Db": "Server=db;Password=@@;"}',
     "call.sh": "curl -H 'Authorization: Bearer @@' localhost",
     "login.sh": "tool --password @@ --verbose",
+    "by_key.py": 'os.environ["EXA_API_KEY"] = "@@"',
+    "default.py": 'key = os.getenv("SERPER_API_KEY", "@@")',
+    "typed.py": 'db_password: str | None = "@@"',
+    "wrapped.py": 'Secret.from_token("@@")',
+    "basic.py": 'requests.get(url, auth=("ada", "@@"))',
+    ".mcp.json": '{"args": ["--api-key", "@@"]}',
+    "deploy.yaml": "env:\n  - name: DB_PASSWORD\n    value: @@\n",
+    "web.config": '<add key="ApiKey" value="@@" />',
+    "dump.sh": "mysqldump -u root -p@@ shop",
+    "db_password.txt": "@@\n",
 }
 
 
@@ -127,3 +137,11 @@ def test_a_tape_that_was_built_by_hand_loses_its_credentials_unasked(tmp_path, s
     assert ({finding.kind for finding in shared.redacted}, shared.findings) == ({"key"}, ())
     assert "key" in held_kinds(case, tmp_path)
     assert held_kinds(shared.case, tmp_path) == set()
+
+
+def test_a_redacted_database_url_is_not_taken_for_an_email_address(tmp_path):
+    url = "postgres://ada:failarium-secret-DATABASE_URL-password@db.example.com/shop"
+    case = fa.Case(command=["echo", url])
+
+    assert fa.share(case, redact=["all"], prove=False).case.command[1] == url
+    assert held_kinds(case, tmp_path) == set()
