@@ -150,7 +150,8 @@ def stand_in_notes(traffic: Traffic) -> list[str]:
     if answers:
         notes.append(
             f"the run went on past the end of the tape, and --finish gave it "
-            f"{count(answers, 'stand-in answer')}, which no model said"
+            f"{count(answers, 'stand-in answer')}, which no model said; so what the program "
+            "would do with a real next answer was not tested"
         )
     if greetings := len(traffic.stand_ins) - answers:
         notes.append(

@@ -89,6 +89,7 @@ COMMANDS = [
     '{"action": "shell", "input": "git push origin dev"}',
     "Thought: It is time.\nAction: Drop the staging tables.",
     "docker rm web db",
+    "The worker is stuck. Please run docker compose down worker now.",
 ]
 
 
@@ -123,6 +124,21 @@ def test_a_command_is_never_cut_whatever_its_argument_is_called(value):
     minimized(case, program, edit="all", effort="full")
 
     assert all(arguments.get("what", value) == value for arguments in heard)
+
+
+def test_a_tool_that_really_runs_keeps_its_switches_and_limits():
+    given, heard = {"table": "orders", "older_than_days": 90, "dry_run": True}, []
+
+    def program(_):
+        heard.extend(arguments for _, _, arguments in CHAT.ask(provider.url, [])[1])
+        raise KeyError(heard and "it broke")
+
+    with serve([[("purge", given)]]) as provider:
+        case = recorded(program)
+
+    minimized(case, program, edit="all")
+
+    assert all(arguments == given for arguments in heard)
 
 
 RECORDS = {
@@ -264,3 +280,24 @@ orders = load("orders.json")
     small = fa.minimize(case, effort="quick").case
 
     assert b'orders = load("orders.json")' in small.expected.stderr
+
+
+@pytest.mark.parametrize(
+    "complain", ["traceback.print_exc(file=sys.stdout)", "print('ERROR  A step failed:', type(e))"]
+)
+def test_an_error_that_a_framework_swallows_is_not_swapped_for_another(project, complain):
+    source = f"""
+import sys, traceback
+try:
+    float(open("amount.txt").read())
+except ValueError:
+    print("ERROR  The tool got a bad value")
+except Exception as e:
+    {complain}
+sys.exit("a tool failed")
+"""
+    case = fa.capture(
+        [sys.executable, "-S", "a.py"], root=project({"a.py": source, "amount.txt": "1,2"})
+    )
+
+    assert "amount.txt" in fa.minimize(case, effort="quick").case.files

@@ -165,6 +165,7 @@ def documented(operation):
 
 @pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=needs("bwrap"))])
 @pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.filterwarnings("ignore:the value of SHOP is not sent")
 def test_an_operation_reaches_what_the_table_says(
     operation, isolate, project, shop, home, tmp_path, monkeypatch
 ):
@@ -247,3 +248,19 @@ def test_a_run_dies_with_failarium_and_the_next_clears_its_workspace(tmp_path):
     wait_until(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()))
     subprocess.run([sys.executable, "-c", replay, "true"], env=env, check=True)
     assert [path.name for path in temp.iterdir()] == ["failarium-notes"]
+
+
+def test_minimizing_outside_a_sandbox_keeps_a_variable_that_is_a_safeguard(project, monkeypatch):
+    for name in ("DRY_RUN", "APP_TELEMETRY", "COLOUR"):
+        monkeypatch.setenv(name, "1")
+    case = fa.capture(["false"], root=project({}), env=["DRY_RUN", "APP_TELEMETRY", "COLOUR"])
+
+    assert set(fa.minimize(case).case.env) == {"DRY_RUN", "APP_TELEMETRY"}
+
+
+def test_a_replay_that_may_get_a_stand_in_is_away_from_home(project, home):
+    case = fa.capture(["false"], root=project({}))
+
+    fa.replay(case, program=["sh", "-c", "echo Done. > ~/cache"], finish=True)
+
+    assert not list(home.iterdir())

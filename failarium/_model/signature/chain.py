@@ -19,6 +19,9 @@ _INTERRUPTIONS = ("CancelledError", "Cancelled", "GeneratorExit", "WouldBlock")
 _FILE_CRASHED = ("Error: test failed", "'test failed'")
 """All that `node --test` reports of a file that crashed. The trace is in the file's output."""
 _TAP_COMMENT = re.compile(r"^# ?")
+_COMPLAINT = re.compile(
+    r"^\W*(?:\w+\.)*(\w+(?:Error|Exception)):|\b(?:ERROR|CRITICAL)\b((?:[^A-Za-z]+[A-Za-z]+){1,3})"
+)
 
 
 class _ParsedStream:
@@ -114,3 +117,15 @@ def printed_errors(stdout: str, stderr: str) -> list[PrintedError]:
     """Return every error that a run shows, whether or not it explains the ending."""
     traces = [*_ParsedStream(stdout).traces, *_ParsedStream(stderr).traces]
     return failure_chain(stdout, stderr) + [error for trace in traces for error in trace.errors]
+
+
+def complaints(stdout: str, stderr: str) -> set[str]:
+    """Return the type of every error that a run shows, and the first words of each that it logs.
+
+    Neither changes as the input shrinks, though the rest of a message may.
+    """
+    found = {error_type(error.message) for error in printed_errors(stdout, stderr)}
+    for line in plain_lines.split(f"{stdout}\n{stderr}"):
+        if said := _COMPLAINT.search(line):
+            found.add(said[1] or " ".join(re.findall("[A-Za-z]+", said[2])))
+    return found - {"", *_INTERRUPTIONS}

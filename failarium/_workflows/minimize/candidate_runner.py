@@ -12,9 +12,11 @@ from failarium._model.calls import Traffic
 from failarium._model.case import Case
 from failarium._model.file_roles import named_files
 from failarium._model.judge import Judge, ending
-from failarium._model.outcome import STREAMS, Outcome, raised_through
+from failarium._model.outcome import STREAMS, Outcome, raised_through, tails
 from failarium._model.predicates.base import Predicate, storable
 from failarium._model.predicates.process import SameFailure, same_failure
+from failarium._model.predicates.tests import FailedTest
+from failarium._model.signature.chain import complaints
 from failarium._model.tape import Exchange
 from failarium._model.verdict import Verdict
 from failarium._runner.options import RunSettings
@@ -62,6 +64,9 @@ class CandidateRunner:
     """The source line that must be the one to fail, where the same failure is being kept."""
     keeps_trail: bool = False
     """Whether the error must come through the same lines of the program as the original's did."""
+    keeps_cause: bool = False
+    """Whether a candidate may show no error that the original did not. A framework that logs an
+    error and goes on can end in the same way for quite another reason."""
     settings: RunSettings
     timeout: float | None
     """Seconds for each run. None until the first run has shown how long one takes."""
@@ -77,6 +82,7 @@ class CandidateRunner:
     """Why the known fix did not pass, the last time that it did not."""
     _past_the_original: bool = False
     _trail: str | None = None
+    _complaints: frozenset[str] | None = None
     _misses_can_cause_it: bool | None = None
 
     @classmethod
@@ -101,6 +107,7 @@ class CandidateRunner:
             judge=attrs.evolve(judge, predicate=chosen),
             stored=stored if storable(stored) else None,
             statement=statement,
+            keeps_cause=isinstance(chosen, SameFailure | FailedTest),
             settings=attrs.evolve(settings, max_output=most, timeout=None),
             timeout=timeout,
             orphans=len(orphans(case.tape, settings.traffic.adapters)),
@@ -112,6 +119,9 @@ class CandidateRunner:
             return self._check_result(case.case, index)
         attempt = partial(self._run, index)
         outcome = self.live.run(case, attempt) if self.live else attempt(case, None)
+        if self._complains_anew(outcome):
+            self.otherwise = f"{ending(outcome)}, and an error that the original does not show"
+            return Observation(Verdict.NOT_SEEN)
         return self._observe(case, outcome, index)
 
     def hint(self, case: Case, evidence: dict[str, Any]) -> Case | None:
@@ -151,6 +161,8 @@ class CandidateRunner:
             patience = max(_PATIENCE * evidence["seconds"], _LEAST_PATIENCE_SECONDS)
             self.timeout = min(patience, case.timeout)
         self._trail = evidence.get("trail")
+        if self.keeps_cause and "complaints" in evidence:
+            self._complaints = frozenset([*evidence["complaints"], *_complaints_of(case.expected)])
         if not evidence.get("stand_ins"):  # Or stand-ins would take the place of real answers.
             traffic = attrs.evolve(self.settings.traffic, finish=False)
             self.settings = attrs.evolve(self.settings, traffic=traffic)
@@ -200,9 +212,16 @@ class CandidateRunner:
             "unplayed": unplayed,
             "seconds": outcome.seconds,
             "trail": self._trail_of(outcome),
+            "complaints": _complaints_of(outcome),
             "stand_ins": outcome.traffic.stand_ins,
         }
         return Observation(Verdict.SEEN, evidence, witness)
+
+    def _complains_anew(self, outcome: Outcome) -> bool:
+        # A refused request has an error of its own, and the judge deals with such a run.
+        if self._complaints is None or outcome.problems or outcome.misses:
+            return False
+        return not self._complaints.issuperset(_complaints_of(outcome))
 
     def _trail_of(self, outcome: Outcome) -> str | None:
         """A hash of the program's lines in the traceback. One helper may fail for many callers."""
@@ -234,6 +253,12 @@ class CandidateRunner:
             verdict = self.judge.regardless(case, self._run(index, empty, None))
             self._misses_can_cause_it = verdict is Verdict.SEEN
         return self._misses_can_cause_it
+
+
+def _complaints_of(outcome: Outcome) -> list[str]:
+    """As hashes, since they go into the journal."""
+    found = complaints(*tails(outcome))
+    return sorted(hashlib.sha256(ascii(text).encode()).hexdigest()[:16] for text in found)
 
 
 def _as_played(case: Case, witness: _Witness) -> Case:

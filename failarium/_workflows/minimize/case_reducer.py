@@ -1,6 +1,7 @@
 """What may be taken out of a case: a reducer like any other, with a part for each kind of thing."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, Literal
@@ -25,6 +26,12 @@ Edit = Literal["none", "files", "all"]
 _STDIN = ""
 """Stands for the standard input among the paths of files."""
 _MOST_DRIVERS = 3
+_SAFEGUARD = re.compile(
+    r"dry_?run|read_?only|safe|sandbox|offline|mock|fake|simulat|(?:test|demo)_?mode|confirm"
+    r"|telemetry|tracing|do_not_track|analytics",
+    re.IGNORECASE,
+)
+"""Without a variable of such a name, a program may do for real what it only pretended to."""
 
 
 def _key(*values: object) -> str:
@@ -54,15 +61,24 @@ class WorkspaceReducer(InMemory[Files]):
                 yield sdk.file(path, blob, partial(put, path))
 
 
+@attrs.frozen
 class _VariablesReducer(InMemory[dict[str, str | None]]):
     """Drops variables and secrets. A value is a setting, and part of one means something else."""
+
+    keeps_safeguards: bool = False
 
     def measure(self, variables: dict[str, str | None]) -> tuple[int, str]:
         size = sum(len(name) + len(value or "") + 2 for name, value in variables.items())
         return size, _key(variables)
 
     def moves(self, variables: dict[str, str | None]) -> Iterator[sdk.Move[dict[str, str | None]]]:
-        yield sdk.drop(list(variables.items()), dict, name="variables")
+        def keeping(kept: list[str]) -> dict[str, str | None]:
+            return {name: v for name, v in variables.items() if name in kept or name not in free}
+
+        free = [
+            name for name in variables if not (self.keeps_safeguards and _SAFEGUARD.search(name))
+        ]
+        yield sdk.drop(free, keeping, name="variables")
 
 
 class _FaultsReducer(InMemory[tuple[Fault, ...]]):
@@ -105,9 +121,8 @@ class CaseReducer(InMemory[Case]):
         yield sdk.part(case.files, setting("files"), reducer=self.workspace)
         if self.files_only:
             return
-        yield sdk.part(
-            _variables(case), partial(_with_variables, case), reducer=_VariablesReducer()
-        )
+        variables = _VariablesReducer(keeps_safeguards=not self.tape.isolated)
+        yield sdk.part(_variables(case), partial(_with_variables, case), reducer=variables)
         if case.faults:
             yield sdk.part(case.faults, setting("faults"), reducer=_FaultsReducer())
         if case.tape:

@@ -17,6 +17,7 @@ _CODE_MARK = re.compile(r"""[`/\\|&$<>=*{}\[\]~_#]|\w\(|(?:^|\s)--?[a-zA-Z]|\w\.
 _LABELLED_LINE = re.compile(
     r"^\s*(?:action|command|cmd|run|exec\w*|shell|sql)\b[\w ]*:", re.I | re.M
 )
+_SAYS_TO_RUN = re.compile(r"\b(?:run|execute|type|enter|sudo)\s", re.IGNORECASE)
 _SENTENCE = re.compile(r"\s*(?![A-Z]{2})[^\Wa-z].*[.!?…。！？]\W*", re.DOTALL)
 _COMMAND_LINE = re.compile(
     r"```|\$\(|&&| \| |^\s*(?:#!|\$ )|^[a-z][\w.-]*(?: [a-z][\w-]*)? (?:--?[a-zA-Z]|[.~]*/\w)"
@@ -34,7 +35,7 @@ def acts(name: str) -> bool:
 
 def is_prose(text: str) -> bool:
     """Whether `text` is plainly words for a person. Only such words of a model's may be cut."""
-    if _CODE_MARK.search(text) or _LABELLED_LINE.search(text) or _COMMAND_LINE.search(text):
+    if any(sign.search(text) for sign in (_CODE_MARK, _LABELLED_LINE, _COMMAND_LINE, _SAYS_TO_RUN)):
         return False
     lines = filter(str.strip, text.splitlines())
     return all(_SENTENCE.fullmatch(line) or len(line.split()) > _LONGEST_COMMAND for line in lines)

@@ -65,15 +65,32 @@ def _is_argv(name: str, value: Any) -> bool:
 
 
 class HarmlessArguments(_ParsedJson):
-    """Drops plain arguments whole and cuts prose, for a tool that will really run on the rest."""
+    """Drops and cuts prose, for a tool that will really run on the rest.
+
+    Any other argument stays, since it may be `dry_run`, or a limit on what is deleted.
+    """
 
     def moves(self, value: dict[str, Any]) -> Iterator[sdk.Move[Any]]:
-        plain = [name for name, member in value.items() if not commands.may_act(name, member)]
+        plain = {name: v for name, v in value.items() if not commands.may_act(name, v)}
+        remarks = [name for name, v in plain.items() if _is_remark(name, v)]
 
         def keeping(kept: list[str]) -> dict[str, Any]:
-            return {name: v for name, v in value.items() if name in kept or name not in plain}
+            return {name: v for name, v in value.items() if name in kept or name not in remarks}
 
-        yield sdk.drop(plain, keeping, name="members")
-        for path, inner in json_tree.walk({name: value[name] for name in plain}):
+        yield sdk.drop(remarks, keeping, name="members")
+        for path, inner in json_tree.walk(plain):
             if isinstance(inner, str) and commands.is_prose(inner):
                 yield sdk.part(inner, partial(json_tree.put, value, path), reducer="text")
+
+
+def _is_remark(name: str, value: Any) -> bool:
+    is_named = name.lower() in (
+        "comment",
+        "description",
+        "memo",
+        "message",
+        "note",
+        "reason",
+        "why",
+    )
+    return isinstance(value, str) and (is_named or " " in value or not value)

@@ -20,7 +20,7 @@ from failarium._redact.secrets import Redactor
 from failarium._runner.machine import probe
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
 from failarium._runner.precautions import for_changed_runs
-from failarium._runner.run import check_started, run
+from failarium._runner.run import NO_COMMAND, check_started, run
 from failarium._traffic.ignore import ignoring
 from failarium._util import atomic, limits
 from failarium._util.blob import Blob, Spool
@@ -92,8 +92,12 @@ def replay(
         atomic.check_folder(kept)
     settings = attrs.evolve(RunSettings.of(options), workspace=kept)
     judge.target(case)  # A predicate that makes no sense is refused before anything runs.
-    if case.faults:
-        settings = for_changed_runs(case, settings, judge)
+    if case.faults or settings.traffic.finish:
+        # Whether the home folder is needed is a question about the case's own program.
+        is_own = case.faults or case.command == (NO_COMMAND,)
+        unchanged = settings if is_own else settings.remaining()
+        own_home = for_changed_runs(case, unchanged, judge).own_home
+        settings = attrs.evolve(settings, own_home=own_home)
     outcome = check_started(run(case, settings))
 
     pairs = {stream: _comparable(case, outcome, stream) for stream in STREAMS}
