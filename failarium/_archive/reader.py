@@ -127,6 +127,7 @@ def _case(
         predicate=_predicate(described.predicate, "its predicate"),
         checkpoint=_predicate(described.checkpoint, "its checkpoint"),
         tape=recorded,
+        varies=described.expected.varies or (),
         minimization=described.minimization,
         faults=_part(described.faults or [], list[Fault], "its faults"),
         rules=None if described.rules is None else _part(described.rules, Rules, "its rules"),

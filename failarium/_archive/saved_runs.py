@@ -85,6 +85,8 @@ class RunConditions:
     realtime: bool = False
     isolated: bool = False
     clock: bool = False
+    rebuild: bool = False
+    packages: tuple[str, ...] = ()
     program: str | None = None
     """The function that ran in place of the case's command."""
     healthy_exits: tuple[int, ...] | None = None
@@ -108,12 +110,20 @@ class RunHeader:
 
 
 def new_place(kind: str, home: Path = Path()) -> Path:
-    """A fresh name in the storage folder of `home`, which git is told to pass over."""
+    """A fresh name for a run in the storage folder of `home`."""
+    make_storage(home)
+    return home / STORAGE / "runs" / new_name(kind)
+
+
+def new_name(kind: str) -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{uuid.uuid4().hex[:4]}"
+
+
+def make_storage(home: Path = Path()) -> None:
+    """Make the storage folder of `home`, which git is told to pass over."""
     if not (ignore := home / STORAGE / ".gitignore").exists():
         with atomic.new_file(ignore, force=True) as file:
             file.write(b"*\n")
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{uuid.uuid4().hex[:4]}"
-    return home / STORAGE / "runs" / name
 
 
 def write_header(folder: Path, header: RunHeader) -> None:

@@ -33,35 +33,46 @@ class Variables:
 
 
 def select_variables(
-    env: Iterable[str], secrets: Iterable[str], *, if_set: Iterable[str] = ()
+    env: Iterable[str],
+    secrets: Iterable[str],
+    *,
+    if_set: Iterable[str] = (),
+    keys: Iterable[str] = PROVIDER_KEYS,
+    source: Mapping[str, str] = os.environ,
 ) -> Variables:
     """The variables that these names and globs pick. A credential is a secret even if unnamed.
 
     Args:
         if_set: More for `env`, which may pick nothing without a warning.
+        keys: Secrets to take without being asked, if they are set.
     """
     notes: list[Note] = []
-    chosen, named = _matching(env, "env", notes), _matching(secrets, "secrets", notes)
-    chosen |= _matching(if_set, "env", [])
+    chosen, named = (
+        _matching(env, "env", notes, source),
+        _matching(secrets, "secrets", notes, source),
+    )
+    chosen |= _matching(if_set, "env", [], source)
     for name in named:
-        if os.environ[name] and not findable(name, os.environ[name]):
+        if source[name] and not findable(name, source[name]):
             raise invalid(
                 f"the secret {name} is so short that it cannot be told from ordinary text and "
                 "removed; use a longer value"
             )
-    credentials = {name for name in chosen if holds_secret(name, os.environ[name])}
-    hidden = named | credentials | os.environ.keys() & PROVIDER_KEYS
-    hidden = {name for name in hidden if os.environ[name]}
-    if "PYTHONPATH" in os.environ.keys() - chosen:
+    credentials = {name for name in chosen if holds_secret(name, source[name])}
+    hidden = named | credentials | source.keys() & keys
+    hidden = {name for name in hidden if source[name]}
+    if "PYTHONPATH" in source.keys() - chosen:
         notes.append(Note("excluded", "PYTHONPATH is set, but the run gets it only if selected"))
     return Variables(
-        {name: os.environ[name] for name in (chosen | named) - hidden},
-        {name: os.environ[name] for name in sorted(hidden)},
+        {name: source[name] for name in (chosen | named) - hidden},
+        {name: source[name] for name in sorted(hidden)},
         tuple(notes),
     )
 
 
-def _matching(patterns: Iterable[str], option: str, notes: list[Note]) -> set[str]:
+def _matching(
+    patterns: Iterable[str], option: str, notes: list[Note], source: Mapping[str, str]
+) -> set[str]:
     if isinstance(patterns, Mapping):
         raise invalid(f"{option} takes a list of variables' names or globs; set values beforehand")
     names: set[str] = set()
@@ -69,8 +80,8 @@ def _matching(patterns: Iterable[str], option: str, notes: list[Note]) -> set[st
         if "=" in pattern:
             name = pattern.partition("=")[0]
             raise invalid(f"{option} takes a variable's name: set {name} first, and pass {name!r}")
-        globbed = {name for name in os.environ.keys() - _NOT_BY_GLOB if fnmatchcase(name, pattern)}
-        found = {pattern} if pattern in os.environ else globbed
+        globbed = {name for name in source.keys() - _NOT_BY_GLOB if fnmatchcase(name, pattern)}
+        found = {pattern} if pattern in source else globbed
         if not found:
             notes.append(Note("warning", f"no variable that is set matches {pattern!r}"))
         names |= found

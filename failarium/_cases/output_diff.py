@@ -1,16 +1,49 @@
-"""A short, readable account of how two outputs differ, whatever their size."""
+"""Comparing a run's output with the captured one, and saying briefly how the two differ."""
 
 import difflib
 from collections.abc import Sequence
 from itertools import islice
 
-from failarium._util.blob import CHUNK, Blob
+from failarium._model.case import Case
+from failarium._model.outcome import Outcome, Stream
+from failarium._redact.secrets import Redactor
+from failarium._traffic.ignore import ignoring
+from failarium._util import limits
+from failarium._util.blob import CHUNK, Blob, Spool
+from failarium._util.regex import compile_regex
 
 _WINDOW = 64 << 10
 _CONTEXT = 4 << 10
 _LINES_COMPARED = 2000
 _LINES_SHOWN = 200
 _LINE_WIDTH = 500
+_LIBRARY = r"""[^\s"'(]*/lib(?:64)?/python3[\d.]*t?/"""
+_INSTALLATION = (
+    (_LIBRARY + "(?:site|dist)-packages/", b"<packages>/"),
+    # The standard library's lines move with each patch release.
+    (_LIBRARY + r"""([\w/]+\.py)(?:", line \d+)?""", rb"<python>/\1"),
+    (r"""File "[^"\n]*/bin/([\w.-]+)", line \d+""", rb"File <scripts>/\1"),
+)
+
+
+def comparable(case: Case, actual: Outcome, stream: Stream) -> tuple[Blob, Blob]:
+    """One stream of the captured run and of another, with all masked that may differ."""
+    before, after = case.expected.stream(stream), actual.stream(stream)
+    if before == after:
+        return before, after
+    before = Spool().add(Redactor().stream(before.chunks()))  # Other writers leave key shapes in.
+    if max(before.size, after.size) > limits.REGEX_BYTES:
+        return before, after
+    return Blob.of(_masked(case, before.read())), Blob.of(_masked(case, after.read()))
+
+
+def _masked(case: Case, output: bytes) -> bytes:
+    for pattern, stand_in in _INSTALLATION:
+        output = compile_regex(pattern).sub(stand_in, output)
+    output = ignoring(case.tape.ignore).mask(output)
+    for pattern in case.varies:
+        output = compile_regex(f"(?m){pattern}").sub(b"<varies>", output)
+    return output
 
 
 def diff(before: Blob, after: Blob, labels: tuple[str, str]) -> str:

@@ -7,6 +7,8 @@ from typing import TypedDict
 from failarium._model.case import Case, Note
 from failarium._model.outcome import Outcome, Stream
 
+DOES_NOT_REPLAY = "the case does not replay"
+
 _PREVIEW = 400
 _WIDEST_CHARACTER = 4
 
@@ -75,6 +77,14 @@ class Captured(Contents):
     output_bytes: int
     isolated: bool
     sealed: bool
+    replays: bool | None
+    """What the check found, if one was made."""
+
+
+def replays(case: Case) -> bool | None:
+    if any(note.message.startswith(DOES_NOT_REPLAY) for note in case.notes):
+        return False
+    return any(note.kind == "replays" for note in case.notes) or None
 
 
 def captured(case: Case, out: Path, *, sealed: bool = False) -> Captured:
@@ -87,6 +97,7 @@ def captured(case: Case, out: Path, *, sealed: bool = False) -> Captured:
         "output_bytes": out.stat().st_size,
         "isolated": case.expected.isolated,
         "sealed": sealed,
+        "replays": replays(case),
     }
 
 

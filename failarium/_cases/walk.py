@@ -120,6 +120,7 @@ def edit(case: Case, editor: TrafficVisitor) -> Case:
             stderr=editor.blob(case.expected.stream("stderr"), CasePart("stderr")),
         ),
         tape=_tape(case.tape, editor),
+        varies=[editor.text(pattern, CasePart("matching")) for pattern in case.varies],
         predicate=_data(case.predicate, Predicate, CasePart("predicate"), editor),
         checkpoint=_data(case.checkpoint, Predicate, CasePart("predicate"), editor),
         runtimes={
@@ -196,4 +197,6 @@ def _machine(machine: Machine, editor: CaseVisitor) -> Machine:
         python=machine.python and text(machine.python),
         # Many a version looks like an address.
         packages={text(name): version for name, version in machine.packages.items()},
+        needs=machine.needs and map(text, machine.needs),
+        local=machine.local and map(text, machine.local),
     )

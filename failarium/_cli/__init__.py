@@ -21,7 +21,7 @@ from failarium._util.errors import FailariumError, FailariumWarning
 
 _FAILURES = {Exit.ERROR: "could not run", Exit.NO: "failed", Exit.INCONCLUSIVE: "was inconclusive"}
 _SECTIONS = {
-    "Capture and replay": "capture replay inspect report extract verify cases mcp",
+    "Capture and replay": "record capture replay inspect report extract verify cases mcp",
     "Shrink": "minimize reduce",
     "Prove a fix": "repeat compare bisect verify-fix runs actions",
     "Inject faults": "stress import otel testgen",
@@ -55,9 +55,9 @@ def _load(name: str) -> click.Command:
 
 
 @click.group("failarium", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--json", is_flag=True, expose_value=False, help="Print one JSON envelope.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON envelope.")
 @click.version_option(package_name="failarium", message="failarium %(version)s")
-def cli() -> None:
+def cli(as_json: bool) -> None:
     """Grow the smallest world in which an AI agent still fails.
 
     Exit status: 0 success, 2 an error, 3 it ran and the answer is no, 4 inconclusive,
@@ -89,13 +89,13 @@ def main() -> NoReturn:
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         text = chain(text, reply.findings)
-    if status in _FAILURES:
+    if isinstance(status, Exit) and status in _FAILURES:
         title = " ".join(["failarium", *arguments[options : options + 1], _FAILURES[status]])
         github.report(terminal.safe(title), map(terminal.safe, text), arguments[options + 1 :])
     sys.exit(status)
 
 
-def _fail(error: BaseException, *, as_json: bool) -> tuple[Exit, Iterable[str]]:
+def _fail(error: BaseException, *, as_json: bool) -> tuple[int, Iterable[str]]:
     status = Exit.ERROR
     match error:
         case SystemExit():

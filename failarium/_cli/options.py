@@ -69,6 +69,10 @@ def argv() -> tuple[str, ...]:
     return words
 
 
+def wants_json() -> bool:
+    return bool(click.get_current_context().find_root().params["as_json"])
+
+
 @attrs.frozen
 class CaseArgument:
     """A case named on the command line."""
@@ -242,6 +246,14 @@ adapters = click.option(
 )
 
 
+ignore = click.option(
+    "--ignore",
+    multiple=True,
+    metavar="WHAT",
+    help="A FIELD or /REGEX/ that varies from run to run, or the URL of side traffic to block.",
+)
+
+
 def _matching(named: str | None, loose: bool) -> str | None:
     if loose and named == "strict":
         raise click.UsageError("--loose and --matching strict contradict each other")
@@ -265,6 +277,15 @@ running_anywhere = together(
     ),
     click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did."),
     adapters,
+    ignore,
+    click.option("--rebuild", is_flag=True, help="Run on the captured Python and packages."),
+    click.option(
+        "--with",
+        "packages",
+        multiple=True,
+        metavar="SPEC",
+        help="Rebuild with this version of a package, such as openai==2.24.0.",
+    ),
     click.option("--clock", is_flag=True, help="Start each run at the capture's time."),
     click.option("--max-output", type=int, metavar="BYTES", help="Allow this much in a stream."),
 )

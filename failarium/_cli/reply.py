@@ -18,6 +18,7 @@ class Reply(NamedTuple):
     data: Mapping[str, Any]
     text: Iterable[str]
     """Lines of plain text. They are made safe for a terminal when printed."""
-    status: Exit = Exit.SUCCESS
+    status: int = Exit.SUCCESS
+    """An `Exit`, or the status of a command that is passed on."""
     findings: Iterable[str] = ()
     """What failed, if `text` omits it because progress showed it. A CI report has only the two."""

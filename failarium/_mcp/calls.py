@@ -101,9 +101,13 @@ class Judged(Tool):
         'Endpoints to treat as tools, such as {"host": "pay.internal", "path": "/refunds"}.'
     )
 
+    ignore: list[str] | None = optional(
+        "What varies from run to run: names of fields, /patterns/, or URLs of side traffic."
+    )
+
     def running(self, call: ToolContext) -> dict[str, Any]:
         """The arguments that have the library's own names, as it takes them."""
-        options = self.given("timeout", "clock", "checkpoint", "adapters")
+        options = self.given("timeout", "clock", "checkpoint", "adapters", "ignore")
         options["isolate"] = self.isolate or call.isolate or None
         if self.predicate is not None:
             options["predicate"] = decode.decode(
@@ -125,9 +129,12 @@ class RunsCase(Judged):
     finish: bool | None = optional("Past the end of the tape, close with a stand-in answer.")
     realtime: bool | None = optional("Let recorded answers take as long as they did.")
     max_output: int | None = optional("Bytes allowed in each stream of a run.")
+    rebuild: bool | None = optional("Install the captured Python and packages, and run on those.")
+    packages: list[str] | None = optional('Rebuild with other versions, such as "openai==2.24.0".')
 
     def running(self, call: ToolContext) -> dict[str, Any]:
-        return super().running(call) | self.given("matching", "finish", "realtime", "max_output")
+        names = "matching", "finish", "realtime", "max_output", "rebuild", "packages"
+        return super().running(call) | self.given(*names)
 
 
 class JudgesCase(RunsCase):

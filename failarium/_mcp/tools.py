@@ -38,11 +38,12 @@ class CaptureTool(Judged):
     exclude: list[str] | None = optional("Patterns, in gitignore syntax, of files to leave out.")
     stdin: str | None = optional("The content of standard input.")
     description: str | None = optional("What goes wrong.")
+    check: bool | None = optional("Replay it once in a sandbox, and learn what varies.")
 
     def run(self, call: ToolContext) -> summaries.Captured:
         atomic.check_file(out := call.path(self.out), force=False)
         passphrase = _sealing(out)
-        given = self.given("cwd", "env", "secrets", "exclude", "stdin", "description")
+        given = self.given("cwd", "env", "secrets", "exclude", "stdin", "description", "check")
         options = {"root": call.path(self.root), "name": out.stem, **given, **self.running(call)}
         case = fa.capture(self.command, **options)
         fa.Archive.write(case, out, passphrase=passphrase)
@@ -157,10 +158,11 @@ class BisectTool(_SwappingTool):
     good: str = Field(description="A revision without the failure.")
     bad: str | None = optional("A later revision with it. By default HEAD.")
     repo: str = Field(default=".", description="The repository, or its folder that the case holds.")
+    package: str | None = optional("Search this package's releases. `good` and `bad` are versions.")
     threshold: int | None = optional("How many failures make a commit bad. By default 1.")
 
     def run(self, call: ToolContext) -> fa.Bisection:
-        options = {**self.subject(call), **self.given("good", "bad", "threshold")}
+        options = {**self.subject(call), **self.given("good", "bad", "threshold", "package")}
         return fa.bisect(repo=call.path(self.repo), **options, **self.trying(call, "bisect"))
 
 

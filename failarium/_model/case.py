@@ -23,6 +23,7 @@ from failarium._util.blob import Blob
 from failarium._util.errors import invalid
 from failarium._util.frozen import frozen_text
 from failarium._util.public import public
+from failarium._util.regex import compile_regex
 from failarium._util.to_json import all_fields, to_document, to_json
 from failarium._util.validators import timeout_seconds
 from failarium._util.viewable import Viewable
@@ -38,7 +39,9 @@ FIXED_ENV = {
 }
 
 Command = Iterable[str | os.PathLike[str]]
-NoteKind = Literal["excluded", "symlink", "skipped", "secret", "preset", "warning"]
+NoteKind = Literal[
+    "excluded", "symlink", "skipped", "secret", "preset", "warning", "varies", "replays"
+]
 
 
 @public
@@ -74,6 +77,12 @@ def as_checkpoint(sign: str | Predicate | None) -> Predicate | None:
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
+
+
+def _expressions(given: Iterable[str]) -> tuple[str, ...]:
+    for pattern in (expressions := _names(validators.items(given, "varies"))):
+        compile_regex(pattern)
+    return expressions
 
 
 def patterns(exclude: Iterable[str]) -> tuple[str, ...]:
@@ -122,6 +131,8 @@ class Case(Viewable):
     model requests match loosely, a retry is answered, and a run keeps a ledger."""
     expected: Outcome = attrs.field(factory=lambda: Outcome(exit_code=0))
     """How the captured run ended."""
+    varies: tuple[str, ...] = attrs.field(default=(), converter=_expressions)
+    """RE2 patterns of the output that differs from run to run, which a replay does not compare."""
     predicate: Predicate | None = None
     """What counts as the failure. With none, a replay must end exactly as `expected` did."""
     checkpoint: Predicate | None = attrs.field(default=None, converter=as_checkpoint)
@@ -263,6 +274,7 @@ def _describe(case: Case) -> dict[str, Any]:
             stdout_size=expected.stream("stdout").size,
             stderr_sha256=expected.stream("stderr").sha256,
             stderr_size=expected.stream("stderr").size,
+            varies=list(case.varies) or None,
         ),
         faults=to_document(case.faults) or None,
         rules=to_document(case.rules),

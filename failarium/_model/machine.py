@@ -1,11 +1,19 @@
-"""What a case knows of the machine that captured it, to explain a replay that differs."""
+"""What a case knows of the machine that captured it, to explain a replay or to rebuild it."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
 from failarium._util.frozen import frozen_text
 from failarium._util.public import public
+from failarium._util.wording import count
+
+_MOST_MISSING = 5
+
+
+def _names(names: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(names)
 
 
 @public
@@ -16,13 +24,40 @@ class Machine:
     platform: str
     python: str | None = None
     packages: Mapping[str, str] = attrs.field(factory=dict, converter=frozen_text, repr=False)
+    needs: tuple[str, ...] | None = attrs.field(default=None, converter=_names, repr=False)
+    """The packages that the run imported, and then those that they require. None if not known."""
+    local: tuple[str, ...] | None = attrs.field(default=None, converter=_names, repr=False)
+    """The packages that came from a folder or a URL, and not an index. None if not known."""
 
     def differences(self, here: "Machine") -> Iterator[str]:
         """Yield a line for each way in which the machine `here` differs. Its extra packages do
-        not count."""
+        not count, nor do those that the run did not need."""
         pairs = [("platform", self.platform, here.platform), ("Python", self.python, here.python)]
-        if here.python:
-            pairs += [(name, was, here.packages.get(name)) for name, was in self.packages.items()]
+        missing = missing_packages(self, here)
+        names = [
+            *missing[:_MOST_MISSING],
+            *filter(here.packages.__contains__, needed_packages(self)),
+        ]
+        pairs += [(name, self.packages[name], here.packages.get(name)) for name in names]
         for name, was, now in pairs:
             if was and was != now:
                 yield f"{name}: {was} at capture, {now or 'missing'} here"
+        if len(missing) > _MOST_MISSING:
+            yield f"{count(len(missing) - _MOST_MISSING, 'more package')} missing here"
+
+
+def missing_packages(then: Machine, here: Machine, modules: Iterable[str] = ()) -> list[str]:
+    """The packages that `here` lacks. Those that are named like one of `modules` come first."""
+    words = set(re.split(r"[-_.]", ".".join(modules).lower()))
+
+    def nearness(name: str) -> float:
+        parts = re.split(r"[-_.]", name)
+        return sum(not words.isdisjoint([p, p.removeprefix("py")]) for p in parts) / len(parts)
+
+    missing = [name for name in needed_packages(then) if here.python and name not in here.packages]
+    return sorted(missing, key=nearness, reverse=True)
+
+
+def needed_packages(machine: Machine) -> list[str]:
+    names = machine.packages if machine.needs is None else machine.needs
+    return [name for name in names if name in machine.packages]

@@ -38,6 +38,7 @@ class Expected:
     stderr_sha256: str
     stderr_size: int
     timed_out: bool | None = None
+    varies: list[str] | None = None
 
 
 @attrs.frozen(kw_only=True)

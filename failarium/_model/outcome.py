@@ -18,7 +18,7 @@ from failarium._util.wording import brief
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 
-ProblemKind = Literal["timeout", "spawn", "overflow", "miss"]
+ProblemKind = Literal["timeout", "spawn", "overflow", "miss", "package"]
 
 _TAIL = 64 << 10
 

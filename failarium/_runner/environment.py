@@ -57,6 +57,13 @@ def variables(case: Case, root: Path, temp: Path, secrets: Mapping[str, str]) ->
     }
 
 
+def of_the_shell(case: Case, root: Path) -> dict[str, str]:
+    """The environment of a run in place: this process's own, with what the case has settled."""
+    # What the user's proxy is spared, the recorder must still see. It goes out by their rules.
+    own = {name: value for name, value in os.environ.items() if name.lower() != "no_proxy"}
+    return {**case.fixed_env, **dict(case.tape.base_urls), **own, ROOT_VARIABLE: str(root)}
+
+
 def required(case: Case, *, isolated: bool) -> dict[str, str]:
     """This machine's values for the variables that the case has by name only, and needs."""
     if missing := ", ".join(name for name in case.requires if name not in os.environ):
@@ -99,6 +106,17 @@ def find_runtimes(case: Case, shows: Shows = everything) -> dict[str, str]:
     return found
 
 
+def virtual_environments(case: Case) -> list[str]:
+    """Those of the case's runtimes that are neither Node's packages nor a folder of its build."""
+    program = os.path.normpath(os.path.join(case.cwd, expand(case.command[0], Path())))
+
+    def holds_only_the_program(folder: str) -> bool:
+        return program.startswith(f"{folder}/") and not program.startswith(f"{folder}/bin/")
+
+    others = (f for f in case.runtimes if os.path.basename(f) != "node_modules")
+    return [folder for folder in others if not holds_only_the_program(folder)]
+
+
 def link_runtimes(runtimes: Mapping[str, str], root: Path) -> None:
     for folder, place in runtimes.items():
         link = root / folder
@@ -117,13 +135,18 @@ def locate(
     return next(filter(shows, filter(shutil.which, places)), None)
 
 
+def is_own_file(case: Case, program: str, root: Path) -> bool:
+    """Whether a program is given by a path into the workspace, and outside its runtimes."""
+    path = os.path.relpath(os.path.join(root, case.cwd, program), root)
+    is_inside = "/" in program and not path.startswith("../")
+    return is_inside and case.runtimes.keys().isdisjoint(parents(path))
+
+
 def stand_in(case: Case, program: str, root: Path) -> str | None:
     """This machine's own copy of a program that is not where the case says it is."""
+    if is_own_file(case, program, root):
+        return None  # Its absence is the truth.
     name = os.path.basename(program)
-    if name != program:
-        path = os.path.relpath(os.path.join(root, case.cwd, program), root)
-        if not path.startswith("../") and case.runtimes.keys().isdisjoint(parents(path)):
-            return None  # one of the case's own files, so its absence is the truth
     if is_python(name):
         return shutil.which(name) or shutil.which("python3") or sys.executable
     return shutil.which(name)

@@ -3,37 +3,25 @@
 import json
 import os
 import platform
+import re
 import sys
 from pathlib import Path
 
 import attrs
 
 from failarium._model.case import Case
-from failarium._model.machine import Machine
+from failarium._model.machine import Machine, missing_packages
+from failarium._model.outcome import Outcome, Problem, tails
 from failarium._runner import environment
+from failarium._runner.child import run_child
 from failarium._runner.options import RunSettings
-from failarium._runner.run import run
+from failarium._runner.python.usage import Usage
 from failarium._runner.sandbox.mounts import View
+from failarium._util.wording import some
 
-# It reads folder names, since importlib.metadata would take longer than most commands do.
-_SCRIPT = """
-import json, os, sys
-packages, sources = {}, [entry for entry in sys.path if entry]
-for folder in reversed(list(filter(os.path.isdir, sources))):
-    for entry in os.listdir(folder):
-        name, dash, version = entry[: -len(".dist-info")].partition("-")
-        if dash and entry.endswith(".dist-info"):
-            packages[name.lower().replace("_", "-")] = version
-            try:
-                with open(os.path.join(folder, entry, "direct_url.json")) as file:
-                    origin = json.load(file)
-                if origin["dir_info"]["editable"]:
-                    from urllib.parse import unquote
-                    sources.append(unquote(origin["url"][len("file://") :]))
-            except (OSError, ValueError, KeyError):
-                pass
-print(json.dumps(["%d.%d.%d" % sys.version_info[:3], packages, sources]))
-"""
+_SCRIPT = Path(__file__).parent / "python" / "describe.py"
+_NO_MODULE = re.compile(r"No (?:module named|package metadata was found for) '?([\w.-]+)")
+_MOST_NAMED = 3
 _SECONDS = 20
 _SHEBANG_BYTES = 512
 
@@ -43,35 +31,61 @@ class MachineFacts:
     machine: Machine
     import_folders: tuple[str, ...] = ()
     """Where that Python imports from, editable installs included."""
+    prefix: str | None = None
 
 
-def probe(case: Case, settings: RunSettings) -> MachineFacts:
-    """This machine as `case` meets it. The question is a run like any other, under `settings`."""
+def probe(case: Case, settings: RunSettings, usage: Usage | None = None) -> MachineFacts:
+    """This machine as `case` meets it. The question is a run like any other, under `settings`.
+
+    With what a run of the case used, the answer also says which packages it needs.
+    """
     bare = Machine(platform=f"{sys.platform}-{platform.machine()}")
-    python = _interpreter(
-        case, View(settings.trusted).shows if settings.isolate else environment.everything
-    )
-    if python is None:
+    shows = View(settings.trusted).shows if settings.isolate else environment.everything
+    python = _interpreter(case, shows) or (usage and usage.python)
+    if not (python or (case.machine and case.machine.python)):
         return MachineFacts(bare)
     question = Case(
-        command=[python, "-c", _SCRIPT],
+        command=[python or "python3", "-c", _SCRIPT.read_text("utf-8")],
         files=case.files.only([".python-version", ".tool-versions"]),
+        stdin=os.fsencode(" ".join(usage.modules)) if usage else None,
         cwd=case.cwd,
         env=case.env,
         runtimes=case.runtimes,
         timeout=_SECONDS,
     )
-    answer = run(
-        question,
-        attrs.evolve(
-            settings, workspace=None, program=None, clock=False, timeout=None, max_output=None
-        ),
-    )
+    asking = RunSettings(isolate=settings.isolate, trusted=settings.trusted)
+    answer = run_child(question, asking, {}, settings.rebuilt(case))
     try:
-        version, packages, folders = json.loads(answer.stdout.splitlines()[-1])
-        return MachineFacts(attrs.evolve(bare, python=version, packages=packages), tuple(folders))
-    except (IndexError, TypeError, ValueError):
+        said = json.loads(answer.stdout.splitlines()[-1])
+        folders, prefix = tuple(said.pop("path")), said.pop("prefix")
+        return MachineFacts(attrs.evolve(bare, **said), folders, prefix)
+    except (AttributeError, LookupError, TypeError, ValueError):
         return MachineFacts(bare)
+
+
+def with_missing_packages(case: Case, settings: RunSettings, outcome: Outcome) -> Outcome:
+    """`outcome`, as no fair test if it failed for want of packages that the captured run had."""
+    then = case.machine
+    if outcome.exit_code == 0 or not (then and then.packages):
+        return outcome
+    wanted = _not_found(outcome) - _not_found(case.expected)
+    if any(problem.kind == "spawn" for problem in outcome.problems):
+        wanted |= {os.path.basename(case.command[0])} & then.packages.keys()
+    if not wanted:
+        return outcome
+    missing = missing_packages(then, probe(case, settings).machine, wanted)
+    if not missing:
+        return outcome
+    names = some((f"{name} {then.packages[name]}" for name in missing), _MOST_NAMED)
+    why = f"this Python lacks {names}; pass --rebuild (rebuild=True) to build the case's own"
+    if settings.rebuild:
+        why = f"the rebuild lacks {names}, which it cannot take from the index; see --with"
+    others = (problem for problem in outcome.problems if problem.kind != "spawn")
+    return attrs.evolve(outcome, problems=(Problem("package", why), *others))
+
+
+def _not_found(outcome: Outcome) -> set[str]:
+    return set(_NO_MODULE.findall("\n".join(tails(outcome))))
 
 
 def _interpreter(case: Case, shows: environment.Shows) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import TYPE_CHECKING, Self, TypedDict
 
 import attrs
 
@@ -11,12 +11,19 @@ from failarium._model.judge import Judge
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._redact.secrets import Redactor
 from failarium._runner.isolation_default import isolating
+from failarium._runner.output import Show
+from failarium._runner.python.usage import Usage
 from failarium._traffic.adapters import AdapterLike, instances
+from failarium._traffic.ignore import entries
 from failarium._traffic.options import Matching, TrafficOptions
 from failarium._util import limits
 from failarium._util.errors import invalid
 from failarium._util.public import public
 from failarium._util.validators import check_count, timeout_seconds
+
+if TYPE_CHECKING:
+    from failarium._runner.console import Console
+    from failarium._runner.python.rebuild import Rebuilt
 
 Program = Command | Callable[[Case], object]
 """What may run in place of a case's command: another command, or a function of the case."""
@@ -41,6 +48,13 @@ class RunOptions(TypedDict, total=False):
     """Let recorded answers take as long as they did."""
     adapters: Iterable[AdapterLike] | None
     """Adapters to try before the installed ones: objects, names, or mappings of options."""
+    ignore: Iterable[str] | None
+    """More of what varies from run to run, as for `capture`: fields, /patterns/ and URLs."""
+    rebuild: bool | None
+    """Run on the Python and the packages of the capture. uv builds them once, in a cache."""
+    packages: Iterable[str] | None
+    """Requirements such as "openai==2.24.0", in place of the captured versions. They imply
+    `rebuild`. `verify_fix` gives them to the fix alone."""
     isolate: bool | None
     """Run in a sandbox with no home folder and no network. If there can be none, nothing runs.
     By default, as `FAILARIUM_ISOLATE` or `isolate` in failarium.toml says."""
@@ -68,6 +82,14 @@ def _program(program: Program | None) -> Program | None:
     return program if program is None or callable(program) else words(program)
 
 
+def _specs(given: Iterable[str]) -> tuple[str, ...]:
+    if not given:  # Most runs need not wait for the parser of requirements to load.
+        return ()
+    from failarium._runner.python.rebuild import checked_specs
+
+    return checked_specs(given)
+
+
 @attrs.frozen(kw_only=True)
 class RunSettings:
     """How to run a case this time, as opposed to what the case is."""
@@ -78,6 +100,9 @@ class RunSettings:
     )
     traffic: TrafficOptions = TrafficOptions()  # noqa: RUF009
     """How the case's tape is matched, timed or recorded."""
+    ignore: tuple[str, ...] = ()
+    rebuild: bool = False
+    packages: tuple[str, ...] = ()
     isolate: bool = False
     clock: bool = False
     max_output: int | None = None
@@ -92,6 +117,12 @@ class RunSettings:
     """An empty or new folder to run in, which is kept. By default a temporary one is used."""
     beside: Path | None = None
     """A folder of the user's to run in, with their variables. The workspace is then just input."""
+    console: "Console | None" = None
+    """The user's own folder, variables and streams, for a run in place with no time limit."""
+    show: tuple[Show | None, Show | None] = (None, None)
+    """What is shown standard output, and standard error, as they come."""
+    usage: Usage | None = None
+    """Is filled with what the run's Python processes use."""
     own_home: bool = False
     """Whether the home folder is an empty one that goes with the run."""
     watch: bool = False
@@ -103,6 +134,8 @@ class RunSettings:
         check_count("max_output", self.max_output, most=limits.FILE_BYTES)
         if (self.isolate or self.clock) and (callable(self.program) or self.beside):
             raise invalid("only a command in a workspace of its own can have isolate= or clock=")
+        if self.rebuild and callable(self.program):
+            raise invalid("a function runs in this process, so it cannot have rebuilt packages")
 
     @classmethod
     def of(cls, options: RunOptions, *, matching: Matching | None = None) -> Self:
@@ -117,7 +150,11 @@ class RunSettings:
         # No sandbox can hold a function, so the default passes one over.
         asked = options.get("isolate")
         isolate = bool(asked) if callable(options.get("program")) else isolating(asked)
+        packages = _specs(options.get("packages") or ())
         return cls(
+            ignore=entries(options.get("ignore") or ()),
+            rebuild=bool(options.get("rebuild") or packages),
+            packages=packages,
             program=options.get("program"),
             timeout=options.get("timeout"),
             traffic=traffic,
@@ -127,10 +164,25 @@ class RunSettings:
         )
 
     def applied_to(self, case: Case) -> Case:
-        """Return `case` with the settings that a case can hold: the command and the timeout."""
+        """Return `case` with the settings that a case can hold: command, timeout and ignore."""
+        case = self.ignoring(case)
         if self.program is not None and not callable(self.program):
             case = attrs.evolve(case, command=self.program)
         return case if self.timeout is None else attrs.evolve(case, timeout=self.timeout)
+
+    def ignoring(self, case: Case) -> Case:
+        if set(self.ignore).issubset(case.tape.ignore):
+            return case
+        tape = attrs.evolve(case.tape, ignore=entries([*case.tape.ignore, *self.ignore]))
+        return attrs.evolve(case, tape=tape)
+
+    def rebuilt(self, case: Case) -> "Rebuilt | None":
+        """The environment to run in, if one is asked for. The first call builds it."""
+        if not self.rebuild:
+            return None
+        from failarium._runner.python.rebuild import rebuilt
+
+        return rebuilt(case, self.packages)
 
     def remaining(self) -> Self:
         """These settings less those of `applied_to`, for a case that may be changed further."""

@@ -1,16 +1,18 @@
 """One process tree, from its start until none of it is left."""
 
+import errno
+import math
 import os
 import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from failarium._model.manifest import ROOT_VARIABLE
+from failarium._model import test_report
 from failarium._model.outcome import Problem
 from failarium._runner.output import Output
 from failarium._runner.strays import sweep
@@ -21,7 +23,12 @@ from failarium._util.blob import CHUNK
 LINGER_SECONDS = 0.1
 """How long the command's children may go on writing once it has exited, as `tee` would."""
 
+UNTIL_INTERRUPTED = math.inf
+"""As a timeout, this leaves it to the user to say by Ctrl-C that the program hangs."""
+_LAST_WORDS_SECONDS = 2.0
+
 Process: TypeAlias = "subprocess.Popen[bytes]"
+Starter = Callable[[Sequence[str], Path, Mapping[str, str]], AbstractContextManager[Process]]
 
 
 def execute(
@@ -29,18 +36,18 @@ def execute(
     *,
     cwd: Path,
     env: Mapping[str, str],
-    stdin: Path | None,
+    starter: Starter,
     stdout: Output,
     stderr: Output,
     timeout: float,
     max_output: int,
 ) -> int | Problem:
     """Run `argv` and return its exit code, or why it has none. Nothing it started survives."""
-    marker = f"{ROOT_VARIABLE}={env[ROOT_VARIABLE]}"
+    marker = f"{test_report.VARIABLE}={env[test_report.VARIABLE]}"  # No two runs share this path.
     try:
-        with watching(marker) as name_leader:
+        with watching(marker) as name_leader, ExitStack() as stack:
             try:
-                process = start(argv, cwd, env, stdin)
+                process = stack.enter_context(starter(argv, cwd, env))
             except OSError as error:
                 return unstarted(argv[0], error.errno or 0)
             name_leader(process.pid)
@@ -71,8 +78,8 @@ def start(
         )
 
 
-def unstarted(program: str, errno: int) -> Problem:
-    return Problem("spawn", f"cannot run {os.path.basename(program)!r}: {os.strerror(errno)}")
+def unstarted(program: str, code: int) -> Problem:
+    return Problem("spawn", f"cannot run {os.path.basename(program)!r}: {os.strerror(code)}")
 
 
 def finish(
@@ -89,7 +96,16 @@ def finish(
         pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
         stack.callback(_kill_tree, process, marker, list(pipes))
         tree = _Watch(process, pipes, max_output, stack)
-        problem = tree.wait(timeout)
+        try:
+            problem = tree.wait(timeout)
+        except KeyboardInterrupt:
+            if timeout != UNTIL_INTERRUPTED:
+                raise
+            # The traceback that it may print says where it hung.
+            with suppress(KeyboardInterrupt, ProcessLookupError):
+                os.killpg(process.pid, signal.SIGINT)
+                tree.wait(_LAST_WORDS_SECONDS)
+            problem = Problem("timeout", "stopped by Ctrl-C")
     return problem or process.returncode
 
 
@@ -134,12 +150,21 @@ class _Watch:
     def _copy(self, descriptor: int) -> int:
         """Copy what is ready, and return that stream's size so far."""
         output = self._open.get(descriptor)
-        if output is not None and (chunk := os.read(descriptor, CHUNK)):
+        if output is not None and (chunk := read(descriptor)):
             output.write(chunk)
             return output.size
         self._selector.unregister(descriptor)
         self._open.pop(descriptor, None)
         return 0
+
+
+def read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, CHUNK)
+    except OSError as error:
+        if error.errno != errno.EIO:  # By this a terminal says that its other end was closed.
+            raise
+        return b""
 
 
 def _kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:

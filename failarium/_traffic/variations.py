@@ -38,6 +38,7 @@ _NAMES_A_DURATION = re.compile(
     r"(?:^|_)(?:took|elapsed|duration|latency|runtime|uptime|time|seconds|secs|[mun]s)(?:_|$)"
 )
 _MOST_CHARACTERS = 100_000
+_LONG_ID = 32
 
 
 class Variation(NamedTuple):
@@ -67,8 +68,12 @@ class Variation(NamedTuple):
             return "".join(runs.get(p.lastgroup or "") or _literal(p[0]) for p in parts)
         if re.fullmatch(id_shapes.UUID, self.was):
             return id_shapes.UUID
-        core = id_shapes.core(self.was, self.now)[0]
-        return _literal(self.was.partition(core)[0]) + r"[\w-]+"
+        was, now = id_shapes.core(self.was, self.now)
+        prefix = _literal(self.was.partition(was)[0])
+        if not id_shapes.look_random(was, now):
+            return prefix + (r"\d+" if (was + now).isdigit() else r"[\w-]+")
+        letters = "0-9a-f" if re.fullmatch("[0-9a-f]+", was + now) else r"\w-"
+        return f"{prefix}[{letters}]{{{min(len(was), len(now), _LONG_ID)},}}"
 
 
 def variations(was: str, now: str, label: str = "") -> list[Variation] | None:

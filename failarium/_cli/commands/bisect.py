@@ -25,8 +25,13 @@ _ENDINGS = {
     metavar="DIR",
     help="The repository, or the folder in it that is the case's root.",
 )
+@click.option(
+    "--package", metavar="NAME", help="Search this package's releases. REV is then a version."
+)
 @click.option("--good", required=True, metavar="REV", help="A revision without the failure.")
-@click.option("--bad", default="HEAD", metavar="REV", help="A later one with it [HEAD].")
+@click.option(
+    "--bad", default="HEAD", metavar="REV", help="A later one with it [HEAD, or as captured]."
+)
 @click.option("--trials", type=int, metavar="N", help="For each commit [sized from the rate].")
 @click.option("--threshold", default=1, metavar="K", help="Failures that make a commit bad [1].")
 @experiments.trials
@@ -38,7 +43,7 @@ def command(
     roles: dict[str, Any],
     **settings: Any,
 ) -> Reply:
-    """Find the commit that brought a failure in.
+    """Find the commit, or the release of a package, that brought a failure in.
 
     Each commit's source runs on the case's inputs and traffic. The repository is only read, and
     evidence is saved only with --out. Exits 4 if no single commit can be named.

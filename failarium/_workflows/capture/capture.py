@@ -1,41 +1,27 @@
 """Capture: run a command on a copy of its folder, and keep all it takes to do so again."""
 
+import codecs
 import os
-import re
-import time
+import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TextIO
 
-import attrs
-
-from failarium._cases import tape_settings
-from failarium._cases.host_inputs import relocate, select_runtimes, select_variables
-from failarium._cases.remove_secrets import searchable, withhold
-from failarium._cases.snapshot import read_file, snapshot
-from failarium._model.calls import Traffic
-from failarium._model.case import Case, Command, Note, patterns, words
-from failarium._model.judge import Judge
-from failarium._model.outcome import STREAMS, Outcome
+from failarium._cases.remove_secrets import searchable
+from failarium._cases.snapshot import read_file
+from failarium._model.case import FIXED_ENV, Case, Command
 from failarium._model.predicates import Predicate
-from failarium._model.predicates.process import timed_out
-from failarium._model.signature import ROOT
 from failarium._model.tape import MAX_BODY
-from failarium._model.verdict import Verdict
 from failarium._redact.secrets import Redactor
-from failarium._runner import environment
+from failarium._runner.environment import is_python
 from failarium._runner.isolation_default import isolating
-from failarium._runner.machine import probe
 from failarium._runner.options import RunSettings
-from failarium._runner.run import run
+from failarium._runner.output import Show
+from failarium._runner.python.usage import Usage
 from failarium._traffic.adapters import AdapterLike
-from failarium._traffic.ignore import ignoring
-from failarium._traffic.options import TrafficOptions
-from failarium._util.errors import FailariumError, invalid, warn
 from failarium._workflows.capture import presets
-from failarium._workflows.capture.launchers import runs_on_node
-
-_PROXY_SHOWS = re.compile(rb"HTTPS_PROXY|failarium(?:-ca\.pem|:failarium@)")
+from failarium._workflows.capture.check import checked
+from failarium._workflows.capture.draft import Draft
 
 
 def capture(
@@ -59,6 +45,8 @@ def capture(
     max_body: int = MAX_BODY,
     isolate: bool | None = None,
     clock: bool = False,
+    show_output: bool = False,
+    check: bool = False,
 ) -> Case:
     """Run `command` on a copy of `root` and return the case, however the command ends.
 
@@ -88,144 +76,54 @@ def capture(
         isolate: Run in a sandbox whose only network is the recorder, so that the command can
             depend on nothing that a replay would lack.
         clock: Store the time, so that a replay can start at it. Equal runs then give unequal cases.
+        show_output: Print the command's output as it comes.
+        check: Replay the case once in a sandbox, where one is available. The case learns which
+            times, durations and ids vary, and its notes say whether it replays.
 
     `case.notes` says what was left out or withheld. Its warnings are also issued as
     `FailariumWarning`.
     """
-    exclude = patterns(exclude)
-    if traffic not in (True, False, "proxy", "base-url"):
-        raise invalid(f"traffic is True, False, 'proxy' or 'base-url', not {traffic!r}")
-    if not (traffic or isinstance(preset, bool)):
-        raise invalid("a preset leads a program to the recorder, so it needs traffic to be on")
-    root = Path(root)
-    # Everything that can be refused cheaply is, before the folder is read.
-    case = Case(command=[relocate(word, root) for word in words(command)], cwd=_inside(root, cwd))
-    chosen, choice_notes = presets.choose(preset if traffic else False, case.command, root)
-    variables = select_variables(env, secrets, if_set=chosen.env if chosen else ())
-    case = attrs.evolve(
-        case,
-        env={name: relocate(value, root) for name, value in variables.values.items()},
-        secrets=variables.secrets,
+    adapters = list(adapters)
+    draft = Draft.of(
+        command,
+        Path(root),
+        cwd=cwd,
+        env=env,
+        secrets=secrets,
+        exclude=exclude,
+        traffic=traffic,
+        preset=preset,
+        adapters=adapters,
+        ignore=ignore,
+        max_body=max_body,
+        isolate=isolating(isolate),
+        clock=clock,
         stdin=read_file(Path(stdin)) if isinstance(stdin, os.PathLike) else stdin,
         timeout=timeout,
         predicate=predicate,
         checkpoint=checkpoint,
         name=name,
         description=description,
+        # Python holds back what it prints to a pipe. Replays are to run as this run did.
+        fixed_env=FIXED_ENV | ({"PYTHONUNBUFFERED": "1"} if show_output else {}),
     )
-    # Node's `fetch` ignores proxy variables, so only base URLs lead it to the recorder.
-    if traffic is True and runs_on_node(case, root):
-        traffic = "base-url"
-    tape, extra = tape_settings.blank_tape(
-        "proxy" if traffic == "proxy" else "base-url",
-        adapters,
-        ignore,
-        defaults=traffic == "base-url",
+    known, usage = draft.variables.secrets, Usage()
+    redactor = Redactor(searchable(draft.case, known))
+    settings = RunSettings(
+        secrets=known,
+        redactor=redactor,
+        usage=usage if _may_be_python(draft.case) else None,
+        show=(_shown_on(sys.stdout), _shown_on(sys.stderr)) if show_output else (None, None),
     )
-    if chosen:
-        case, tape = presets.apply(chosen, case, tape)
-    recording = TrafficOptions(record=True, adapters=extra, max_body=max_body)
-    program = _program(case, root)
-    copy = snapshot(root, exclude)
-    texts = [program, *case.command, *case.env.values()]
-    runtimes = select_runtimes(root, copy.excluded, copy.files, texts)
-    case = attrs.evolve(case, files=copy.files, exclude=exclude, runtimes=runtimes)
-
-    # With no tape to hold them, providers' addresses are variables like any other.
-    untaped = attrs.evolve(
-        case,
-        env={**tape_settings.host_base_urls(), **case.env},
-        recording=traffic if isinstance(traffic, str) else "on" if traffic else "off",
-    )
-    redactor = Redactor(searchable(case, variables.secrets))
-    bare = RunSettings(
-        isolate=isolating(isolate), trusted=tuple(environment.find_runtimes(case).values())
-    )
-    settings = attrs.evolve(bare, secrets=variables.secrets, traffic=recording, redactor=redactor)
-    began = int(time.time())
-    outcome = run(attrs.evolve(case, tape=tape) if traffic else untaped, settings)
-    # Even an empty tape holds the settings that a replay needs.
-    has_settings = chosen is not None or ignoring(tape.ignore).masks_text
-    taped = _needs_the_proxy(outcome) or bool(traffic and has_settings)
-    case = case if taped else untaped
-    for problem in outcome.problems:
-        if problem.kind == "spawn":
-            raise FailariumError(problem.message, code="execution_error")
-        if problem.kind == "overflow":
-            raise FailariumError(problem.message, code="limit_exceeded")
-    found = probe(case, bare)
-    case = attrs.evolve(
-        case,
-        expected=attrs.evolve(outcome, traffic=Traffic()),
-        predicate=timed_out() if predicate is None and outcome.timed_out else predicate,
-        machine=found.machine,
-        captured_at=began if clock else None,
-    )
-    notes = [
-        *choice_notes,
-        *case.notes,
-        *variables.notes,
-        *copy.notes,
-        *(Note("excluded", f"{folder} is used where it is, not stored") for folder in runtimes),
-        *_imports_from_root(found.import_folders, root, copy.excluded),
-    ]
-    judged = predicate is not None or checkpoint is not None
-    judgement = Judge()(case, outcome)
-    if judged and judgement.verdict is not Verdict.SEEN:
-        why = f": {judgement.doubt.message}" if judgement.doubt else ""
-        notes.append(Note("warning", f"the captured run does not show {case.failure()!r}{why}"))
-    case = attrs.evolve(case, notes=tuple(notes))
-    case = tape_settings.with_tape(case, outcome.traffic.tape) if taped else case
-    case = withhold(case, variables.secrets, redactor.learned)
-    for note in case.notes:
-        if note.kind == "warning":
-            warn(note.message)
-    return case
+    case = draft.finish(draft.run(settings), usage, redactor.learned)
+    return checked(case, adapters) if check else case
 
 
-def _needs_the_proxy(outcome: Outcome) -> bool:
-    """Whether a run had traffic, or printed the variables that would have led it to the tape."""
-    tape = outcome.traffic.tape
-    printed = (chunk for stream in STREAMS for chunk in outcome.stream(stream).chunks())
-    return bool(tape.mode and (tape or tape.notes or any(map(_PROXY_SHOWS.search, printed))))
+def _may_be_python(case: Case) -> bool:
+    """Other programs are spared the variables by which Python is watched."""
+    return any(path.endswith(".py") for path in case.files) or is_python(case.command[0])
 
 
-def _inside(root: Path, cwd: str | os.PathLike[str]) -> str:
-    if not root.is_dir():
-        raise invalid(f"the root {root} is not a folder")
-    folder = (root / cwd).resolve()
-    if not (folder.is_dir() and folder.is_relative_to(root.resolve())):
-        raise invalid(f"the working directory {os.fspath(cwd)!r} is not a folder inside {root}")
-    return folder.relative_to(root.resolve()).as_posix()
-
-
-def _program(case: Case, root: Path) -> str:
-    """The program's path from the root if it is given by path, once it is seen to exist."""
-    root = root.resolve()
-    program = environment.expand(case.command[0], root)
-    search = environment.variables(case, root, root, {})
-    if not environment.locate(program, root / case.cwd, search):
-        exists = "/" in program and (root / case.cwd / program).exists()
-        why = "it is not an executable file" if exists else "it was not found"
-        raise FailariumError(f"cannot run {program!r}: {why}", code="execution_error")
-    return os.path.relpath(root / case.cwd / program, root) if "/" in program else program
-
-
-def _imports_from_root(folders: Iterable[str], root: Path, excluded: Iterable[str]) -> list[Note]:
-    root = root.resolve()
-    left_out = [root / folder for folder in excluded]
-    places = {Path(folder).resolve() for folder in folders if not folder.startswith(ROOT)}
-    inside = sorted(
-        place.relative_to(root).as_posix()
-        for place in places
-        if place.is_relative_to(root) and not any(map(place.is_relative_to, left_out))
-    )
-    if not inside:
-        return []
-    message = (
-        f"an editable install makes Python import from the original folder ({root / inside[-1]}), "
-        "not from the case's copy, so the case may not fail on another machine; "
-        f"set PYTHONPATH={root / inside[-1]} and select it (--env PYTHONPATH)"
-    )
-    covered = {folder.removeprefix(ROOT).strip("/") or "." for folder in folders if ROOT in folder}
-    return [] if inside[-1] in covered else [Note("warning", message)]
+def _shown_on(stream: TextIO) -> Show:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return lambda chunk: print(decoder.decode(chunk), end="", file=stream, flush=True)

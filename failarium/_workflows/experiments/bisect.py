@@ -1,4 +1,4 @@
-"""Bisect: which commit brought the failure in?"""
+"""Bisect: which commit, or which release of a package, brought the failure in?"""
 
 import math
 import os
@@ -11,10 +11,10 @@ import attrs
 
 from failarium._archive.saved_runs import MOST_TRIALS
 from failarium._cases.load import warn_of_plain_copy
-from failarium._cases.swap_source import Roles, differing, misplaced, swapped, version
+from failarium._cases.swap_source import Roles
 from failarium._model.case import Case, patterns
 from failarium._model.verdict import Verdict
-from failarium._util.errors import FailariumError, invalid
+from failarium._util.errors import FailariumError
 from failarium._util.keywords import spelled_out
 from failarium._util.public import public
 from failarium._util.stats import Rate, at_most, runs_to_see
@@ -32,6 +32,7 @@ from failarium._workflows.experiments.experiment import (
     measuring,
 )
 from failarium._workflows.experiments.git import Commit, Repository
+from failarium._workflows.experiments.histories import Commits, History, Releases
 from failarium._workflows.experiments.run_result import Run
 
 BisectionStatus = Literal["found", "range", "inconclusive", "interrupted"]
@@ -95,6 +96,7 @@ def bisect(
     good: str,
     bad: str = "HEAD",
     repo: str | os.PathLike[str] = ".",
+    package: str | None = None,
     trials: int | None = None,
     threshold: int = 1,
     sources: Iterable[str] = (),
@@ -112,6 +114,9 @@ def bisect(
         case: A case, its path, or a command to capture in `repo` first. For a command, every
             tracked file is source.
         repo: The repository, or the folder in it that matches the case's root.
+        package: Search this package's releases instead, each in a rebuilt environment. `good` and
+            `bad` are then its versions, and `bad` is by default the captured one. In the result,
+            a commit's hash is a version.
         trials: The most trials of a commit. By default, sized from the bad revision's rate.
         threshold: How many of them must show the failure for a commit to be bad.
         sources: Globs, in gitignore syntax, of more files to take from each commit.
@@ -125,9 +130,16 @@ def bisect(
     warn_of_plain_copy(case, experiment.out)
     case = case_or_command(case)
     roles = Roles.of(sources if isinstance(case, Case) else ["*"], inputs)
-    repository = Repository(Path(repo))
-    commits = repository.history(good, bad)
-    case = experiment.case(case, repo, exclude)
+    history: History
+    if package is None:
+        repository = Repository(Path(repo))
+        commits = repository.history(good, bad)
+        case = experiment.case(case, repo, exclude)
+        history = Commits(case, repository, commits, roles, exclude)
+    else:
+        experiment = experiment.with_packages(experiment.settings.packages)
+        case = experiment.case(case, repo, exclude)
+        history = Releases(case, package, good, None if bad == "HEAD" else bad)
     check_failure(case, experiment.judge.predicate)
     healthy, unsure = experiment.judge.healthy_exits or (0,), experiment.judge.inconclusive_exits
     if unsure is None:
@@ -135,16 +147,10 @@ def bisect(
     search = _Bisector(
         case=case,
         experiment=experiment.judging(healthy_exits=healthy, inconclusive_exits=unsure),
-        repository=repository,
-        commits=commits,
-        tracked=repository.paths(commits[-1]),
-        roles=roles,
-        exclude=exclude,
+        history=history,
         trials=trials or 0,
         threshold=threshold,
     )
-    if why := misplaced(case, search.tracked, roles):
-        raise invalid(f"{repo} at {bad} does not hold this case's program: {why}")
     header = experiment.begin("bisect", case)
     try:
         result = search.run()
@@ -158,18 +164,14 @@ def bisect(
 class _Bisector:
     case: Case
     experiment: Experiment
-    repository: Repository
-    commits: list[Commit]
-    tracked: set[str]
-    """The paths in the bad revision. Source that is not among them, such as a script written to
-    show the failure, stays where a commit lacks it."""
-    roles: Roles
-    exclude: Iterable[str]
+    history: History
     trials: int
     threshold: int
     probes: dict[int, Probe] = attrs.Factory(dict)
-    versions: dict[int, Case] = attrs.Factory(dict)
-    """The two ends, with all their files."""
+
+    @property
+    def commits(self) -> list[Commit]:
+        return self.history.commits
 
     def run(self) -> Bisection:
         self.experiment = self.experiment.changing(self.case)
@@ -179,11 +181,12 @@ class _Bisector:
         while (at := self._next(low, high)) is not None:
             state = self._probe(at, self._until_decided).state
             low, high = at if state == "good" else low, at if state == "bad" else high
+        first = f"the first bad {self.history.noun}"
         if high - low == 1:
-            return self.result("found", f"{self.commits[high]} is the first bad commit")
+            return self.result("found", f"{self.history.name(high)} is {first}")
         ends = f"{self.commits[low + 1].hash[:12]} to {self.commits[high].hash[:12]}"
         why = f"{high - low - 1} of them could not be judged"
-        return self.result("range", f"the first bad commit is one of {high - low}, {ends}; {why}")
+        return self.result("range", f"{first} is one of {high - low}, {ends}; {why}")
 
     def result(self, status: BisectionStatus, reason: str) -> Bisection:
         last = len(self.commits) - 1
@@ -193,8 +196,6 @@ class _Bisector:
         )
         candidates = self.commits[max(good) + 1 : min(bad) + 1] if good and bad else []
         run = self.probes[last].run if last in bad else None
-        newest = self.versions.get(last, self.case)
-        kept = [p for p in differing(self.case.files, newest.files) if not self._takes(p, newest)]
         return Bisection(
             status=status,
             reason=reason,
@@ -207,7 +208,7 @@ class _Bisector:
             rate=run.rate if run else None,
             risk=at_most(self.threshold - 1, self.trials, run.interval[0]) if run else None,
             probes=tuple(self.probes.values()),
-            kept=tuple(kept),
+            kept=tuple(self.history.kept()),
             isolated=self.experiment.settings.isolate,
             path=self.experiment.out,
         )
@@ -232,8 +233,7 @@ class _Bisector:
         probe = self._probe(at, self._until_decided)
         if probe.state != "bad":
             return probe.reason and f"the good revision cannot be judged: {probe.reason}"
-        newest, oldest = self.versions.values()
-        held = [p for p in differing(oldest.files, newest.files) if not self._takes(p, newest)]
+        held = self.history.kept(since=at)
         hint = f"; these files changed since, but were kept as inputs (see --source): {some(held)}"
         return "the good revision shows the failure too" + (hint if held else "")
 
@@ -254,25 +254,16 @@ class _Bisector:
             return "bad"
         return "good" if trials - not_seen < self.threshold else "skipped"
 
-    def _takes(self, path: str, other: Case) -> bool:
-        if path not in self.case.files:
-            return not self.roles.inputs.match_file(path)
-        followed = path in other.files or path in self.tracked
-        return followed and self.roles.is_source(path, self.case)
-
     def _probe(self, at: int, plan: StoppingRule) -> Probe:
         commit, is_end = self.commits[at], at in (0, len(self.commits) - 1)
         try:
-            other = version(self.case, self.repository.files(commit, self.exclude))
-            case = swapped(self.case, other, lambda path: self._takes(path, other))
+            case, experiment = self.history.trial(at, self.experiment)
         except FailariumError as error:
             if is_end:
                 raise
             self.probes[at] = Probe(commit=commit, state="skipped", reason=str(error))
             return self.probes[at]
-        if is_end:
-            self.versions[at] = other
-        run = self.experiment.sample(case, plan, commit.hash)._unless_interrupted()
+        run = experiment.sample(case, plan, commit.hash)._unless_interrupted()
         state = self._state(run.seen, run.not_seen, run.planned)
         why = [*run._doubts(), "its output passed the limit"][0] if state == "skipped" else None
         self.probes[at] = Probe(commit=commit, state=state, reason=why, run=run)

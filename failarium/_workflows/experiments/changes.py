@@ -1,7 +1,7 @@
 """What differs between two experiments, field by field."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import attrs
@@ -36,6 +36,8 @@ _CONDITIONS: dict[str, Field] = {
     "realtime": "traffic",
     "isolated": "environment",
     "clock": "environment",
+    "rebuild": "environment",
+    "packages": "environment",
 }
 
 
@@ -77,6 +79,11 @@ def condition_changes(before: RunConditions, after: RunConditions) -> Iterator[C
     for name, field in _CONDITIONS.items():
         if (old := getattr(before, name)) != (new := getattr(after, name)):
             yield Change(field, name, *(None if v is None else str(v) for v in (old, new)))
+
+
+def package_changes(before: Mapping[str, str], after: Mapping[str, str], why: str) -> list[Change]:
+    pairs = ((name, before.get(name), after.get(name)) for name in sorted({*before, *after}))
+    return [Change("environment", name, was, now, why) for name, was, now in pairs if was != now]
 
 
 def _settings(case: Case) -> dict[tuple[Field, str], str | None]:

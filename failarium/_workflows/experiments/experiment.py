@@ -136,6 +136,11 @@ class Experiment:
         """This experiment with some of its judge's settings changed."""
         return attrs.evolve(self, judge=attrs.evolve(self.judge, **changes))
 
+    def with_packages(self, packages: Sequence[str]) -> Self:
+        """This experiment on a rebuilt environment with these versions, and no other swaps."""
+        settings = attrs.evolve(self.settings, rebuild=True, packages=tuple(packages))
+        return attrs.evolve(self, settings=settings)
+
     def changing(self, case: Case) -> Self:
         """This experiment with the precautions for trials of changed forms of `case`."""
         settings = self.settings.remaining()
@@ -178,6 +183,8 @@ class Experiment:
             program=_name(settings.program) if callable(settings.program) else None,
             isolated=settings.isolate,
             clock=settings.clock,
+            rebuild=settings.rebuild,
+            packages=settings.packages,
             healthy_exits=judge.healthy_exits,
             inconclusive_exits=judge.inconclusive_exits or (),
         )

@@ -41,14 +41,17 @@ class FixedCase:
     def of(
         cls,
         base: Case,
-        root: Path,
+        root: Path | None,
         exclude: Iterable[str],
         roles: Roles,
         allowed: Mapping[str, str] | None,
     ) -> "FixedCase":
-        """`base` with the root's source, and with those of its inputs that are allowed."""
+        """`base` with the root's source, and with those of its inputs that are allowed.
+
+        With no root, it keeps its own files.
+        """
         allowed = _checked(allowed or {})
-        tree = version_in(root, base, roles, exclude)
+        tree = base if root is None else version_in(root, base, roles, exclude)
         picked = {
             field: globs([_FILE_FIELDS.get(field, field)], "allow_change")
             for field in allowed
@@ -66,7 +69,7 @@ class FixedCase:
         return cls(
             base=base,
             case=swapped(with_source(base, tree, roles), tree, is_allowed_input),
-            root=root,
+            root=root or Path(),
             tree=tree,
             roles=roles,
             allowed=allowed,
@@ -100,7 +103,7 @@ class FixedCase:
             return self.allowed.get(next(fields, ""))
 
         found = [*case_changes(self.base, self.case, self.roles), *more]
-        return [attrs.evolve(change, reason=reason(change)) for change in found]
+        return [attrs.evolve(change, reason=change.reason or reason(change)) for change in found]
 
     def kept(self) -> list[str]:
         """The candidate's files that are otherwise in the root, or are not there."""

@@ -25,7 +25,7 @@ _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", 
 @public
 @attrs.frozen
 class Commit:
-    """A git commit."""
+    """A git commit. For a release of a package, these are its version and name."""
 
     hash: str
     subject: str

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -20,7 +20,7 @@ from failarium._util.stats import runs_to_see, upper_bound
 from failarium._util.to_json import Result
 from failarium._util.validators import check_confidence, check_count
 from failarium._util.wording import some
-from failarium._workflows.experiments.changes import Change, condition_changes
+from failarium._workflows.experiments.changes import Change, condition_changes, package_changes
 from failarium._workflows.experiments.experiment import (
     Experiment,
     Subject,
@@ -108,6 +108,7 @@ def verify_fix(
         command: Another command for the candidate.
         env: Other values of variables for the candidate. None unsets one.
         timeout: Another timeout for the candidate. For a plain command, that of both sides.
+        packages: Other versions of packages for the candidate. Both sides are then rebuilt.
         allow_change: The reason for each change besides source: by "command", "inputs", "prompt",
             "environment", "timeout", "concurrency" or "output", or by a glob of input files.
     """
@@ -126,20 +127,37 @@ def verify_fix(
     if saved is not None:
         options = _inheriting(options, saved, baseline_trials)
     experiment = Experiment.of(options, matching="loose", homes=[root, before or root])
+    packages = experiment.settings.packages
+    experiment = experiment.with_packages(()) if packages else experiment
     experiment = experiment.judging(healthy_exits=experiment.judge.healthy_exits or (0,))
     case = experiment.case(case_or_command(case), before or root, exclude)
     check_failure(case, experiment.judge.predicate)
 
-    candidate = FixedCase.of(case, Path(root), exclude, Roles.of(sources, inputs), allow_change)
+    roles = Roles.of(sources, inputs)
+    # Whoever tries a library's fix may have nothing but the case.
+    is_bare = (
+        packages and Path(root) == Path() and not any(os.path.exists(path) for path in case.files)
+    )
+    candidate = FixedCase.of(case, None if is_bare else Path(root), exclude, roles, allow_change)
     candidate = candidate.adjusted(command, env, timeout)
+    check = _Verifier(experiment, candidate, confidence, saved, packages)
+    check.conditions += _swaps(experiment, case, packages)
     header = experiment.begin("verify-fix", case, saved.path if saved else None)
-    check = _Verifier(experiment, candidate, confidence, saved)
     try:
         result = check.run(trials, baseline_trials)
     except KeyboardInterrupt:
         result = check.result("interrupted", "it was interrupted")
     experiment.finish(header, result.to_dict())
     return result
+
+
+def _swaps(experiment: Experiment, case: Case, packages: Sequence[str]) -> list[Change]:
+    """Build the candidate's environment, and say how it differs from the baseline's."""
+    if not packages:
+        return []
+    old, new = (experiment.with_packages(s).settings.rebuilt(case) for s in ((), packages))
+    assert old and new  # noqa: PT018
+    return package_changes(old.packages, new.packages, f"--with {some(packages)}")
 
 
 def _inheriting(options: TrialOptions, saved: Run, baseline_trials: int | None) -> TrialOptions:
@@ -153,6 +171,7 @@ def _inheriting(options: TrialOptions, saved: Run, baseline_trials: int | None) 
     inherited: Any = {name: getattr(was, name) for name in names if options.get(name) is None}
     inherited["isolate"] = options.get("isolate") or was.isolated
     inherited["clock"] = options.get("clock") or was.clock
+    inherited["rebuild"] = options.get("rebuild") or was.rebuild
     return {**options, **inherited}
 
 
@@ -162,6 +181,7 @@ class _Verifier:
     candidate: FixedCase
     confidence: float
     baseline: Run | None
+    packages: Sequence[str]
     sample: Run | None = None
     needed: int | None = None
     conditions: list[Change] = attrs.Factory(list)
@@ -172,7 +192,7 @@ class _Verifier:
             now = self.experiment.conditions(case)
             found = condition_changes(self.baseline.conditions, now)
             # The baseline is judged anew, and loose matching answers all that strict matching does.
-            self.conditions = [c for c in found if c.field not in ("target", "traffic")]
+            self.conditions += [c for c in found if c.field not in ("target", "traffic")]
         if refused := [c for c in self._changes() if c.field != "source" and c.reason is None]:
             allow = "{0} changed: {1}; to go on, pass --allow-change {0}:REASON"
             return self.result("inconclusive", *(allow.format(c.field, c) for c in refused))
@@ -201,7 +221,8 @@ class _Verifier:
             )
         size = trials or max(self.needed, _LEAST_TRIALS)
         self.candidate = self.candidate.completed(self.experiment, min(self.needed, _MOST_TRIALS))
-        self.sample = self.experiment.sample(self.candidate.case, lambda _: size, "candidate")
+        fixed = self.experiment.with_packages(self.packages) if self.packages else self.experiment
+        self.sample = fixed.sample(self.candidate.case, lambda _: size, "candidate")
         return self._conclude(self.sample._unless_interrupted())
 
     def _judged_anew(self, saved: Run) -> Run:

@@ -114,7 +114,7 @@ def minimize(
         search_options = attrs.evolve(search_options, reducers=reducers)
     settings = attrs.evolve(RunSettings.of(options, matching="loose"), watch=True)
     settings = attrs.evolve(settings, own_home=can_reach_home(settings))
-    traffic = settings.traffic
+    case, traffic = settings.ignoring(case), settings.traffic
     runner = CandidateRunner.of(case, judge_of(options), settings)
     shrink = validators.items(shrink, "shrink")
     runner.keeps_trail = isinstance(runner.judge.predicate, SameFailure) and not shrink

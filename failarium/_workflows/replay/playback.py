@@ -40,13 +40,14 @@ def playback(
     finish: bool = False,
     realtime: bool = False,
     adapters: Iterable[AdapterLike] = (),
+    ignore: Iterable[str] = (),
     patch: bool = True,
 ) -> Iterator[Playback]:
     """Answer the httpx, httpx2 and wrapped MCP requests of a `with` block from a case's tape.
 
     A request with no recorded answer gets an error response and is never sent on. Programs swallow
     such errors, so the block ends with a `FailariumWarning` that says what was missed.
-    `RunOptions` describes `matching`, `finish`, `realtime` and `adapters`.
+    `RunOptions` describes `matching`, `finish`, `realtime`, `adapters` and `ignore`.
 
     Args:
         patch: False leaves httpx as it is, and answers only clients that use `transport()`.
@@ -55,6 +56,7 @@ def playback(
     settings = RunSettings.of(
         {"matching": matching, "finish": finish, "realtime": realtime, "adapters": adapters}
     )
+    case = RunSettings.of({"ignore": ignore}).ignoring(case)
     session = inprocess.session_for(case, settings.traffic, inprocess.known_secrets(case))
     played = Playback()
     try:

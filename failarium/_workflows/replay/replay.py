@@ -8,22 +8,19 @@ from typing import Unpack
 import attrs
 
 from failarium._cases.load import CaseLike, load_case
-from failarium._cases.output_diff import diff
+from failarium._cases.output_diff import comparable, diff
 from failarium._cases.summaries import Identity, Previews, identity, previews
 from failarium._model.calls import Difference, Miss, stand_in_notes
 from failarium._model.case import Case
-from failarium._model.outcome import STREAMS, Outcome, ProblemKind, Stream
+from failarium._model.outcome import STREAMS, Outcome, ProblemKind
 from failarium._model.predicates.base import Predicate
 from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
-from failarium._redact.secrets import Redactor
 from failarium._runner.machine import probe
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
 from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import NO_COMMAND, check_started, run
-from failarium._traffic.ignore import ignoring
-from failarium._util import atomic, limits
-from failarium._util.blob import Blob, Spool
+from failarium._util import atomic
 from failarium._util.keywords import spelled_out
 from failarium._util.public import public
 from failarium._util.to_json import Result
@@ -91,6 +88,7 @@ def replay(
     if kept is not None:
         atomic.check_folder(kept)
     settings = attrs.evolve(RunSettings.of(options), workspace=kept)
+    case = settings.ignoring(case)
     judge.target(case)  # A predicate that makes no sense is refused before anything runs.
     if case.faults or settings.traffic.finish:
         # Whether the home folder is needed is a question about the case's own program.
@@ -100,7 +98,7 @@ def replay(
         settings = attrs.evolve(settings, own_home=own_home)
     outcome = check_started(run(case, settings))
 
-    pairs = {stream: _comparable(case, outcome, stream) for stream in STREAMS}
+    pairs = {stream: comparable(case, outcome, stream) for stream in STREAMS}
     comparisons = {"exit_code": outcome.exit_code == case.expected.exit_code}
     comparisons.update((stream, before == after) for stream, (before, after) in pairs.items())
     if judge.predicate is None and case.predicate is None and not callable(settings.program):
@@ -134,17 +132,6 @@ class _AsCaptured(Predicate):
 
     def expected_problems(self) -> frozenset[ProblemKind]:
         return same_failure(self.expected).expected_problems()
-
-
-def _comparable(case: Case, actual: Outcome, stream: Stream) -> tuple[Blob, Blob]:
-    """One stream of both runs, redacted and masked alike. Other writers leave key shapes in."""
-    before, after = case.expected.stream(stream), actual.stream(stream)
-    if before == after:
-        return before, after
-    before, ignored = Spool().add(Redactor().stream(before.chunks())), ignoring(case.tape.ignore)
-    if ignored.masks_text and max(before.size, after.size) <= limits.REGEX_BYTES:
-        return Blob.of(ignored.mask(before.read())), Blob.of(ignored.mask(after.read()))
-    return before, after
 
 
 class ReplayedRun(Previews):

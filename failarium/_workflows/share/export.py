@@ -12,6 +12,7 @@ from failarium._archive import Archive
 from failarium._cases.load import CaseLike, load_case
 from failarium._model import test_report
 from failarium._model.case import Case
+from failarium._model.machine import needed_packages
 from failarium._model.manifest import ROOT_VARIABLE, TRIAL_VARIABLE
 from failarium._model.outcome import STREAMS
 from failarium._model.signature import ROOT
@@ -145,7 +146,7 @@ def _readme(case: Case) -> Iterator[str]:
             f"`{_ARCHIVE}` to the program. `traffic.jsonl` has the same traffic, to read."
         )
     machine = case.machine
-    packages = machine.packages.items() if machine else ()
+    packages = [(n, machine.packages[n]) for n in needed_packages(machine)] if machine else []
     lists = {
         "Set these variables first. Their values were left out:": case.requires,
         "These folders were used but are not included:": list(case.runtimes),

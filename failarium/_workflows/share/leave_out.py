@@ -50,6 +50,7 @@ def without(case: Case, gone: Set[CasePart]) -> Case:
         exclude=case.exclude if has("exclude") else (),
         stdin=case.stdin if has("stdin") else None,
         tape=_tape(case.tape, gone),
+        varies=case.varies if has("matching") else (),
         faults=[fault for fault in case.faults if has("fault", fault.id)],
         rules=case.rules if has("rules") else None,
         minimization=case.minimization if has("minimization") else None,

@@ -18,7 +18,7 @@ from failarium._redact.passwords import PASSWORD
 from failarium._redact.paths import PathMask
 from failarium._redact.personal_data import Detector
 from failarium._redact.secrets import Redactor
-from failarium._runner.options import RunOptions
+from failarium._runner.options import RunOptions, RunSettings
 from failarium._runner.sandbox import bubblewrap
 from failarium._util import validators
 from failarium._util.errors import invalid, warn
@@ -95,7 +95,7 @@ def share(
         prove: Whether to replay the copy. `RunOptions` describes the options of that run. Here,
             it is isolated by default wherever it can be.
     """
-    case = load_case(case)
+    case = RunSettings.of({"ignore": options.get("ignore")}).ignoring(load_case(case))
     gone = leaving.select(validators.items(leave_out, "leave_out"), Survey(case).parts)
     redact = validators.items(redact, "redact")
     hidden = _variables(case, [word[4:] for word in redact if word.startswith("env:")])

@@ -76,7 +76,7 @@ def stress(
         on_case: Called with each finished case, in order, and the number that are planned.
     """
     started, settings = time.monotonic(), RunSettings.of(options)
-    case = load(source, passphrase)
+    case = settings.ignoring(load(source, passphrase))
     chosen = stress_plan(case, plan=plan, adapters=settings.traffic.adapters)
     planned = chosen.cases(only=only, budget=budget, seed=seed, pairs=pairs)
     program = settings.program
