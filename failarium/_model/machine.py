@@ -9,7 +9,7 @@ from failarium._util.frozen import frozen_text
 from failarium._util.public import public
 from failarium._util.wording import count
 
-_MOST_MISSING = 5
+_MOST_PACKAGES = 8
 
 
 def _names(names: Iterable[str] | None) -> tuple[str, ...] | None:
@@ -30,20 +30,18 @@ class Machine:
     """The packages that came from a folder or a URL, and not an index. None if not known."""
 
     def differences(self, here: "Machine") -> Iterator[str]:
-        """Yield a line for each way in which the machine `here` differs. Its extra packages do
-        not count, nor do those that the run did not need."""
+        """Yield a line for each way in which the machine `here` differs, with only the few
+        packages that matter most. Its extra packages do not count."""
         pairs = [("platform", self.platform, here.platform), ("Python", self.python, here.python)]
-        missing = missing_packages(self, here)
-        names = [
-            *missing[:_MOST_MISSING],
-            *filter(here.packages.__contains__, needed_packages(self)),
-        ]
-        pairs += [(name, self.packages[name], here.packages.get(name)) for name in names]
+        known = dict.fromkeys([*needed_packages(self), *self.packages])
+        changed = [n for n in known if here.packages.get(n) not in (None, self.packages[n])]
+        names = [*missing_packages(self, here), *changed]
+        pairs += [(n, self.packages[n], here.packages.get(n)) for n in names[:_MOST_PACKAGES]]
         for name, was, now in pairs:
             if was and was != now:
                 yield f"{name}: {was} at capture, {now or 'missing'} here"
-        if len(missing) > _MOST_MISSING:
-            yield f"{count(len(missing) - _MOST_MISSING, 'more package')} missing here"
+        if len(names) > _MOST_PACKAGES:
+            yield f"and {count(len(names) - _MOST_PACKAGES, 'more package')}"
 
 
 def missing_packages(then: Machine, here: Machine, modules: Iterable[str] = ()) -> list[str]:

@@ -15,7 +15,7 @@ from failarium._model.outcome import Outcome, Problem, tails
 from failarium._runner import environment
 from failarium._runner.child import run_child
 from failarium._runner.options import RunSettings
-from failarium._runner.python.usage import Usage
+from failarium._runner.python.usage import PythonUsage
 from failarium._runner.sandbox.mounts import View
 from failarium._util.wording import some
 
@@ -34,7 +34,7 @@ class MachineFacts:
     prefix: str | None = None
 
 
-def probe(case: Case, settings: RunSettings, usage: Usage | None = None) -> MachineFacts:
+def probe(case: Case, settings: RunSettings, usage: PythonUsage | None = None) -> MachineFacts:
     """This machine as `case` meets it. The question is a run like any other, under `settings`.
 
     With what a run of the case used, the answer also says which packages it needs.

@@ -11,8 +11,8 @@ from failarium._model.judge import Judge
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._redact.secrets import Redactor
 from failarium._runner.isolation_default import isolating
-from failarium._runner.output import Show
-from failarium._runner.python.usage import Usage
+from failarium._runner.output import Echo
+from failarium._runner.python.usage import PythonUsage
 from failarium._traffic.adapters import AdapterLike, instances
 from failarium._traffic.ignore import entries
 from failarium._traffic.options import Matching, TrafficOptions
@@ -119,9 +119,9 @@ class RunSettings:
     """A folder of the user's to run in, with their variables. The workspace is then just input."""
     console: "Console | None" = None
     """The user's own folder, variables and streams, for a run in place with no time limit."""
-    show: tuple[Show | None, Show | None] = (None, None)
+    show: tuple[Echo | None, Echo | None] = (None, None)
     """What is shown standard output, and standard error, as they come."""
-    usage: Usage | None = None
+    usage: PythonUsage | None = None
     """Is filled with what the run's Python processes use."""
     own_home: bool = False
     """Whether the home folder is an empty one that goes with the run."""

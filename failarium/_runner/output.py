@@ -6,14 +6,14 @@ from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor, Scrubber
 from failarium._util.blob import Blob, Spool
 
-Show = Callable[[bytes], object]
+Echo = Callable[[bytes], object]
 """Is given each piece of a stream as it comes, unredacted."""
 
 
 class Output:
     """One stream. Memory does not grow with it, and no secret in it reaches the disk."""
 
-    def __init__(self, redactor: Redactor, paths: PathMask, show: Show | None = None) -> None:
+    def __init__(self, redactor: Redactor, paths: PathMask, show: Echo | None = None) -> None:
         self._show = show
         self._scrubber = Scrubber(redactor)
         self._paths = paths

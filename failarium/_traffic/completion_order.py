@@ -29,14 +29,14 @@ _PATIENCE, _MOST_PATIENCE = 0.25, 30.0
 """Seconds of silence, besides twice the recorded ones, after which a request is not coming."""
 
 
-class Span(NamedTuple):
+class Timing(NamedTuple):
     """When an exchange began and when its last piece came, in seconds from the run's start."""
 
     began: float
     ended: float
 
 
-def marked(exchanges: Sequence[Exchange], spans: Sequence[Span]) -> Iterator[Exchange]:
+def marked(exchanges: Sequence[Exchange], spans: Sequence[Timing]) -> Iterator[Exchange]:
     """`exchanges`, which are in the order in which they began, with the marks that they need."""
     whole = [at for at, each in enumerate(exchanges) if each.response.ending != "open"]
     overlapping: set[int] = set()
@@ -65,7 +65,7 @@ class CompletionOrder:
 
     def __init__(self, tape: Tape) -> None:
         marks = (_MARK.fullmatch(each.response.header(_HEADER) or "") for each in tape)
-        self._spans = {at: Span(float(m[1]), float(m[2])) for at, m in enumerate(marks) if m}
+        self._spans = {at: Timing(float(m[1]), float(m[2])) for at, m in enumerate(marks) if m}
         self._by_end = sorted(self._spans, key=self._end)
         self._sent = {position: Event() for position in self._spans}
         self._sent_at: dict[int, float] = {}

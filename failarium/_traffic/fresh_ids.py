@@ -30,7 +30,7 @@ from failarium._util import limits
 from failarium._util.blob import Blob
 from failarium.sdk._frames import dump_json
 
-Pairs = Mapping[str, str]
+IdPairs = Mapping[str, str]
 """For each recorded id, the one that this run made."""
 
 _PATH = "a fresh id"
@@ -52,7 +52,7 @@ class FreshIds:
         self._made: dict[str, str] = {}
         self._recorded: dict[str, str] = {}
 
-    def pairs(self, position: int, sent: Request, *, quoted_only: bool) -> Pairs:
+    def pairs(self, position: int, sent: Request, *, quoted_only: bool) -> IdPairs:
         """The ids that `sent` has in the place of those of a recorded request.
 
         Only a model may be sent an id that no answer ever quotes. To a tool, that is as likely to
@@ -85,12 +85,12 @@ class FreshIds:
             return False
         return not any(_place(value, self._inputs) is not None for value in (was, now))
 
-    def bind(self, pairs: Pairs) -> None:
+    def bind(self, pairs: IdPairs) -> None:
         # Copied, since a transport's thread may be reading the old ones.
         self._made = {**self._made, **pairs}
         self._recorded = {now: was for was, now in self._made.items()}
 
-    def as_recorded(self, request: Request, pairs: Pairs | None = None) -> Request:
+    def as_recorded(self, request: Request, pairs: IdPairs | None = None) -> Request:
         """`request` with the recorded ids: of the bound pairs, or of those that are given."""
         ids = self._recorded if pairs is None else {now: was for was, now in pairs.items()}
         if not ids:

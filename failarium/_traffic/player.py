@@ -40,7 +40,7 @@ from failarium._model.rules import MatchRule, PlanMatching
 from failarium._model.tape import NO_STATUS, Request, Tape
 from failarium._traffic import differences, match_rules
 from failarium._traffic.differences import FieldChange
-from failarium._traffic.fresh_ids import FreshIds, Pairs
+from failarium._traffic.fresh_ids import FreshIds, IdPairs
 from failarium._traffic.interpret import Interpreter, RequestKey
 from failarium._traffic.location import STDIO
 from failarium._traffic.match_rules import ANY_SERVER, BODY_UNKNOWN
@@ -60,7 +60,7 @@ class Match:
     position: int
     tolerated: tuple[Difference, ...] = ()
     loose: bool = False
-    rebound: Pairs | None = None
+    rebound: IdPairs | None = None
     """The fresh ids without which it would not have matched."""
 
 

@@ -25,7 +25,7 @@ from failarium._redact.messages import MessageRedactor, is_text
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
 from failarium._traffic import content_encoding, tool_calls
-from failarium._traffic.completion_order import CompletionOrder, Span, marked, unmarked
+from failarium._traffic.completion_order import CompletionOrder, Timing, marked, unmarked
 from failarium._traffic.faults import ledger
 from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.fresh_ids import FreshIds
@@ -321,10 +321,10 @@ class TrafficSession:
                 self.note(TapeNote(kind="unscanned", what=f"a binary {side} body", url=url))
         return exchange
 
-    def _span(self, entry: PendingExchange | _LoggedExchange) -> Span:
+    def _span(self, entry: PendingExchange | _LoggedExchange) -> Timing:
         if isinstance(entry, PendingExchange):
-            return Span(entry.began - self._started, entry.heard - self._started)
-        return Span(0, 0)
+            return Timing(entry.began - self._started, entry.heard - self._started)
+        return Timing(0, 0)
 
     def _too_large(self, side: str, url: str) -> None:
         self._fail(

@@ -55,6 +55,7 @@ def test_dot_env_and_dot_git_are_left_out_but_not_their_undotted_namesakes(proje
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.filterwarnings("ignore:line 6 of")
 def test_the_ignore_file_has_gitignore_syntax_however_it_was_saved(project, encoding):
     rules = "*.log\r\n# a comment\r\n!keep.log\r\n/top\r\nbuild/\r\ndocs/**/é.md\r\n!.env"
     kept = [".env", ".failariumignore", "a/build", "a/keep.log", "a/top"]

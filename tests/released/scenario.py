@@ -27,6 +27,7 @@ STEPS = {
     "capture-passing": "capture --root fixed --out passing.failarium -- python -S agent.py",
     "capture-drifting": "capture --root drifting --out drifting.failarium -- python -S agent.py",
     "capture-dated": "capture --root dated --out dated.failarium -- python -S agent.py",
+    "record": "record --out recorded.failarium --no-check -- false",
     "replay": "replay cases/refund.failarium --workspace workspace",
     "replay-miss": "replay drifting.failarium",
     "replay-tolerated": "replay dated.failarium",

@@ -12,7 +12,7 @@ from failarium._cli import capturing, options, passphrase, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.judge import Judge
 from failarium._runner.console import Console
-from failarium._workflows.capture.draft import Draft
+from failarium._workflows.capture.draft import CaseDraft
 from failarium._workflows.capture.in_place import InPlace
 
 _SIGNALLED = 128
@@ -60,7 +60,7 @@ def command(
     """
     file = out or saved_runs.STORAGE / "cases" / f"{saved_runs.new_name(_stem(argv))}{SUFFIX}"
     destination = options.checked_destination(file, force, seal)
-    draft = Draft.of(
+    draft = CaseDraft.of(
         argv,
         root,
         cwd=Path.cwd(),

@@ -41,7 +41,7 @@ def _text(result: fa.Replay) -> Iterator[str]:
     yield from (f"note: {note}" for note in result.notes)
     yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])
     yield from (f"miss: {miss}" for miss in outcome.misses[1:_MOST_LISTED])
-    if result.matched:
+    if result.matched or any(problem.kind == "package" for problem in outcome.problems):
         return
     same = "still the same failure" if result.same_failure else "not the same failure"
     yield from terminal.fields(

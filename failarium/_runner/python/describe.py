@@ -35,9 +35,11 @@ def _installed(path: list[str]) -> dict[str, tuple[str, str]]:
     return found
 
 
-def _modules(folder: str) -> set[str]:
+def _modules(name: str, folder: str) -> set[str]:
     files = re.findall(r"^([\w/]+)(?:\.py|\.[\w.-]*so),", _read(folder, "RECORD"), re.MULTILINE)
-    return {re.sub("/__init__$", "", file).replace("/", ".") for file in files}
+    return {re.sub("/__init__$", "", file).replace("/", ".") for file in files} or {
+        name.replace("-", "_")
+    }
 
 
 def _requirements(folder: str) -> set[str]:
@@ -48,7 +50,7 @@ def _requirements(folder: str) -> set[str]:
 def _needs(folders: dict[str, str], imported: set[str]) -> list[str]:
     """The imported packages and all that they require. Those that none requires come first."""
     names = {_normal(name): name for name in folders}
-    waiting = [name for name, folder in folders.items() if _modules(folder) & imported]
+    waiting = [name for name, folder in folders.items() if _modules(name, folder) & imported]
     needs: set[str] = set()
     required: set[str] = set()
     while waiting:

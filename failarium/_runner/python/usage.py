@@ -10,7 +10,7 @@ import attrs
 
 
 @attrs.define
-class Usage:
+class PythonUsage:
     """It is empty until a run has filled it, and stays so if no Python took part."""
 
     python: str | None = None

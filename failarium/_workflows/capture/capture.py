@@ -16,12 +16,12 @@ from failarium._redact.secrets import Redactor
 from failarium._runner.environment import is_python
 from failarium._runner.isolation_default import isolating
 from failarium._runner.options import RunSettings
-from failarium._runner.output import Show
-from failarium._runner.python.usage import Usage
+from failarium._runner.output import Echo
+from failarium._runner.python.usage import PythonUsage
 from failarium._traffic.adapters import AdapterLike
 from failarium._workflows.capture import presets
 from failarium._workflows.capture.check import checked
-from failarium._workflows.capture.draft import Draft
+from failarium._workflows.capture.draft import CaseDraft
 
 
 def capture(
@@ -84,7 +84,7 @@ def capture(
     `FailariumWarning`.
     """
     adapters = list(adapters)
-    draft = Draft.of(
+    draft = CaseDraft.of(
         command,
         Path(root),
         cwd=cwd,
@@ -107,7 +107,7 @@ def capture(
         # Python holds back what it prints to a pipe. Replays are to run as this run did.
         fixed_env=FIXED_ENV | ({"PYTHONUNBUFFERED": "1"} if show_output else {}),
     )
-    known, usage = draft.variables.secrets, Usage()
+    known, usage = draft.variables.secrets, PythonUsage()
     redactor = Redactor(searchable(draft.case, known))
     settings = RunSettings(
         secrets=known,
@@ -124,6 +124,6 @@ def _may_be_python(case: Case) -> bool:
     return any(path.endswith(".py") for path in case.files) or is_python(case.command[0])
 
 
-def _shown_on(stream: TextIO) -> Show:
+def _shown_on(stream: TextIO) -> Echo:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     return lambda chunk: print(decoder.decode(chunk), end="", file=stream, flush=True)

@@ -24,7 +24,7 @@ from failarium._model.verdict import Verdict
 from failarium._runner import environment
 from failarium._runner.machine import probe
 from failarium._runner.options import RunSettings
-from failarium._runner.python.usage import Usage
+from failarium._runner.python.usage import PythonUsage
 from failarium._runner.run import run
 from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.ignore import ignoring
@@ -39,7 +39,7 @@ _PROXY_SHOWS = re.compile(rb"HTTPS_PROXY|failarium(?:-ca\.pem|:failarium@)")
 
 
 @attrs.frozen(kw_only=True)
-class Draft:
+class CaseDraft:
     case: Case
     root: Path
     tape: Tape
@@ -129,7 +129,12 @@ class Draft:
         return outcome
 
     def finish(
-        self, outcome: Outcome, usage: Usage, learned: Mapping[str, str], *, in_place: bool = False
+        self,
+        outcome: Outcome,
+        usage: PythonUsage,
+        learned: Mapping[str, str],
+        *,
+        in_place: bool = False,
     ) -> Case:
         """The case of a run. `learned` has more credentials to remove, and their names."""
         # Even an empty tape holds the settings that a replay needs.

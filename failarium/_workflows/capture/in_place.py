@@ -24,12 +24,12 @@ from failarium._redact.secrets import PROVIDER_KEYS, Redactor, placeholder
 from failarium._runner.console import Console
 from failarium._runner.environment import HOST_VARIABLES
 from failarium._runner.options import RunSettings
-from failarium._runner.python.usage import Usage
+from failarium._runner.python.usage import PythonUsage
 from failarium._traffic import id_shapes
 from failarium._util import limits
 from failarium._util.blob import Blob
 from failarium._wire import providers
-from failarium._workflows.capture.draft import Draft
+from failarium._workflows.capture.draft import CaseDraft
 from failarium._workflows.capture.needed_variables import Needs, dotenv_files
 
 _SLACK, _LEAST_TIMEOUT = 3, 60
@@ -42,9 +42,9 @@ class InPlace:
     """One recorded run. It is made in two steps, since a run that passed may need no case."""
 
     def __init__(
-        self, draft: Draft, console: Console, env: Iterable[str], secrets: Iterable[str]
+        self, draft: CaseDraft, console: Console, env: Iterable[str], secrets: Iterable[str]
     ) -> None:
-        self._console, self._usage = console, Usage()
+        self._console, self._usage = console, PythonUsage()
         files = dotenv_files(draft.root, draft.case.cwd)
         self._needs = Needs(draft.case, files)
         everything = self._needs.loaded()

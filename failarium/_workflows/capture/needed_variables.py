@@ -14,7 +14,7 @@ from pathlib import Path
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
 from failarium._redact.secrets import PROVIDER_KEYS
-from failarium._runner.python.usage import Usage
+from failarium._runner.python.usage import PythonUsage
 from failarium._util import encoding, limits
 
 _DOTENV = re.compile(r"\.env(?:\.(?!example$|sample$|template$)[\w.-]+)?")
@@ -55,14 +55,14 @@ class Needs:
             return {**os.environ, **from_files}
         return {**from_files, **os.environ}
 
-    def variables(self, usage: Usage) -> dict[str, str]:
+    def variables(self, usage: PythonUsage) -> dict[str, str]:
         return {name: value for name, value in self.loaded().items() if self.has(name, usage)}
 
     def named_files(self) -> list[str]:
         """Those that it opens by name, and that a replay must therefore have too."""
         return [path for path in self.files if self._names(path) or "dotenv_values" in self._words]
 
-    def has(self, name: str, usage: Usage) -> bool:
+    def has(self, name: str, usage: PythonUsage) -> bool:
         if _OF_THE_SESSION.fullmatch(name):
             return False
         if name in usage.variables or name in self._words or _READ_BY_RUNTIMES.fullmatch(name):
