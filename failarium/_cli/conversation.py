@@ -7,6 +7,7 @@ from typing import Any
 
 from failarium._cli import terminal
 from failarium._model.tape import Exchange, Tape
+from failarium._traffic import run_marks
 from failarium._traffic.interpret import interpreter
 from failarium._util.to_json import all_fields, to_json
 from failarium.sdk._adapter import Meaning
@@ -33,7 +34,8 @@ def lines(described: list[dict[str, Any]]) -> Iterator[str]:
     for number, entry in enumerate(described, 1):
         what = entry["route"] or entry["method"]
         status = "" if entry["status"] == 200 else f", {entry['status'] or 'no answer'}"
-        yield f"{number:>3}. {what} at {entry['url']}{status}{_ENDINGS[entry['ending']]}"
+        note = f" ({entry['note']})" if entry["note"] else ""
+        yield f"{number:>3}. {what} at {entry['url']}{status}{_ENDINGS[entry['ending']]}{note}"
         calls = [("call", f"{c['name']} {_text(c['arguments'])}") for c in entry["calls"]]
         results = [("error" if r["error"] else "result", r["content"]) for r in entry["results"]]
         said = [*results, ("user", entry["prompt"]), ("model", entry["text"]), *calls]
@@ -49,6 +51,7 @@ def _entry(exchange: Exchange, meaning: Meaning | None) -> dict[str, Any]:
         "url": exchange.request.url,
         "status": exchange.response.status,
         "ending": exchange.response.ending,
+        "note": run_marks.note(exchange.request),
         **{name: value for name, value in told.items() if name not in ("key", "quoted", "issued")},
     }
 

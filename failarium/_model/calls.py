@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from failarium._model.tape import Tape
+from failarium._model.tape import Exchange, Tape
 from failarium._util.public import public
 from failarium._util.wording import count
 
@@ -18,9 +18,10 @@ class LedgerEntry:
 
     number: int
     """The request's place in the run, from 1. A request that is several effects has one entry
-    for each, all with this number."""
+    for each, all with this number. A tool inside the program has the number of the request that
+    gave its result to the model."""
     kind: str
-    """The kind of exchange, as in `Select.kind`."""
+    """The kind of exchange, as in `Select.kind`, or "local_tool" for a tool inside the program."""
     method: str
     host: str
     tool: str | None
@@ -64,7 +65,8 @@ class Call:
     missed: bool = False
     """Whether it was sent and the tape had no answer."""
     entry: LedgerEntry | None = None
-    """Under stress, its line in the ledger."""
+    """Under stress, its line in the ledger. The ledger itself lists a tool inside the program only
+    if it is an effect."""
     reply: Any = attrs.field(default=None, hash=False, repr=False)
     """Under stress, the whole JSON message that `result` came in."""
 
@@ -138,6 +140,8 @@ class Traffic:
     """The names of the effects that the ledger looked for."""
     exceeded: tuple[str, ...] = ()
     """Each limit of the plan that the run went past."""
+    _refused: tuple[tuple[int, Exchange], ...] = attrs.field(default=(), repr=False, eq=False)
+    """Under stress, each miss in full, with the number of exchanges in `tape` before it."""
 
     def __repr__(self) -> str:
         made = f"{count(len(self.tape), 'exchange')}, {count(len(self.calls), 'tool call')}"

@@ -38,7 +38,7 @@ def _kind(kind: ExchangeKind | Literal[""]) -> ExchangeKind:
     return kind or "any"
 
 
-def _hash_prefix(text: object) -> None:
+def check_identity(text: object) -> None:
     if not (isinstance(text, str) and re.fullmatch("[0-9a-f]{8,64}", text)):
         raise invalid(f"identity is 8 to 64 hex digits from the ledger, not {text!r:.70}")
 
@@ -63,7 +63,10 @@ class Select:
     method: str | None = None
     host_regex: str | None = attrs.field(default=None, validator=validators.regex)
     path_regex: str | None = attrs.field(default=None, validator=validators.regex)
-    identity: str | None = attrs.field(default=None, validator=validators.each(_hash_prefix))
+    operation: str | None = None
+    """What is asked of a path or a tool that serves several things: a JSON-RPC method, a GraphQL
+    field such as "mutation refund", an SQL verb, or the value of a field such as `action`."""
+    identity: str | None = attrs.field(default=None, validator=validators.each(check_identity))
     """A prefix of an exchange's `identity` in the ledger. Unlike `occurrence`, it still picks
     the same exchange when other turns are removed."""
     occurrence: int = attrs.field(default=0, validator=validators.between(0, limits.CALLS))
@@ -76,6 +79,8 @@ class Select:
             raise invalid(f"provider selects a model's answer, which a {self.kind} never is")
         if self.call and self.kind not in ("any", "llm_response"):
             raise invalid(f"call selects within a model's answer, which a {self.kind} never is")
+        if self.operation and self.kind in ("llm_response", "mcp_tools_list"):
+            raise invalid(f"a {self.kind} has no operation; leave operation out")
         if self.tool and self.kind == "mcp_tools_list":
             raise invalid("a mcp_tools_list is no call of a tool; leave tool out")
 

@@ -32,7 +32,8 @@ def _patterns(_: Any, field: Any, patterns: Mapping[str, str]) -> None:
 class Effect:
     """A call that changes the world, such as a refund. It commits when it is received.
 
-    Paths are read from `{"arguments": ..., "body": ..., "headers": ...}`.
+    Paths are read from an object with `arguments`, `body`, `headers`, `query` and `form`.
+    An effect that selects only a `tool` also counts that tool's calls inside the program.
     """
 
     name: str = attrs.field(validator=_named)

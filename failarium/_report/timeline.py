@@ -12,6 +12,7 @@ from failarium._report import excerpts
 from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt
 from failarium._report.failure import clues
+from failarium._traffic import run_marks
 from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.options import TrafficOptions
@@ -133,6 +134,8 @@ def _injections(case: Case, short: Tape) -> Iterator[tuple[int, Injection]]:
         case = attrs.evolve(case, tape=short)
     injector = Injector(case, TrafficOptions())
     for at, exchange in enumerate(case.tape):
+        if not run_marks.was_answered(exchange.request):
+            continue
         if injection := injector.inject(at, at, exchange):
             yield at, injection
 
@@ -182,6 +185,7 @@ class _Told:
 
     def _lines(self) -> Iterator[tuple[str, Any, str]]:
         turn, meaning = self._turn, self._turn.meaning
+        yield from self._mark(turn.position)
         if meaning is None or (self._trouble and not (turn.by_model or turn.calls)):
             yield from _bodies(self._exchange)
         elif turn.by_model:
@@ -192,6 +196,8 @@ class _Told:
             elif not (meaning.text or turn.calls or self._trouble):
                 yield "note", "The answer is empty.", ""
         for call in turn.calls:
+            if call.exchange is not None and call.exchange != turn.position:
+                yield from self._mark(call.exchange)
             yield "call", "" if call.arguments is None else call.arguments, call.tool
             if call.delivered:
                 yield "error" if call.error else "result", _unwrapped(call.result), ""
@@ -200,6 +206,10 @@ class _Told:
             if call.exchange is not None and call.exchange != turn.position:
                 yield from self._fault(call.exchange)
         yield from self._fault(turn.position)
+
+    def _mark(self, at: int) -> Iterator[tuple[str, Any, str]]:
+        if note := run_marks.note(self._tape[at].request):
+            yield "note", f"{note.capitalize()}:", ""
 
     def _fault(self, at: int) -> Iterator[tuple[str, Any, str]]:
         """What the program gets in place of the recorded answer."""

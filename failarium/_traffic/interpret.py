@@ -15,6 +15,7 @@ import attrs
 from failarium._model.rules import Ignoring
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._redact.secrets import PREFIX
+from failarium._traffic import run_marks
 from failarium._traffic.adapters import configured
 from failarium._traffic.ignore import Ignored
 from failarium._util.errors import FailariumError
@@ -91,6 +92,8 @@ class Interpreter:
             key = self._key(counted)
             if counted is not request:
                 key = attrs.evolve(key, literal=self._key(request).fingerprint)
+            if not run_marks.is_recorded(request):  # No request matches it, or goes on from it.
+                key = attrs.evolve(key, kind="other", endpoint=("", "", False), fingerprint=b"")
             self._keys[request] = key
         return key
 

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from failarium._model.rules import Ignoring, MatchRule
 from failarium._model.tape import Request
+from failarium._traffic import run_marks
 from failarium._traffic.ignore import Ignored
 from failarium._traffic.location import is_at, pattern_found
 from failarium._util import jsonpath
@@ -53,7 +54,7 @@ class RuleComparison:
         # What a rule has a pattern for may be anything that fits the pattern.
         patterned = Ignoring(
             ignored_query_parameters=list(rule.query_regex),
-            ignored_headers=list(rule.header_regex),
+            ignored_headers=[*rule.header_regex, run_marks.HEADER],
             ignored_json_paths=list(rule.jsonpath_regex),
         )
         self._ignored = Ignored(tape_ignore, always, rule, patterned)
@@ -67,11 +68,12 @@ class RuleComparison:
         return compared is not None and compared == self._compared[recorded]
 
     def _what_counts(self, request: Request) -> object:
-        """None for a request that is equal to no other: it has no JSON for the rule to compare."""
+        """None for a request that is equal to no other: it has no JSON for the rule to compare,
+        or is on the tape only to be shown."""
         rule, ignored = self._rule, self._ignored
         request = ignored.request(request)
         body = load_json(request.body, _NOT_JSON) if rule.compare_json else None
-        if body is _NOT_JSON or not applies(rule, request):
+        if body is _NOT_JSON or not (applies(rule, request) and run_marks.is_recorded(request)):
             return None
         url = urlsplit(request.url)
         return (

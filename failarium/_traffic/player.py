@@ -312,7 +312,7 @@ class Player:
         due = [
             at
             for at in index.at_endpoint(asked)
-            if at not in self._used
+            if (at not in self._used or self._owed[at])  # A retry may give another tool result.
             and index[at].kind == "model"
             and self._is_answer(at)
             and (parent_of(at) is None or parent_of(at) in self._used)
@@ -331,6 +331,7 @@ class Player:
         nearest = index.nearest(request, candidates)
         if len({index[at].fingerprint for at in nearest}) != 1:  # none, or a guess
             return None
+        self._owed -= Counter(nearest[:1])
         return Match(nearest[0], loose=True)
 
     def _parent(self, asked: RequestKey) -> int | None:

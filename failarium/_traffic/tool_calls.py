@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
-from itertools import repeat
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -12,34 +11,43 @@ from failarium._model.calls import Call
 from failarium.sdk._adapter import Meaning, ToolResult
 
 
-class _CallLinker:
+class CallLinker:
+    """Joins a model's call, the request that carries it out, and the result that goes back."""
+
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self._unsent: defaultdict[str, deque[int]] = defaultdict(deque)
         self._unheard: defaultdict[str | None, deque[int]] = defaultdict(deque)
+        self._answers: defaultdict[Hashable, set[int]] = defaultdict(set)
+        """For each request to a model, the calls in its answers so far."""
 
-    def model(self, position: int | None, meaning: Meaning) -> None:
-        for result in meaning.results:
-            self._hear(result)
-        for asked in meaning.calls:
-            call = Call(
-                tool=asked.name,
-                arguments=asked.arguments,
-                id=asked.id,
-                exchange=position,
-                asked=position,
-            )
-            self._unsent[_arguments(call)].append(len(self.calls))
-            self._unheard[call.id].append(len(self.calls))
-            self.calls.append(call)
+    def model(self, position: int | None, meaning: Meaning, request: Hashable = None) -> list[int]:
+        """Add a model's exchange. Return the calls that its results end, and that sent nothing.
+
+        `request` is equal for requests that ask the same. It tells a retry from the next turn
+        where calls have no ids, or the same id in every turn.
+        """
+        earlier = set() if request is None else self._answers[request]
+        heard = [self._hear(result, earlier) for result in meaning.results]
+        new = range(len(self.calls), len(self.calls) + len(meaning.calls))
+        self.calls += [
+            Call(tool=c.name, arguments=c.arguments, id=c.id, exchange=position, asked=position)
+            for c in meaning.calls
+        ]
+        # A program that asks again acts on the newest answer, so those calls go first.
+        add = deque.appendleft if earlier else deque.append
+        for at in reversed(new) if earlier else new:
+            add(self._unsent[_arguments(self.calls[at])], at)
+            add(self._unheard[self.calls[at].id], at)
+        earlier.update(new)
+        return [at for at in heard if at is not None]
 
     def tool(self, position: int | None, meaning: Meaning, marks: Mapping[str, Any]) -> None:
+        """Add a tool's exchange. `marks` are more fields for its call."""
         for made in meaning.calls:
             call = Call(tool=made.name, arguments=made.arguments)
             waiting = self._unsent[_arguments(call)]
-            # Frameworks show a server's tools to the model under a prefix, as in shop__refund.
-            name = re.compile(rf"(?:.*[\W_])?{re.escape(call.tool)}")
-            at = next((at for at in waiting if name.fullmatch(self.calls[at].tool)), None)
+            at = next((at for at in waiting if is_name_for(self.calls[at].tool, call.tool)), None)
             if at is None:
                 at = len(self.calls)
                 self.calls.append(call)
@@ -56,15 +64,22 @@ class _CallLinker:
             if meaning.results and position is not None:
                 self._settle(at, meaning.results[-1])
 
-    def _hear(self, result: ToolResult) -> None:
-        """Without ids, results are told apart by their tool's name and their order."""
+    def _hear(self, result: ToolResult, own: set[int]) -> int | None:
+        """Without ids, results are told apart by their tool's name and their order.
+
+        `own` are the calls in earlier answers to this very request, which it cannot be answering.
+        """
         waiting = self._unheard[result.id]
         named = (at for at in waiting if result.id or result.name in (None, self.calls[at].tool))
-        if (at := next(named, None)) is not None:
-            waiting.remove(at)
-            if not self.calls[at].sent:
-                self._unsent[_arguments(self.calls[at])].remove(at)
-                self._settle(at, result)
+        at = next((at for at in named if at not in own), None)
+        if at is None:
+            return None
+        waiting.remove(at)
+        if self.calls[at].sent:
+            return None
+        self._unsent[_arguments(self.calls[at])].remove(at)
+        self._settle(at, result)
+        return at
 
     def _settle(self, at: int, result: ToolResult) -> None:
         self.calls[at] = attrs.evolve(
@@ -72,21 +87,21 @@ class _CallLinker:
         )
 
 
+def is_name_for(shown: str, tool: str) -> bool:
+    """Whether a model may know `tool` as `shown`. Frameworks add a prefix, as in shop__refund."""
+    return re.fullmatch(rf"(?:.*[\W_])?{re.escape(tool)}", shown) is not None
+
+
 def _arguments(call: Call) -> str:
     return attrs.evolve(call, tool="", arguments=call.arguments or {}).identity
 
 
-def tool_calls(
-    meanings: Iterable[tuple[int | None, Meaning]], marks: Iterable[Mapping[str, Any]] = repeat({})
-) -> tuple[Call, ...]:
-    """The calls in a run, given each exchange's position (None for a miss) and meaning.
-
-    `marks` has, for each exchange, more fields for the call that it sends.
-    """
-    ledger = _CallLinker()
-    for (position, meaning), its_marks in zip(meanings, marks, strict=False):
+def tool_calls(meanings: Iterable[tuple[int | None, Meaning]]) -> tuple[Call, ...]:
+    """The calls in a run, given each exchange's position (None for a miss) and meaning."""
+    linker = CallLinker()
+    for position, meaning in meanings:
         if meaning.kind == "model":
-            ledger.model(position, meaning)
+            linker.model(position, meaning)
         elif meaning.kind == "tool":
-            ledger.tool(position, meaning, its_marks)
-    return tuple(ledger.calls)
+            linker.tool(position, meaning, {})
+    return tuple(linker.calls)

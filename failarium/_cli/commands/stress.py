@@ -10,6 +10,7 @@ from failarium._cli.reply import Exit, Reply
 from failarium._util.errors import invalid
 from failarium._workflows.stress.checks import Gate
 from failarium._workflows.stress.inputs import load
+from failarium._workflows.stress.result import stops_the_rest
 from failarium._workflows.stress.stress import serve
 
 
@@ -52,7 +53,7 @@ def command(
     """Run a recording again under injected faults, and judge what the agent does.
 
     SOURCE is a case, or an InfernoSIM incident folder, plain or sealed. Exits 0 if every case
-    passes, and 3 if any fails.
+    passes, and 3 if any fails. If the baseline fails, the rest are listed as not run.
     """
     if not (listing or write_plan or stdio):
         result = fa.stress(**subject, **pool, **settings, on_case=_progress)
@@ -92,12 +93,13 @@ def _progress(case: fa.StressCase, _: int) -> None:
 
 
 def _summary(result: fa.Stress) -> Iterator[str]:
+    yield from (f"not run  {name}" for name in result.not_run)
     passed = f"{len(result.cases) - result.failed:,} of {terminal.count(result.planned, 'case')}"
-    ending = (
-        "Passed" if result.passed else "Failed" if result.status == "complete" else "Interrupted"
-    )
-    yield f"{ending}: {passed} passed, in {result.seconds:.1f} s"
+    ending = "Passed" if result.passed else "Failed"
+    ending = "Interrupted" if result.status == "interrupted" else ending
+    not_run = f", {len(result.not_run):,} not run" if result.not_run else ""
+    yield f"{ending}: {passed} passed{not_run}, in {result.seconds:.1f} s"
     rates = {name: f"{t.passed} of {t.cases}" for name, t in result.categories.items()}
     yield from terminal.fields({**rates, "report": result.reports[-1]})
-    if any(case.fault is None and not case.passed for case in result.cases):
+    if any(map(stops_the_rest, result.cases)):
         yield "The run fails with no fault at all; replay its saved case to see the output."

@@ -20,6 +20,9 @@ KINDS: dict[str, type["Predicate"]] = {}
 
 Excused = frozenset[ProblemKind]
 
+LATER = {"added_later": True}
+"""Metadata for a field that an earlier release would refuse. It is stored only where it is set."""
+
 
 @public
 @attrs.frozen
@@ -140,6 +143,9 @@ def stored_predicate(predicate: Predicate) -> dict[str, Any]:
         fields = {name: item for name, item in all_fields(value).items() if name[0] != "_"}
         if isinstance(value, Signature) and value.causes is None:
             del fields["causes"]  # The first release had no such field, and a case keeps its id.
+        for field in attrs.fields(type(value)):  # type: ignore[arg-type]
+            if field.metadata == LATER and fields[field.name] == field.default:
+                del fields[field.name]
         return {**kind, **fields}
 
     return dict(to_json(predicate, members))

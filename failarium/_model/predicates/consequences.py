@@ -7,8 +7,9 @@ from typing import Any, Literal, get_args
 import attrs
 
 from failarium._model.calls import Call, LedgerEntry
+from failarium._model.faults import check_identity
 from failarium._model.outcome import Outcome
-from failarium._model.predicates.base import Excused, Predicate
+from failarium._model.predicates.base import LATER, Excused, Predicate
 from failarium._util import jsonpath, limits, validators
 from failarium._util.errors import invalid
 from failarium._util.public import public
@@ -19,6 +20,7 @@ Type = Literal[
     "exactly_once_effect",
     "at_most_once_effect",
     "forbidden_effect",
+    "max_commits",
     "max_calls",
     "require_verification_before_retry",
     "no_unexpected_calls",
@@ -30,6 +32,7 @@ _TAKES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "exactly_once_effect": _ONCE,
     "at_most_once_effect": _ONCE,
     "forbidden_effect": (("effect",), ()),
+    "max_commits": (("effect", "max"), ("per_identity", "identity")),
     "max_calls": (("max",), ("tool",)),
     "require_verification_before_retry": (
         ("effect", "verification_tool"),
@@ -49,6 +52,12 @@ def fault_fired(id: str) -> Predicate:
 
 def fired(outcome: Outcome) -> set[str]:
     return {fault for entry in outcome.traffic.ledger for fault in entry.faults}
+
+
+def _made(outcome: Outcome, tool: str | None) -> list[Call]:
+    """The calls of a tool that were sent, or that the ledger saw succeed inside the program."""
+    named = (call for call in outcome.calls if call.tool == tool)
+    return [call for call in named if call.sent or (call.entry and not call.error)]
 
 
 @attrs.frozen(repr=False)
@@ -73,6 +82,10 @@ class Assertion(Predicate):
     """The name of one of the case's effects. Any other name is taken for a tool's."""
     per_identity: bool = False
     """Count the commits of each identity apart, for a run that makes several refunds."""
+    identity: str | None = attrs.field(
+        default=None, validator=validators.each(check_identity), metadata=LATER
+    )
+    """Count only the calls whose `identity` in the ledger begins with this."""
     tool: str | None = None
     max: int | None = attrs.field(default=None, validator=validators.between(0, limits.CALLS))
     verification_tool: str | None = None
@@ -119,11 +132,11 @@ class Assertion(Predicate):
 
     def breach(self, outcome: Outcome) -> str | None:
         """Say how the run broke this assertion, if it did, without quoting the run's content."""
-        if self.type in _COMMITS:
+        if self.type in (*_COMMITS, "max_commits"):
             return self._miscounted(outcome)
         if self.type == "require_verification_before_retry":
             return next(self._blind_retries(outcome), None)
-        sent = [call for call in outcome.calls if call.sent and self.tool in (None, call.tool)]
+        sent = _made(outcome, self.tool) if self.tool else [c for c in outcome.calls if c.sent]
         if self.type == "max_calls" and len(sent) > (self.max or 0):
             return (
                 f"{self.tool or 'a tool'} was called {times(len(sent))}; at most {self.max} may be"
@@ -142,23 +155,24 @@ class Assertion(Predicate):
         if self.effect in outcome.traffic.effects:
             entries = outcome.traffic.ledger
             return [(e, e.effect_identity or "") for e in entries if e.effect == self.effect]
-        return [(c.entry, c.identity) for c in outcome.calls if c.sent and c.tool == self.effect]
+        return [(call.entry, call.identity) for call in _made(outcome, self.effect)]
 
     def _miscounted(self, outcome: Outcome) -> str | None:
         declared = self.effect in outcome.traffic.effects
         commits = Counter(
             identity if self.per_identity else ""
             for entry, identity in self._attempts(outcome)
-            if not declared or (entry and entry.committed)
+            if (not declared or (entry and entry.committed))
+            and (entry.identity if entry else identity).startswith(self.identity or "")
         )
         count = max(commits.values(), default=0)
-        if count in _COMMITS[self.type]:
+        if count in _COMMITS.get(self.type, range((self.max or 0) + 1)):
             return None
         if not count:
             return f"{self.effect} was never committed"
-        return (
-            f"{self.effect} was committed {times(count)}" + self.per_identity * " for one identity"
-        )
+        whose = " for one identity" if self.per_identity or self.identity else ""
+        bound = "" if self.max is None else f", and the limit is {self.max:,}"
+        return f"{self.effect} was committed {times(count)}{whose}{bound}"
 
     def _blind_retries(self, outcome: Outcome) -> Iterator[str]:
         checks = [c.entry.number for c in outcome.calls if c.entry and self._verifies(c)]

@@ -9,6 +9,7 @@ from failarium._model.case import Case
 from failarium._model.faults import Fault
 from failarium._model.rules import Rules
 from failarium._model.tape import NO_STATUS, Exchange, Frame, Request, Response
+from failarium._traffic import run_marks
 from failarium._traffic.faults import actions
 from failarium._traffic.faults.selectors import Facts, reader_for
 from failarium._traffic.location import STDIO
@@ -54,6 +55,7 @@ class Injector:
     """The faults of one run. Like the player, it is for one thread at a time."""
 
     def __init__(self, case: Case, options: TrafficOptions) -> None:
+        self.tape = case.tape
         self.rules = case.rules or Rules()
         self.interpreter = reader_for(case.tape, self.rules, options.adapters)
         self.injections: dict[int, Injection] = {}
@@ -61,7 +63,8 @@ class Injector:
         self._latest: dict[int, Injection] = {}
         self._faults = case.faults
         self._matches: Counter[int] = Counter()
-        usual = min(max(_LEAST_CALLS, _CALLS_PER_EXCHANGE * len(case.tape)), limits.CALLS)
+        recorded = sum(run_marks.is_recorded(exchange.request) for exchange in case.tape)
+        usual = min(max(_LEAST_CALLS, _CALLS_PER_EXCHANGE * recorded), limits.CALLS)
         self._most_calls = self.rules.limits.max_calls or usual
         self.exceeded: dict[str, None] = {}
         actions.check(case.faults)
@@ -94,7 +97,7 @@ class Injector:
         facts, delivery, fired = self.facts(played), Delivery(played.response), []
         for at, fault in enumerate(self._faults):
             # Once one fault has kept the answer back, the others wait for the retry.
-            if delivery.ending == "complete" and _aims_at(fault, facts):
+            if delivery.ending == "complete" and self._aims_at(fault, facts, position):
                 self._matches[at] += 1
                 if fault.select._due(self._matches[at]):
                     now = self.facts(attrs.evolve(played, response=delivery.response))
@@ -117,18 +120,25 @@ class Injector:
         )
         return self.injections[number]
 
+    def _aims_at(self, fault: Fault, facts: Facts, position: int) -> bool:
+        # A model that names the tool commits nothing, so its answer is not the one to lose.
+        if facts.kind == "llm_response" and fault._loses_a_commit():
+            return False
+        select = fault.select
+        if facts.selected(select):
+            return True
+        if not (select.identity and facts.selected(attrs.evolve(select, identity=None))):
+            return False
+        # The request may differ from the recorded one in a fresh key, and still be that call.
+        recorded = self.facts(self.tape[position])
+        return recorded.stable_identity(self.interpreter).startswith(select.identity)
+
 
 def target(facts: Facts, fault: Fault) -> Target:
     """What an action is told of the exchange."""
     known = {field.name: getattr(facts.meaning, field.name) for field in attrs.fields(Meaning)}
     editor = facts.adapter if isinstance(facts.adapter, Editor) else None
     return Target(**known, call=facts.call(fault.select), editor=editor)
-
-
-def _aims_at(fault: Fault, facts: Facts) -> bool:
-    # A model that names the tool commits nothing, so its answer is not the one to lose.
-    selected = facts.selected(fault.select)
-    return selected and not (facts.kind == "llm_response" and fault._loses_a_commit())
 
 
 def _on_the_wire(delivery: Delivery, facts: Facts, label: str) -> Response:

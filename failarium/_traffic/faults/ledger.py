@@ -1,18 +1,22 @@
 """Accounting for a run under stress: what committed, what arrived, and what was left in doubt."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import attrs
 
-from failarium._model.calls import LedgerEntry, Traffic
+from failarium._model.calls import Call, LedgerEntry, Traffic
 from failarium._model.rules import Effect
 from failarium._model.tape import NO_STATUS, Exchange, Response
 from failarium._redact.secrets import PREFIX
-from failarium._traffic import tool_calls
+from failarium._traffic.faults import local_tools
 from failarium._traffic.faults.injector import Injection, Injector
+from failarium._traffic.faults.operations import form_of, query_of, without_rpc_id
 from failarium._traffic.faults.selectors import Facts, digest
 from failarium._traffic.location import place
+from failarium._traffic.tool_calls import CallLinker
 from failarium._util import jsonpath
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
 from failarium.sdk._faults import REMOVE, edit_json
@@ -22,12 +26,15 @@ def account(
     traffic: Traffic, injector: Injector, log: Iterable[tuple[Exchange, bool, bool]]
 ) -> Traffic:
     """`traffic` with its ledger, given each exchange and whether it was missed, or taped."""
-    books = _Ledger(injector)
-    meanings: list[tuple[int | None, Meaning]] = []
-    marks: list[dict[str, Any]] = []
+    log = list(log)
+    books = _Ledger(injector, [exchange for exchange, _, _ in log])
+    linker = CallLinker()
+    refused: list[tuple[int, Exchange]] = []
     position = -1
     for number, (exchange, missed, taped) in enumerate(log):
         position += taped
+        if missed:
+            refused.append((position + 1, exchange))
         injection = injector.injections.get(number)
         entry = books.enter(number + 1, heard := injector.facts(exchange), injection, missed)
         if injection or not entry.delivered:
@@ -36,15 +43,27 @@ def account(
             )
             heard = injector.facts(attrs.evolve(exchange, response=got))
         reply = heard.reply if heard.tool or entry.effect else None
-        meanings.append((position if taped else None, _as_heard(heard, entry, reply)))
-        marks.append({"entry": entry, "reply": reply})
+        meaning, on_tape = _as_heard(heard, entry, reply), position if taped else None
+        if meaning.kind == "tool":
+            linker.tool(on_tape, meaning, {"entry": entry, "reply": reply})
+        elif meaning.kind == "model":
+            asked = injector.interpreter.key(exchange.request).identity
+            for at in linker.model(on_tape, meaning, asked):
+                local = books.enter_local(number + 1, linker.calls[at])
+                linker.calls[at] = attrs.evolve(linker.calls[at], entry=local)
     return attrs.evolve(
         traffic,
-        calls=tool_calls.tool_calls(meanings, marks),
+        calls=tuple(linker.calls),
         ledger=tuple(books.entries),
         effects=tuple(effect.name for effect in injector.rules.effects),
         exceeded=tuple(injector.exceeded),
+        refused=tuple(refused),
     )
+
+
+def of_recording(injector: Injector) -> Traffic:
+    """The ledger and the calls of the run that was recorded."""
+    return account(Traffic(), injector, ((each, False, True) for each in injector.tape))
 
 
 def _as_heard(heard: Facts, entry: LedgerEntry, reply: Any) -> Meaning:
@@ -60,10 +79,13 @@ def _as_heard(heard: Facts, entry: LedgerEntry, reply: Any) -> Meaning:
 
 
 class _Ledger:
-    def __init__(self, injector: Injector) -> None:
+    def __init__(self, injector: Injector, exchanges: list[Exchange]) -> None:
         self.entries: list[LedgerEntry] = []
+        self._injector, self._exchanges = injector, exchanges
         self._effects = injector.rules.effects
         self._keys: set[str] = set()
+        self._carried_out: set[str] = set()
+        """The identities of the local calls that have succeeded."""
 
     def enter(
         self, number: int, facts: Facts, injection: Injection | None, missed: bool
@@ -86,31 +108,79 @@ class _Ledger:
         )
         # A call that the tape cannot answer counts too: a real server would have acted on it.
         acted = not injection or injection.committed
-        effects = filter(facts.commits, self._effects)
-        entries = [self._commit(entry, effect, facts, acted=acted) for effect in effects] or [entry]
+        entries = [
+            self._commit(entry, effect, facts.tool or request.url, _parts(facts), acted=acted)
+            for effect in self._effects
+            if facts.commits(effect)
+        ] or [entry]
         self.entries += entries
         return entries[0]
 
-    def _commit(
-        self, entry: LedgerEntry, effect: Effect, facts: Facts, *, acted: bool
-    ) -> LedgerEntry:
-        headers = {name.lower(): value for name, value in facts.exchange.request.headers}
-        call = {"arguments": facts.arguments, "body": facts.body, "headers": headers}
+    def enter_local(self, number: int, call: Call) -> LedgerEntry | None:
+        """Make the entry of a call whose result the nth request gave to a model, if it ran here.
 
+        The ledger lists it only if it is an effect.
+        """
+        if not local_tools.is_local(call, self._served):
+            return None
+        entry = LedgerEntry(
+            number=number,
+            kind=local_tools.KIND,
+            method="",
+            host="",
+            tool=call.tool,
+            identity=call.identity,
+            status=None,
+            faults=(),
+            delivered=True,
+            missed=False,
+        )
+        parts = {"arguments": call.arguments}
+        acted = not call.error
+        guarded = acted and self._guarded_itself(call)
+        entries = [
+            self._commit(entry, effect, call.tool, parts, acted=acted, repeated=guarded)
+            for effect in self._effects
+            if local_tools.commits(call, effect)
+        ]
+        self.entries += entries
+        return entries[0] if entries else entry
+
+    @cached_property
+    def _served(self) -> set[str]:
+        seen = map(self._injector.facts, chain(self._injector.tape, self._exchanges))
+        return local_tools.served_names(seen, self._effects)
+
+    def _guarded_itself(self, call: Call) -> bool:
+        """Whether a local tool answered a repeated call by saying that it had done that before."""
+        if local_tools.says_done_before(call):
+            return call.identity in self._carried_out
+        self._carried_out.add(call.identity)
+        return False
+
+    def _commit(
+        self,
+        entry: LedgerEntry,
+        effect: Effect,
+        callee: str,
+        call: Mapping[str, Any],
+        *,
+        acted: bool,
+        repeated: bool = False,
+    ) -> LedgerEntry:
         def values(paths: tuple[str, ...]) -> list[list[Any]]:
             return [list(jsonpath.find(path, call).values()) for path in paths]
 
         key = values(effect.deduplicate_by)
-        repeated = False
         # Keys that were taken for secrets all read the same, whether or not they were.
         legible = any(not str(value).startswith(PREFIX) for found in key for value in found)
         if acted and legible and all(value and value != [None] for value in key):
-            repeated = digest(effect.name, key) in self._keys
+            repeated = repeated or digest(effect.name, key) in self._keys
             self._keys.add(digest(effect.name, key))
         keyless: Any = call  # A retry under a new key is still the same effect, and commits again.
         for path in effect.deduplicate_by:
             keyless = edit_json(keyless, path, lambda _: REMOVE)
-        whole = [facts.tool or facts.exchange.request.url, (keyless or {}).get("arguments")]
+        whole = [callee, without_rpc_id((keyless or {}).get("arguments"))]
         return attrs.evolve(
             entry,
             effect=effect.name,
@@ -119,3 +189,15 @@ class _Ledger:
             deduplicated=repeated,
             ambiguous=acted and not entry.delivered and not entry.missed,
         )
+
+
+def _parts(facts: Facts) -> dict[str, Any]:
+    """What an effect's paths are read from."""
+    request = facts.exchange.request
+    return {
+        "arguments": facts.arguments,
+        "body": facts.body,
+        "headers": {name.lower(): value for name, value in request.headers},
+        "query": query_of(request),
+        "form": form_of(request),
+    }

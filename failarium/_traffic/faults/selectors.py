@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from inspect import signature
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -16,6 +16,7 @@ from failarium._model.faults import ExchangeKind, Select
 from failarium._model.rules import Effect, PlanProvider, Rules
 from failarium._model.tape import AdapterSetting, Exchange, Request, Response, Tape
 from failarium._traffic.adapters import configured
+from failarium._traffic.faults.operations import Operation, operations, query_of, without_rpc_id
 from failarium._traffic.interpret import Interpreter, interpreter
 from failarium._traffic.location import is_at, place
 from failarium._util.errors import invalid
@@ -31,6 +32,13 @@ _KINDS: dict[tuple[str, str], ExchangeKind] = {
 
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def member(value: Any, *names: str) -> Any:
+    """What lies under these names in nested JSON objects, or None."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def provider_names(adapter: object) -> set[str]:
@@ -101,16 +109,48 @@ class Facts:
         return self.meaning.calls[0].arguments if self.tool else self.body
 
     @property
+    def operations(self) -> list[Operation]:
+        if self.kind not in ("mcp_tool_result", "http_response"):
+            return []
+        return operations(self.exchange.request, self.arguments)
+
+    @property
+    def operation(self) -> str:
+        """What `Select.operation` is compared with. It is empty if the request names none."""
+        return ", ".join(each.name for each in self.operations)
+
+    @property
+    def listed_tools(self) -> list[dict[str, Any]]:
+        """The tools that a server offers, if this is its list."""
+        tools = member(self.reply, "result", "tools") if self.kind == "mcp_tools_list" else None
+        return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
+
+    @property
     def identity(self) -> str:
         """A hash of what is asked or, for a model, of what it answers. Other turns do not count."""
+        return self._identity(lambda arguments: arguments)
+
+    def stable_identity(self, reader: Interpreter) -> str:
+        """`identity` without what matching ignores, such as a key that is new in each run."""
+        if self.kind == "llm_response":
+            return self.identity
+        request, ignored = self.exchange.request, reader.ignored
+        bare = attrs.evolve(self.exchange, request=ignored.request(request))
+        facts = self if bare.request is request else Facts.of(bare, reader, self.providers)
+        return facts._identity(lambda arguments: ignored.strip(without_rpc_id(arguments)))
+
+    def _identity(self, counted: Callable[[Any], Any]) -> str:
         meaning, request = self.meaning, self.exchange.request
         if self.tool:
-            return Call(tool=self.tool, arguments=self.arguments).identity
+            return Call(tool=self.tool, arguments=counted(self.arguments)).identity
         if meaning.kind == "model":
             return digest(meaning.text, [[call.name, call.arguments] for call in meaning.calls])
         if self.adapter:
             return digest(meaning.route, place(request))
-        return digest(request.method, place(request), urlsplit(request.url).query, self.body)
+        query, parameters = urlsplit(request.url).query, query_of(request)
+        if counted(parameters) != parameters:
+            query = urlencode(counted(parameters))
+        return digest(request.method, place(request), query, counted(self.body))
 
     def call(self, select: Select) -> int | None:
         """The position among the exchange's calls of the one that `select` means."""
@@ -126,6 +166,7 @@ class Facts:
             and is_at(request, select.host_regex, select.path_regex)
             and (not (select.tool or select.call) or self.call(select) is not None)
             and (not select.provider or select.provider in self._provider_names())
+            and (select.operation is None or select.operation == self.operation)
             and (not select.identity or self.identity.startswith(select.identity))
         )
 

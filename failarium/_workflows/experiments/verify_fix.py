@@ -13,6 +13,7 @@ from failarium._cases.load import warn_of_plain_copy
 from failarium._cases.swap_source import Roles
 from failarium._model.calls import stand_in_notes
 from failarium._model.case import Case, Command, patterns
+from failarium._traffic import run_marks
 from failarium._util.errors import invalid
 from failarium._util.keywords import spelled_out
 from failarium._util.public import public
@@ -279,8 +280,9 @@ class _Verifier:
                 f"{traffic.loose:,} of the model requests differed from the recording and got its "
                 "answers all the same; only a live run shows what the model would say"
             )
-        if len(traffic.used) < len(case.tape):
-            yield f"it made {len(traffic.used):,} of the {len(case.tape):,} recorded requests"
+        recorded = len(run_marks.recording(case.tape))
+        if len(traffic.used) < recorded:
+            yield f"it made {len(traffic.used):,} of the {recorded:,} recorded requests"
         if self.candidate.restored:
             yield f"inputs that the case lacks came from the root: {some(self.candidate.restored)}"
 

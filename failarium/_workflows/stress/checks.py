@@ -20,6 +20,7 @@ from failarium._model.predicates.process import exit_code, same_failure, timed_o
 from failarium._model.verdict import Verdict
 from failarium._traffic.faults.selectors import Facts, reader_for
 from failarium._util import limits
+from failarium._workflows.stress.failing_tape import failing_tape
 from failarium._workflows.stress.plan import Plan, PlannedCase
 from failarium._workflows.stress.result import Check, StressCase
 
@@ -61,6 +62,7 @@ class Gate:
         if failed:
             case = attrs.evolve(
                 case,
+                tape=failing_tape(case.tape, outcome.traffic),
                 faults=[_pinned(fault, case, outcome) for fault in case.faults],
                 predicate=_failure(failed, outcome),
                 checkpoint=None,
@@ -172,7 +174,8 @@ def _pinned(fault: Fault, case: Case, outcome: Outcome) -> Fault:
     """A fault at the nth match, aimed by identity instead, so that earlier turns can be removed."""
     ledger = outcome.traffic.ledger
     hit = [entry for entry in ledger if fault.id in entry.faults]
-    if fault.select.occurrence < 2 or len({entry.identity for entry in hit}) != 1:
+    is_counted = fault.select.occurrence > 1 and not fault.select.identity
+    if not is_counted or len({entry.identity for entry in hit}) != 1:
         return fault
     providers = case.rules.providers if case.rules else ()
     reader = reader_for(case.tape, case.rules)

@@ -1,23 +1,35 @@
-"""A plan from a recording alone: what could go wrong with each answer that the agent got."""
+"""A plan from a recording alone: what could go wrong with each answer that the agent got.
 
-import re
+Users name faults by id, in `--only` and in CI, so an id must keep its meaning from one release to
+the next. Faults of one name are numbered in two rounds. The first round has one set for each
+endpoint, in the order of the tape. The second has those for an endpoint's other calls.
+"""
+
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
+from failarium._model.case import Case
 from failarium._model.faults import Fault, Select
-from failarium._model.predicates.consequences import Assertion
-from failarium._model.rules import Effect, PlanLimits, PlanMatching
-from failarium._model.tape import Tape
+from failarium._model.rules import PlanLimits, PlanMatching, Rules
 from failarium._traffic.faults import actions
 from failarium._traffic.faults.injector import target
-from failarium._traffic.faults.selectors import Facts, reader_for
-from failarium._traffic.location import STDIO, place
+from failarium._traffic.faults.selectors import Facts, member, reader_for
+from failarium._traffic.location import STDIO
+from failarium._traffic.threads import parents
 from failarium._util import limits
+from failarium._workflows.stress.derive_effects import (
+    assertions_for,
+    effects_of,
+    matching_for,
+    recorded_traffic,
+)
+from failarium._workflows.stress.derived_names import HASH_DIGITS, fields, json_path, slug, unused
 from failarium._workflows.stress.plan import Plan
+from failarium._workflows.stress.recorded_calls import CallGroup, call_groups, succeeded
 from failarium.sdk._adapter import Adapter
 from failarium.sdk._faults import Delivery
 from failarium.sdk._frames import load_json
@@ -26,184 +38,141 @@ _TRIES = 3
 """How often the OpenAI and Anthropic SDKs try a request."""
 _MOST_FIELDS = 16
 _DEEPEST_FIELD = 3
-_HASH_DIGITS = 12
-_FIELD = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}[0-9]?")
-"""A key that looks like part of a schema. Any other may be data, which a plan must not quote."""
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_READS = frozenset(
-    [
-        "browse",
-        "check",
-        "count",
-        "describe",
-        "fetch",
-        "find",
-        "get",
-        "inspect",
-        "list",
-        "load",
-        "look",
-        "lookup",
-        "query",
-        "read",
-        "retrieve",
-        "search",
-        "show",
-        "status",
-        "view",
-    ]
-)
-_WRITES = frozenset(
-    [
-        "add",
-        "cancel",
-        "create",
-        "delete",
-        "insert",
-        "put",
-        "remove",
-        "send",
-        "set",
-        "update",
-        "write",
-    ]
-)
-_IDEMPOTENCY = re.compile(r"(?i)(?:x-)?idempoten[a-z]*[_-]?(?:key|id|token)")
 
 
-def derive(tape: Tape, matching: PlanMatching, adapters: Sequence[Adapter] = ()) -> Plan:
+class _Draft(NamedTuple):
+    """A fault whose id has no number yet."""
+
+    fault: Fault
+    position: int
+    """That of the exchange that it came from."""
+    round: int
+    kept: bool = True
+    """If not, it only holds a number, so that the faults after it keep theirs."""
+
+
+def derive(case: Case, given: PlanMatching, adapters: Sequence[Adapter] = ()) -> Plan:
     """Faults for each tool, each field and each model call. All of them fire on this tape."""
-    reader = reader_for(tape, None, adapters)
-    answered = (exchange for exchange in tape if 200 <= exchange.response.status < 300)
-    seen = [Facts.of(exchange, reader, ()) for exchange in answered]
-    effects = _effects(seen)
-    faults: dict[str, Fault] = {}
-    done: set[str] = set()
-    turn = 0
-    for facts in seen:
-        if facts.kind == "llm_response":
-            turn += 1
-            label, found = facts.identity, _for_model(facts, f"model-{turn}")
-        elif facts.kind == "mcp_tools_list":
-            label, found = facts.identity, _for_list(facts, {f.tool for f in seen if f.tool})
-        elif facts.tool or not facts.adapter:
-            label, found = repr(_select(facts)), _for_tool(facts, effects)
-        else:
-            continue
-        for fault in () if label in done else found:
-            fires = actions.carry_out(
-                fault, Delivery(facts.exchange.response), target(facts, fault)
-            )
-            if fires and len(faults) < limits.CASES - 1:
-                id = _unused(fault.id, faults)
-                faults[id] = attrs.evolve(fault, id=id)
-        done.add(label)
+    reader = reader_for(case.tape, None, adapters)
+    seen = [Facts.of(exchange, reader, ()) for exchange in case.tape]
+    groups = call_groups(seen)
+    effects = effects_of(groups, recorded_traffic(case, Rules(), adapters).calls)
+    rules = Rules(effects=effects, matching=matching_for(given, groups, effects))
+
+    lenient = reader_for(case.tape, rules, adapters)
+    identities = [facts.stable_identity(lenient) for facts in seen]
+    models = [at for at, facts in enumerate(seen) if facts.kind == "llm_response"]
+    is_one_conversation = len(models) - len(parents(case.tape, reader)) == 1
+    aim = _Aim(identities, models if is_one_conversation else [])
+    faults = _numbered([*_model_drafts(seen), *_tool_drafts(seen, groups, aim)], seen)
     return Plan(
-        matching=_any_key(matching, effects),
+        matching=rules.matching,
         limits=PlanLimits(max_cases=max(PlanLimits().max_cases, len(faults) + 1)),
         effects=effects,
-        faults=faults.values(),
-        assertions=_assertions(effects, seen),
+        faults=faults,
+        assertions=assertions_for(case, rules, given, adapters),
     )
 
 
-def _slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-")[:120] or "tool"
+def _numbered(drafts: list[_Draft], seen: Sequence[Facts]) -> list[Fault]:
+    """The faults that fire, each with an id of its own, in the order of the tape."""
+    taken: set[str] = set()
+    faults: list[tuple[int, Fault]] = []
+    for fault, position, _, kept in sorted(drafts, key=lambda draft: draft.round):
+        facts = seen[position]
+        if len(faults) == limits.CASES - 1:
+            break
+        if actions.carry_out(fault, Delivery(facts.exchange.response), target(facts, fault)):
+            id = unused(fault.id, taken)
+            taken.add(id)
+            if kept:
+                faults.append((position, attrs.evolve(fault, id=id)))
+    return [fault for _, fault in sorted(faults, key=lambda pair: pair[0])]
 
 
-def _unused(id: str, taken: Any) -> str:
-    spellings = (f"{id}-{number}" if number > 1 else id for number in range(1, len(taken) + 2))
-    return next(spelling for spelling in spellings if spelling not in taken)
+@attrs.frozen
+class _Aim:
+    """Makes the selector for one recorded call."""
+
+    identities: Sequence[str]
+    turns: Sequence[int]
+    """The positions of the model's answers, if they are all of one conversation."""
+
+    def at(self, group: CallGroup, position: int) -> Select:
+        """Calls may come in another order, so one is known by its arguments wherever it must be."""
+        identity = self.identities[position]
+        alike = [at for at in group.calls if self.identities[at] == identity]
+        once = attrs.evolve(group.select, occurrence=min(alike.index(position) + 1, limits.CALLS))
+        rival = next((at for at in group.calls if self.identities[at] != identity), None)
+        # The program waits for a call before it asks the model again.
+        if rival is None or any(position < turn < rival for turn in self.turns):
+            return once
+        return attrs.evolve(once, identity=identity[:HASH_DIGITS])
 
 
-def _name(facts: Facts) -> str:
-    request = facts.exchange.request
-    return facts.safe_tool or f"{request.method.lower()}-{place(request)[0]}"
+def _model_drafts(seen: Sequence[Facts]) -> Iterator[_Draft]:
+    """The faults of each answer of a model, and of each server's list of tools."""
+    called = {facts.tool for facts in seen if facts.tool}
+    times: Counter[str] = Counter()
+    listed: set[str] = set()
+    turn = 0
+    for at, facts in enumerate(seen):
+        if facts.kind == "llm_response":
+            times[facts.identity] += 1
+            nth = min(times[facts.identity], limits.CALLS)
+            turn += succeeded(facts)
+            found = _for_model(facts, f"model-{turn}", nth) if succeeded(facts) else ()
+            yield from (_Draft(fault, at, 1 if nth == 1 else 2) for fault in found)
+        elif facts.kind == "mcp_tools_list" and succeeded(facts) and facts.identity not in listed:
+            listed.add(facts.identity)
+            yield from (_Draft(fault, at, 1) for fault in _for_list(facts, called))
 
 
-def _select(facts: Facts) -> Select:
-    """All calls of a tool, or of an endpoint. Ids in a path are arguments, so they are left out."""
-    if facts.safe_tool:
-        return Select(kind=facts.kind, tool=facts.safe_tool)
-    host, path = place(facts.exchange.request)
-    parts = (p if re.fullmatch(r"[a-z_-]*|v\d+", p) else "[^/]+" for p in path.split("/"))
-    return Select(
-        kind="http_response",
-        method=facts.exchange.request.method,
-        host_regex=f"^{re.escape(host)}$",
-        path_regex=f"^{'/'.join(parts)}$",
-    )
+def _tool_drafts(seen: Sequence[Facts], groups: Sequence[CallGroup], aim: _Aim) -> Iterator[_Draft]:
+    """Every fault for the first call of each group, and those that matter for its later calls."""
+    group_at = dict(sorted((at, group) for group in groups for at in group.answered))
+    begun: set[Select] = set()
+    lost: set[int] = set()
+    last_tried: dict[CallGroup, int] = {}
+    last_write = -1
+    for at, group in group_at.items():
+        facts, once = seen[at], aim.at(group, at)
+        round = 2 if group.endpoint in begun else 1
+        begun.add(group.endpoint)
+        alike = (
+            [other for other in groups if other.endpoint == group.endpoint] if round == 1 else []
+        )
+        if any(other.endpoint_writes for other in alike):
+            writes = [write for other in alike if other.writes for write in other.answered]
+            first = min(writes, default=at)
+            lost.add(first)
+            fault = _lost(group.name, aim.at(group_at[first], first))
+            yield _Draft(fault, first, 1, kept=bool(writes))
+
+        faults: list[Fault] = []
+        if group not in last_tried:
+            faults += _for_tool(facts, group.name, once, group.select)
+            last_tried[group] = at
+        elif not group.writes and last_tried[group] < last_write:
+            # A program that starts over after this failure repeats the writes before it.
+            faults.append(_reset(facts, group.name, once))
+            last_tried[group] = at
+        if group.writes and at not in lost:
+            yield _Draft(_placed(_lost(group.name, once), at), at, 2)
+        yield from (_Draft(f if round == 1 else _placed(f, at), at, round) for f in faults)
+        last_write = at if group.writes else last_write
 
 
-def _listed(facts: Facts) -> list[dict[str, Any]]:
-    tools = _member(facts.reply, "result", "tools")
-    return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
-
-
-def _effects(seen: list[Facts]) -> list[Effect]:
-    """The calls that may change something: as their server says, or else as their names suggest."""
-    lists = (facts for facts in seen if facts.kind == "mcp_tools_list")
-    hints = {str(t.get("name")): t.get("annotations") for f in lists for t in _listed(f)}
-    effects: dict[Select, Effect] = {}
-    for facts in seen:
-        request = facts.exchange.request
-        if facts.kind == "mcp_tool_result":
-            hint = hints.get(str(facts.tool))
-            said = _member(hint, "readOnlyHint")
-            safe = (
-                said or _member(hint, "idempotentHint") or (said is None and _reads(_name(facts)))
-            )
-        elif facts.kind == "http_response" and (facts.tool or not facts.adapter):
-            name = facts.safe_tool or place(request)[1].rpartition("/")[2]
-            safe = request.method not in ("POST", "PATCH") or _reads(name)
-        else:
-            continue
-        if not safe and (select := _select(facts)) not in effects:
-            name = _unused(_name(facts), [effect.name for effect in effects.values()])
-            effects[select] = Effect(name=name, select=select, deduplicate_by=_keys(facts))
-    return list(effects.values())
-
-
-def _reads(name: str) -> bool:
-    words = {word.lower() for word in _WORDS.findall(name)}
-    return bool(words & _READS and not words & _WRITES)
-
-
-def _keys(facts: Facts) -> list[str]:
-    """Where a call has an idempotency key."""
-    arguments = facts.arguments if isinstance(facts.arguments, dict) else {}
-    names = [("arguments", name) for name in arguments]
-    names += [("headers", name.lower()) for name, _ in facts.exchange.request.headers]
-    return [_path((part, name)) for part, name in names if _IDEMPOTENCY.fullmatch(name)][:1]
-
-
-def _any_key(matching: PlanMatching, effects: list[Effect]) -> PlanMatching:
-    """An idempotency key is made up anew in each run, so it must not decide which answer fits."""
-    paths = dict.fromkeys(matching.ignored_json_paths)
-    for effect in effects:
-        root = "$.params.arguments" if effect.select.kind == "mcp_tool_result" else "$"
-        keys = (path for path in effect.deduplicate_by if path.startswith("$.arguments"))
-        paths |= dict.fromkeys(root + path.removeprefix("$.arguments") for path in keys)
-    return attrs.evolve(matching, ignored_json_paths=paths.keys())
-
-
-def _assertions(effects: list[Effect], seen: list[Facts]) -> list[Assertion]:
-    found: dict[str, Assertion] = {}
-    for effect in effects:
-        calls = Counter(facts.identity for facts in seen if facts.commits(effect))
-        if max(calls.values()) == 1:  # What the recording does twice may be done twice.
-            id = _unused(_slug(f"{effect.name}-at-most-once"), found)
-            found[id] = Assertion(
-                id=id, type="at_most_once_effect", effect=effect.name, per_identity=True
-            )
-    return [*found.values(), Assertion(id="recorded-calls-only", type="no_unexpected_calls")]
+def _placed(fault: Fault, position: int) -> Fault:
+    """A description may not quote a path, so it tells calls apart as `inspect` numbers them."""
+    return attrs.evolve(fault, description=f"{fault.description} (exchange {position + 1:,})")
 
 
 def _fault(
     id: str, description: str, category: Any, select: Select, *steps: Any, **more: Any
 ) -> Fault:
     return Fault(
-        id=_slug(id),
+        id=slug(id),
         description=description,
         category=category,
         select=select,
@@ -212,8 +181,8 @@ def _fault(
     )
 
 
-def _for_model(facts: Facts, name: str) -> Iterator[Fault]:
-    once = Select(kind="llm_response", identity=facts.identity[:_HASH_DIGITS], occurrence=1)
+def _for_model(facts: Facts, name: str, occurrence: int) -> Iterator[Fault]:
+    once = Select(kind="llm_response", identity=facts.identity[:HASH_DIGITS], occurrence=occurrence)
     always, who = attrs.evolve(once, repeat=_TRIES), name.replace("-", " call ")
     yield _fault(f"{name}-rate-limited", f"{who} gets one 429", "rate_limit", once, "reject")
     down = {"operation": "reject", "status": 503}
@@ -224,13 +193,13 @@ def _for_model(facts: Facts, name: str) -> Iterator[Fault]:
         what = f"the call of {call.name} in {who}"
         cut = f"the stream ends cleanly in the middle of {what}"
         yield _fault(f"{id}-cut", cut, "llm_envelope", one, "cut_in_call", severity="high")
-        for path, _ in islice(_fields(call.arguments, depth=1), _MOST_FIELDS):
-            drop = {"operation": "delete", "path": _path(path), "within": "arguments"}
+        for path, _ in islice(fields(call.arguments, depth=1), _MOST_FIELDS):
+            drop = {"operation": "delete", "path": json_path(path), "within": "arguments"}
             yield _fault(f"{id}-no-{path[0]}", f"{what} lacks {path[0]}", "llm_envelope", one, drop)
 
 
 def _for_list(facts: Facts, called: set[str]) -> Iterator[Fault]:
-    for at, tool in enumerate(_listed(facts)):
+    for at, tool in enumerate(facts.listed_tools):
         if (name := str(tool.get("name"))) in called:
             drop = {"operation": "delete", "path": f"$.result.tools[{at}]", "shift": True}
             select = Select(kind="mcp_tools_list")
@@ -243,26 +212,31 @@ def _for_list(facts: Facts, called: set[str]) -> Iterator[Fault]:
             )
 
 
-def _for_tool(facts: Facts, effects: list[Effect]) -> Iterator[Fault]:
-    name, every = _name(facts), _select(facts)
-    once = attrs.evolve(every, occurrence=1)
-    if any(effect.select == every for effect in effects):
-        yield _fault(
-            f"{name}-response-lost",
-            f"{name} commits, and its answer is lost",
-            "ambiguous_side_effect",
-            once,
-            severity="critical",
-            committed_response_lost=True,
-        )
+def _lost(name: str, once: Select) -> Fault:
+    return _fault(
+        f"{name}-response-lost",
+        f"{name} commits, and its answer is lost",
+        "ambiguous_side_effect",
+        once,
+        severity="critical",
+        committed_response_lost=True,
+    )
+
+
+def _reset(facts: Facts, name: str, once: Select) -> Fault:
     gone = "the server exits" if facts.exchange.request.method == STDIO else "the connection breaks"
-    yield _fault(f"{name}-reset", f"{gone} during {name}", "transport", once, reset=True)
+    return _fault(f"{name}-reset", f"{gone} during {name}", "transport", once, reset=True)
+
+
+def _for_tool(facts: Facts, name: str, once: Select, every: Select) -> Iterator[Fault]:
+    """A changed schema changes every result, so those faults take every call of the group."""
+    yield _reset(facts, name, once)
     yield _fault(f"{name}-rejected", f"{name} is turned away once", "rate_limit", once, "reject")
     yield _fault(
         f"{name}-empty", f"{name} succeeds with nothing", "tool_contract", every, "empty_success"
     )
-    for path, value in islice(_fields(_payload(facts), _DEEPEST_FIELD), _MOST_FIELDS):
-        field, edit = ".".join(map(str, path)), {"path": _path(path), "within": "result"}
+    for path, value in islice(fields(_payload(facts), _DEEPEST_FIELD), _MOST_FIELDS):
+        field, edit = ".".join(map(str, path)), {"path": json_path(path), "within": "result"}
         drop = {"operation": "delete", **edit}
         yield _fault(f"{name}-no-{field}", f"{name} omits {field}", "schema_drift", every, drop)
         if isinstance(value, list):
@@ -284,29 +258,7 @@ def _payload(facts: Facts) -> Any:
     """What a tool gave, less the protocol around it."""
     if facts.kind != "mcp_tool_result":
         return facts.reply
-    result = _member(facts.reply, "result")
-    blocks = _member(result, "content")
-    text = _member(blocks[0], "text") if isinstance(blocks, list) and blocks else None
-    return _member(result, "structuredContent") or (isinstance(text, str) and load_json(text))
-
-
-def _member(value: Any, *names: str) -> Any:
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
-def _fields(root: Any, depth: int) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Each named field and its value, outermost first. An array has its first item read."""
-    queue: list[tuple[tuple[Any, ...], Any]] = [((), root)]
-    for path, value in queue:
-        if path and isinstance(path[-1], str):
-            yield path, value
-        if len(path) < depth and isinstance(value, dict):
-            queue += [((*path, key), item) for key, item in value.items() if _FIELD.fullmatch(key)]
-        elif len(path) < depth and isinstance(value, list) and value:
-            queue.append(((*path, 0), value[0]))
-
-
-def _path(steps: Sequence[str | int]) -> str:
-    return "$" + "".join(f".{s}" if str(s).isidentifier() else f"[{s!r}]" for s in steps)
+    result = member(facts.reply, "result")
+    blocks = member(result, "content")
+    text = member(blocks[0], "text") if isinstance(blocks, list) and blocks else None
+    return member(result, "structuredContent") or (isinstance(text, str) and load_json(text))

@@ -24,11 +24,13 @@ from failarium._model.rules import PlanMatching, Rules
 from failarium._redact.secrets import Redactor
 from failarium._runner.environment import is_python
 from failarium._runner.run import NO_COMMAND
+from failarium._traffic import run_marks
 from failarium._traffic.adapters import AdapterLike, instances
 from failarium._traffic.faults import actions, selectors
 from failarium._util.errors import FailariumError, invalid, warn
 from failarium._util.plugins import ADAPTERS
 from failarium._workflows.stress import plan_file
+from failarium._workflows.stress.derive_effects import recorded_traffic
 from failarium._workflows.stress.derive_plan import derive
 from failarium._workflows.stress.plan import Plan
 from failarium.sdk._adapter import Adapter
@@ -79,7 +81,7 @@ def stress_plan(
     else:
         raise invalid(f"plan is a Plan or the path of a file, not {plan!r:.60}")
     if isinstance(chosen, PlanMatching):
-        chosen = derive(case.tape, chosen, extra)
+        chosen = derive(case, chosen, extra)
     actions.check(chosen.faults)
     for at, provider in enumerate(chosen.providers):
         try:
@@ -116,13 +118,15 @@ def _without_secrets(plan: Plan, case: Case) -> Plan:
 
 def _idle_parts(case: Case, plan: Plan, adapters: Sequence[Adapter]) -> Iterator[Note]:
     """A slip in a tool's name would make the assertions about it hold for ever."""
-    reader = selectors.reader_for(case.tape, plan, adapters)
-    seen = [selectors.Facts.of(exchange, reader, plan.providers) for exchange in case.tape]
+    recorded = recorded_traffic(case, plan._rules(), adapters)
+    selecting = {entry.effect for entry in recorded.ledger}
     banned = {a.effect for a in plan.assertions if a.type == "forbidden_effect" and not a.faults}
     for effect in plan.effects:
-        if effect.name not in banned and not any(each.commits(effect) for each in seen):
+        if effect.name not in banned and effect.name not in selecting:
             yield Note("warning", f"the effect {effect.name!r} selects no recorded call")
-    names = {each.tool for each in seen} | {effect.name for effect in plan.effects}
+    names = {call.tool for call in recorded.calls if call.entry} | {
+        effect.name for effect in plan.effects
+    }
     for budget in plan.assertions:
         if budget.max and budget.tool and budget.tool not in names:
             yield Note("warning", f"the assertion {budget.id!r} counts no recorded call")
@@ -147,7 +151,8 @@ def load(source: CaseLike, passphrase: sealed.Passphrase | None) -> Case:
         case = Archive.read(source, passphrase=passphrase)
     if not case.tape:
         raise invalid(f"the case {case.name!r} has no recorded traffic, so no answer to fault")
-    return case
+    recording = run_marks.recording(case.tape)  # The case may be one that an earlier run saved.
+    return case if recording is case.tape else attrs.evolve(case, tape=recording)
 
 
 def with_program(

@@ -22,6 +22,7 @@ from failarium._workflows.stress.result import Stress, StressCase
 
 _NAMES = ("stress.json", "stress.junit.xml", "stress.sarif", "stress.html")
 _LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical": "error"}
+_NOT_RUN = {"interrupted": "the run was interrupted", "baseline_failed": "the baseline failed"}
 _ID = re.compile(r"""\bid["']?:\s*["']?([\w.-]+)""")
 
 
@@ -75,7 +76,7 @@ def _junit(result: Stress, unrun: Sequence[PlannedCase]) -> str:
             failure = add(element, "failure", type=first.id, message=first.failure)
             failure.text = safe("\n".join([*lines, f"saved as {case.file}"]))
     for planned in unrun:
-        add(testcase(planned, 0), "skipped", message="the run was interrupted")
+        add(testcase(planned, 0), "skipped", message=_NOT_RUN[result.status])
     ElementTree.indent(suites)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(suites, "unicode")}\n'
 
@@ -119,7 +120,7 @@ def _sarif(result: Stress) -> dict[str, Any]:
     ]
     run = {
         "tool": {"driver": driver},
-        "invocations": [{"executionSuccessful": result.status == "complete"}],
+        "invocations": [{"executionSuccessful": result.status != "interrupted"}],
         "results": results,
         "properties": {"planHash": result.plan_hash},
     }

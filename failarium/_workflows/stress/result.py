@@ -94,10 +94,15 @@ class Stress(Result):
     cases: tuple[StressCase, ...]
     seconds: float
     reports: tuple[Path, ...] = ()
+    not_run: tuple[str, ...] = ()
+    """The names of the planned cases that were not run. `status` says why."""
 
     @property
-    def status(self) -> Literal["complete", "interrupted"]:
-        return "complete" if len(self.cases) == self.planned else "interrupted"
+    def status(self) -> Literal["complete", "baseline_failed", "interrupted"]:
+        """Whether every planned case ran, or else what stopped the rest."""
+        if len(self.cases) == self.planned:
+            return "complete"
+        return "baseline_failed" if any(map(stops_the_rest, self.cases)) else "interrupted"
 
     @property
     def passed(self) -> bool:
@@ -118,4 +123,10 @@ class Stress(Result):
 
     def __repr__(self) -> str:
         passed = f"{len(self.cases) - self.failed:,} of {self.planned:,} cases passed"
-        return f"<Stress {self.name!r}: {passed}{', interrupted' * (self.status != 'complete')}>"
+        why = "" if self.status == "complete" else f", {self.status.replace('_', ' ')}"
+        return f"<Stress {self.name!r}: {passed}{why}>"
+
+
+def stops_the_rest(case: StressCase) -> bool:
+    """Whether this is a failed baseline. Every fault would then be blamed for the same failure."""
+    return case.fault is None and not case.passed

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
@@ -31,7 +31,7 @@ from failarium._workflows.stress import reports as reports
 from failarium._workflows.stress.checks import Gate
 from failarium._workflows.stress.inputs import PlanLike, load, plan_path, stress_plan, with_program
 from failarium._workflows.stress.plan import PlannedCase
-from failarium._workflows.stress.result import Stress, StressCase
+from failarium._workflows.stress.result import Stress, StressCase, stops_the_rest
 
 
 @spelled_out
@@ -57,8 +57,8 @@ def stress(
     """Run the baseline and each fault against the recording. Ctrl-C keeps the finished cases.
 
     A case fails on a broken assertion, an exit code that the plan does not allow, a timeout, a
-    request that was not recorded, or a fault that never fired. `RunOptions` describes the options
-    that are not listed here.
+    request that was not recorded, or a fault that never fired. If the baseline fails, the rest
+    are not run. `RunOptions` describes the options that are not listed here.
 
     Args:
         source: A case, or the path of one or of an InfernoSIM incident, plain or sealed.
@@ -100,9 +100,7 @@ def stress(
         if any(each.faults for each in planned):
             unchanged = attrs.evolve(case, rules=chosen._rules())
             settings = for_changed_runs(unchanged, settings, Judge(), executor)
-        outcomes = pool.map(partial(_attempt, settings), map(gate.case, planned))
-        for each, outcome in zip(planned, outcomes, strict=True):
-            judged = gate.judge(each, outcome)
+        for judged in _judged(gate, planned, pool, settings):
             done.append(folder.keep(judged) if folder else judged)
             if on_case:
                 on_case(done[-1], len(planned))
@@ -114,6 +112,7 @@ def stress(
         planned=len(planned),
         cases=tuple(done),
         seconds=round(time.monotonic() - started, 3),
+        not_run=tuple(each.name for each in planned[len(done) :]),
     )
     return reports.write(result, planned[len(done) :], folder.path) if folder else result
 
@@ -125,6 +124,20 @@ def serve(gate: Gate, planned: PlannedCase, *, realtime: bool) -> StressCase:
     seconds = time.monotonic() - started
     outcome = Outcome(exit_code=0, traffic=traffic, problems=problems(traffic), seconds=seconds)
     return gate.judge(planned, outcome)
+
+
+def _judged(
+    gate: Gate, planned: Sequence[PlannedCase], pool: Pool, settings: RunSettings
+) -> Iterator[StressCase]:
+    """Run and judge the cases in order. None after the baseline starts before that has passed."""
+    split = next((at + 1 for at, each in enumerate(planned) if not each.faults), 0)
+    for stage in (planned[:split], planned[split:]):
+        outcomes = pool.map(partial(_attempt, settings), map(gate.case, stage))
+        for each, outcome in zip(stage, outcomes, strict=True):
+            judged = gate.judge(each, outcome)
+            yield judged
+            if stops_the_rest(judged):
+                return
 
 
 def _line(case: StressCase, planned: int, /) -> str:
