@@ -244,6 +244,8 @@ class TrafficSession:
         if pairs := match.rebound or self._ids.pairs(match.position, request, quoted_only=True):
             self._ids.bind(pairs)
             request = self._ids.as_recorded(request, pairs)
+            others = (d for d in match.tolerated if not any(id in str(d.recorded) for id in pairs))
+            match = attrs.evolve(match, tolerated=tuple(others))  # The pair says it better.
         self._stand_ins.note(match, request)
         recorded = self.tape[match.position]
         response = recorded.response

@@ -78,35 +78,33 @@ class InPlace:
 
     def case(self, outcome: Outcome) -> Case:
         draft, variables = self._draft, self._variables()
-        case, root = draft.case, draft.root
-        python = (
-            [relocate(self._usage.python, root).removeprefix(f"{ROOT}/")]
-            if self._usage.python
-            else []
-        )
         case = attrs.evolve(
-            case,
-            files=case.files.added(self._dotenv(variables)),
-            env={name: relocate(value, root) for name, value in variables.values.items()},
+            draft.case,
+            files=draft.case.files.added(self._dotenv(variables)),
+            env={name: relocate(value, draft.root) for name, value in variables.values.items()},
             secrets=variables.secrets,
             stdin=self._console.stdin,
             timeout=_timeout(outcome),
-            runtimes={
-                **select_runtimes(root, draft.copy.excluded, case.files, python or [""]),
-                **case.runtimes,
-            },
+            runtimes={**self._launched_environment(), **draft.case.runtimes},
         )
         if os.path.basename(case.command[0]) == "uv":  # Or it would install the workspace's copy.
             case = attrs.evolve(case, fixed_env={**case.fixed_env, "UV_NO_SYNC": "1"})
         if self._console.in_terminal and outcome.exit_code and case.predicate is None:
             case = attrs.evolve(case, predicate=same_failure())  # A replay prints no colours.
         notes = tuple(note for note in draft.copy.notes if note.kind != "excluded")  # `.env`
-        draft = attrs.evolve(
-            draft, case=case, variables=variables, copy=attrs.evolve(draft.copy, notes=notes)
-        )
+        copy = attrs.evolve(draft.copy, notes=notes)
+        draft = attrs.evolve(draft, case=case, variables=variables, copy=copy)
         learned = {**self._credentials, **self._redactor.learned}
         learned = {value: name for value, name in learned.items() if name not in variables.secrets}
         return draft.finish(outcome, self._usage, learned, in_place=True)
+
+    def _launched_environment(self) -> dict[str, str]:
+        """The virtual environment in the root that a launcher such as `uv run` found by itself."""
+        python, draft = self._usage.python, self._draft
+        if python is None or os.path.dirname(python) in os.get_exec_path():
+            return {}
+        program = relocate(python, draft.root).removeprefix(f"{ROOT}/")
+        return select_runtimes(draft.root, draft.copy.excluded, draft.case.files, [program])
 
     def _variables(self) -> Variables:
         needed = self._needs.variables(self._usage)
