@@ -21,7 +21,7 @@ _LIBRARY = r"""[^\s"'(]*/lib(?:64)?/python3[\d.]*t?/"""
 _INSTALLATION = (
     (_LIBRARY + "(?:site|dist)-packages/", b"<packages>/"),
     # The standard library's lines move with each patch release.
-    (_LIBRARY + r"""([\w/]+\.py)(?:", line \d+)?""", rb"<python>/\1"),
+    (_LIBRARY + r"""([\w/]+\.py"?)(?:, line \d+)?""", rb"<python>/\1"),
     (r"""File "[^"\n]*/bin/([\w.-]+)", line \d+""", rb"File <scripts>/\1"),
 )
 

@@ -1,5 +1,6 @@
 """Rebuilding a case's Python and packages, from an index of our own."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -86,11 +87,13 @@ def test_without_a_rebuild_a_missing_package_is_inconclusive_and_named(case, tmp
 
 
 @pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=needs("bwrap"))])
-def test_a_rebuilt_case_replays_and_can_import_failarium_but_no_more(case, isolate):
+def test_a_rebuilt_case_replays_and_has_failarium_but_no_more(case, isolate, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
     source = """if True:
     from importlib.util import find_spec
     assert not (find_spec("unused") or find_spec("attrs") or find_spec("pytest"))
-    import failarium as fa
+    import os, failarium as fa
+    assert os.system("failarium --version >/dev/null") == 0
     print(fa.reduce(b"a b", lambda text: b"b" in text, reducer="text").value)"""
 
     assert fa.replay(case, rebuild=True, isolate=isolate).matched

@@ -1,6 +1,8 @@
 """Making the running Failarium importable in another environment, with no install."""
 
+import shlex
 import shutil
+import sys
 from collections.abc import Iterator
 from importlib import metadata
 from importlib.util import find_spec
@@ -14,7 +16,10 @@ from failarium._runner.python import host_finder
 _MODULE = "_failarium_host"
 
 
-def link_into(site_packages: Path) -> None:
+def link_into(environment: Path, site_packages: Path) -> None:
+    command = environment / "bin" / "failarium"  # for `failarium mcp wrap`
+    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m failarium "$@"\n')
+    command.chmod(0o755)
     (folder := site_packages / host_finder.FOLDER).mkdir()
     for name, place in dict(_entries()).items():
         (folder / name).symlink_to(place)

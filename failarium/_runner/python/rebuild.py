@@ -158,7 +158,7 @@ def _build(folder: Path, recipe: _Recipe, case: Case) -> None:
         if recipe.uses_failarium and is_other_python:
             versions = _available(folder, host.compiled_dependencies()) | versions
         uv.install(folder, versions)
-        host.link_into(site_packages)
+        host.link_into(folder, site_packages)
         (folder / f"{_BUILT}.part").write_text(json.dumps(versions))
         (folder / f"{_BUILT}.part").rename(folder / _BUILT)
     except BaseException:

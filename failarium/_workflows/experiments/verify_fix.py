@@ -158,7 +158,7 @@ def _swaps(experiment: Experiment, case: Case, packages: Sequence[str]) -> list[
         return []
     old, new = (experiment.with_packages(s).settings.rebuilt(case) for s in ((), packages))
     assert old and new  # noqa: PT018
-    return package_changes(old.packages, new.packages, f"--with {some(packages)}")
+    return package_changes(old.packages, new.packages, "--with")
 
 
 def _inheriting(options: TrialOptions, saved: Run, baseline_trials: int | None) -> TrialOptions:
