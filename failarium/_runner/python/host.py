@@ -4,6 +4,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,6 +26,13 @@ def link_into(environment: Path, site_packages: Path) -> None:
         (folder / name).symlink_to(place)
     shutil.copy(host_finder.__file__, site_packages / f"{_MODULE}.py")
     (site_packages / f"{_MODULE}.pth").write_text(f"import {_MODULE}; {_MODULE}.install()\n")
+
+
+@cache
+def identity() -> list[str]:
+    """What the links depend on. An environment that was built by another host is not reused."""
+    versions = (f"{name} {each.version}" for name, each in sorted(_distributions().items()))
+    return [sys.executable, __file__, *versions]
 
 
 def compiled_dependencies() -> dict[str, str]:

@@ -49,7 +49,7 @@ class _Recipe:
     barred: Sequence[str]
     swaps: Sequence[str]
     uses_failarium: bool
-    host: tuple[str, str] = (sys.prefix, __file__)
+    linked: Sequence[str] = attrs.field(factory=host.identity)
 
 
 def checked_specs(specs: Iterable[str]) -> tuple[str, ...]:
