@@ -69,6 +69,7 @@ class CompletionOrder:
         self._by_end = sorted(self._spans, key=self._end)
         self._sent = {position: Event() for position in self._spans}
         self._sent_at: dict[int, float] = {}
+        self._asked: set[int] = set()
         self._given_up: set[int] = set()
         self._active = time.monotonic()
 
@@ -79,6 +80,7 @@ class CompletionOrder:
     def turn(self, position: int) -> Iterator[Pause] | None:
         """What the last piece of an answer waits for. A transport sends it straight afterwards."""
         self._active = time.monotonic()
+        self._asked.add(position)
         return self._wait(position) if position in self._spans else None
 
     def _wait(self, position: int) -> Iterator[Pause]:
@@ -87,8 +89,9 @@ class CompletionOrder:
         earlier = by_end[first:own]
         for other in reversed(earlier):
             while not (self._sent[other].is_set() or other in self._given_up):
-                until = self._active + self._patience[other]
-                if time.monotonic() >= until:
+                # One that was asked for may itself be waiting for a request.
+                wait = self._longest_wait if other in self._asked else self._patience[other]
+                if time.monotonic() >= (until := self._active + wait):
                     self._given_up.add(other)
                 yield Pause(until, self._sent[other])
         if last := [other for other in earlier if other in self._sent_at][-1:]:
@@ -99,6 +102,10 @@ class CompletionOrder:
 
     def _end(self, position: int) -> float:
         return self._spans[position].ended
+
+    @cached_property
+    def _longest_wait(self) -> float:
+        return 2 * max(self._patience.values())
 
     @cached_property
     def _patience(self) -> dict[int, float]:

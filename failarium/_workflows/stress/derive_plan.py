@@ -40,7 +40,7 @@ _MOST_FIELDS = 16
 _DEEPEST_FIELD = 3
 
 
-class _Draft(NamedTuple):
+class _Unnumbered(NamedTuple):
     """A fault whose id has no number yet."""
 
     fault: Fault
@@ -74,7 +74,7 @@ def derive(case: Case, given: PlanMatching, adapters: Sequence[Adapter] = ()) ->
     )
 
 
-def _numbered(drafts: list[_Draft], seen: Sequence[Facts]) -> list[Fault]:
+def _numbered(drafts: list[_Unnumbered], seen: Sequence[Facts]) -> list[Fault]:
     """The faults that fire, each with an id of its own, in the order of the tape."""
     taken: set[str] = set()
     faults: list[tuple[int, Fault]] = []
@@ -110,7 +110,7 @@ class _Aim:
         return attrs.evolve(once, identity=identity[:HASH_DIGITS])
 
 
-def _model_drafts(seen: Sequence[Facts]) -> Iterator[_Draft]:
+def _model_drafts(seen: Sequence[Facts]) -> Iterator[_Unnumbered]:
     """The faults of each answer of a model, and of each server's list of tools."""
     called = {facts.tool for facts in seen if facts.tool}
     times: Counter[str] = Counter()
@@ -122,13 +122,15 @@ def _model_drafts(seen: Sequence[Facts]) -> Iterator[_Draft]:
             nth = min(times[facts.identity], limits.CALLS)
             turn += succeeded(facts)
             found = _for_model(facts, f"model-{turn}", nth) if succeeded(facts) else ()
-            yield from (_Draft(fault, at, 1 if nth == 1 else 2) for fault in found)
+            yield from (_Unnumbered(fault, at, 1 if nth == 1 else 2) for fault in found)
         elif facts.kind == "mcp_tools_list" and succeeded(facts) and facts.identity not in listed:
             listed.add(facts.identity)
-            yield from (_Draft(fault, at, 1) for fault in _for_list(facts, called))
+            yield from (_Unnumbered(fault, at, 1) for fault in _for_list(facts, called))
 
 
-def _tool_drafts(seen: Sequence[Facts], groups: Sequence[CallGroup], aim: _Aim) -> Iterator[_Draft]:
+def _tool_drafts(
+    seen: Sequence[Facts], groups: Sequence[CallGroup], aim: _Aim
+) -> Iterator[_Unnumbered]:
     """Every fault for the first call of each group, and those that matter for its later calls."""
     group_at = dict(sorted((at, group) for group in groups for at in group.answered))
     begun: set[Select] = set()
@@ -147,7 +149,7 @@ def _tool_drafts(seen: Sequence[Facts], groups: Sequence[CallGroup], aim: _Aim) 
             first = min(writes, default=at)
             lost.add(first)
             fault = _lost(group.name, aim.at(group_at[first], first))
-            yield _Draft(fault, first, 1, kept=bool(writes))
+            yield _Unnumbered(fault, first, 1, kept=bool(writes))
 
         faults: list[Fault] = []
         if group not in last_tried:
@@ -158,8 +160,8 @@ def _tool_drafts(seen: Sequence[Facts], groups: Sequence[CallGroup], aim: _Aim) 
             faults.append(_reset(facts, group.name, once))
             last_tried[group] = at
         if group.writes and at not in lost:
-            yield _Draft(_placed(_lost(group.name, once), at), at, 2)
-        yield from (_Draft(f if round == 1 else _placed(f, at), at, round) for f in faults)
+            yield _Unnumbered(_placed(_lost(group.name, once), at), at, 2)
+        yield from (_Unnumbered(f if round == 1 else _placed(f, at), at, round) for f in faults)
         last_write = at if group.writes else last_write
 
 
