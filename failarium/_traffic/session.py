@@ -88,6 +88,8 @@ class TrafficSession:
         self._notes: dict[TapeNote, None] = {}
         self._awaited: defaultdict[tuple[str, str], list[threading.Event]] = defaultdict(list)
         self._error: FailariumError | None = None
+        self.connections: dict[str, None] = {}
+        """Where a playback's program connected to, past the tape. It is an ordered set."""
         self.closed = threading.Event()
         """Set once the run is over, so that no transport keeps a client waiting."""
 
@@ -151,6 +153,7 @@ class TrafficSession:
             tolerated=tuple(dict.fromkeys(tolerated)),
             loose=sum(match.loose for match in matches),
             stand_ins=tuple(self._stand_ins.given),
+            connections=tuple(self.connections),
         )
         if self._injector is None:
             return traffic

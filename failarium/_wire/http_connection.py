@@ -24,7 +24,7 @@ class HttpConnection:
 
     def __init__(self, sock: socket.socket, role: Any) -> None:
         self.sock = sock
-        self.http = h11.Connection(role, max_incomplete_event_size=_LONGEST_HEAD)
+        self.http = parser(role)
 
     def send(self, *events: Any) -> None:
         self.sock.sendall(b"".join(self.http.send(event) or b"" for event in events))
@@ -73,6 +73,10 @@ class HttpConnection:
         if fit:
             self.http.start_next_cycle()
         return fit
+
+
+def parser(role: Any) -> h11.Connection:
+    return h11.Connection(role, max_incomplete_event_size=_LONGEST_HEAD)
 
 
 def readable(sockets: list[socket.socket], seconds: float | None) -> list[socket.socket]:

@@ -1,9 +1,11 @@
 """Leading this process's own traffic to a session, for the length of a block.
 
+httpx is caught at its transports, where requests are whole and its own errors can be raised again.
+Every other client is caught at its connections: see `sockets`.
+
 Nothing is patched before the first block begins or after the last one ends.
 """
 
-import http.client
 import importlib
 import os
 import subprocess
@@ -11,69 +13,47 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
-from failarium._model.tape import TapeNote
 from failarium._traffic.session import TrafficSession
-from failarium._util.errors import FailariumError
-from failarium._wire import httpx_transport
-from failarium._wire.proxy_server import ProxyServer
-from failarium._wire.upstream import Upstream
+from failarium._wire import blocks, httpx_transport, sockets
+from failarium._wire.blocks import Block
+from failarium._wire.bypass import bypassed
+from failarium._wire.patches import Patches
 
 _LIBRARIES = ("httpx", "httpx2")
 
-
-class _Attachment:
-    def __init__(self, session: TrafficSession, patch: bool, around: "_Attachment | None") -> None:
-        self.session = session
-        self.patch = patch
-        self.around = around
-        """For a recording inside another block: that block, by which its requests go on."""
-        self.proxy: ProxyServer | None = None
-        """Opened only once an MCP server is started through `mcp wrap`."""
-
-
-_lock = threading.RLock()
-_blocks: list[_Attachment] = []
-_here: ContextVar[_Attachment | None] = ContextVar("failarium_block", default=None)
-_started_in: WeakKeyDictionary[threading.Thread, _Attachment] = WeakKeyDictionary()
-_patches = ExitStack()
+_patches = Patches()
 _lent: Counter[str] = Counter()
 
 
 @contextmanager
 def attached(session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
     """Send traffic to `session` inside this block, and in the tasks and threads that it starts."""
-    block, outer = (
-        _Attachment(session, patch, _around() if session.options.record else None),
-        _here.get(),
-    )
-    with _lock:
-        if patch and not any(other.patch for other in _blocks):
-            _install()
-        _blocks.append(block)
-    _here.set(block)
+    block = Block(session, patch, blocks.around() if session.options.record else None)
+    outer = blocks.here.get()
     try:
+        with blocks.lock:
+            if patch:
+                _install()
+            blocks.opened[block] = None
+        blocks.here.set(block)
         yield
     finally:
-        _here.set(outer)  # not by token: a fixture may end its block in another context
-        with _lock:
-            _blocks.remove(block)
-            block.around = None
-            if not any(other.patch for other in _blocks):
-                _patches.close()
-        if block.proxy:
-            block.proxy.close()
+        blocks.here.set(outer)  # not by token: a fixture may end its block in another context
+        with blocks.lock:
+            blocks.opened.pop(block, None)
+            if not any(other.patch for other in blocks.opened):
+                _patches.undo()
+        block.close()
 
 
 @contextmanager
 def lending(variables: Mapping[str, str]) -> Iterator[None]:
     """Set those of `variables` that are not set, until the last block that needs each has ended."""
-    with _lock:
+    with blocks.lock:
         names = [name for name in variables if name not in os.environ or _lent[name]]
         for name in names:
             os.environ.setdefault(name, variables[name])
@@ -81,7 +61,7 @@ def lending(variables: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     finally:
-        with _lock:
+        with blocks.lock:
             _lent.subtract(names)
             for name in names:
                 if not _lent[name]:
@@ -90,42 +70,8 @@ def lending(variables: Mapping[str, str]) -> Iterator[None]:
 
 def in_playback() -> bool:
     """Whether the caller's requests are answered from a tape."""
-    block = _around()
-    while block and block.session.options.record:
-        block = block.around
-    return block is not None
-
-
-def _around() -> _Attachment | None:
-    """The block around one that the caller opens. Recordings side by side stay apart."""
-    block = _current(patched=False)
-    return block if block and (block is _own() or not block.session.options.record) else None
-
-
-def _own() -> _Attachment | None:
-    with _lock:
-        blocks = _here.get(), _started_in.get(threading.current_thread())
-        return next((block for block in blocks if block in _blocks), None)
-
-
-def _open(patched: bool) -> list[_Attachment]:
-    with _lock:
-        return [b for b in _blocks if b.patch or not patched if not b.session.closed.is_set()]
-
-
-def _current(*, patched: bool = True) -> _Attachment | None:
-    """The block that the caller is in. A thread from outside belongs to the only one there is."""
-    with _lock:
-        if block := _own():
-            return block if block.patch or not patched else None
-        blocks = _open(patched)
-    if len(blocks) > 1 and not all(block.session.options.record for block in blocks):
-        raise FailariumError(
-            "several playbacks are running, and this thread was started in none of them; "
-            "run its work with contextvars.copy_context().run, or use jobs=1",
-            code="conflict_error",
-        )
-    return blocks[0] if len(blocks) == 1 else None
+    block = blocks.around()
+    return block is not None and any(not b.session.options.record for b in block.outward())
 
 
 class Transport:
@@ -136,12 +82,11 @@ class Transport:
 
     def handle_request(self, request: Any) -> Any:
         self._inner = self._inner or httpx_transport.library_of(request).HTTPTransport()
-        return _send(request, self._inner.handle_request, httpx_transport.handle, patched=False)
+        return _send_sync(request, self._inner.handle_request, patched=False)
 
     async def handle_async_request(self, request: Any) -> Any:
         self._inner = self._inner or httpx_transport.library_of(request).AsyncHTTPTransport()
-        send = self._inner.handle_async_request
-        return await _send(request, send, httpx_transport.handle_async, patched=False)
+        return await _send_async(request, self._inner.handle_async_request, patched=False)
 
     def close(self) -> None:
         if self._inner:
@@ -164,85 +109,62 @@ class Transport:
         await self.aclose()
 
 
-def _send(request: Any, send: Any, handle: Callable[..., Any], *, patched: bool = True) -> Any:
+def _send_sync(request: Any, send: Any, *, patched: bool = True) -> Any:
+    def unwatched(request: Any) -> Any:
+        with bypassed():  # Or the socket hooks would record the request a second time.
+            return send(request)
+
+    return _send(request, unwatched, httpx_transport.handle, patched)
+
+
+async def _send_async(request: Any, send: Any, *, patched: bool = True) -> Any:
+    async def unwatched(request: Any) -> Any:
+        with bypassed():
+            return await send(request)
+
+    return await _send(request, unwatched, httpx_transport.handle_async, patched)
+
+
+def _send(request: Any, send: Any, handle: Callable[..., Any], patched: bool) -> Any:
     if httpx_transport.PASSING in request.extensions:
         return send(request)
-    block = _current(patched=patched)
-    if block is None and _own() is None:
-        what = "a request from a thread outside every recording"
-        note = TapeNote(kind="unrecorded", what=what, url=f"//{request.url.netloc.decode()}")
-        for unsure in _open(patched):
-            unsure.session.note(note)
+    block = blocks.current(patched=patched)
+    if block is None and blocks.own() is None:
+        blocks.note_outsider(request.url.netloc.decode(), patched=patched)
     return _through(block, handle, send, request)
 
 
-def _through(block: _Attachment | None, handle: Callable[..., Any], send: Any, request: Any) -> Any:
+def _through(block: Block | None, handle: Callable[..., Any], send: Any, request: Any) -> Any:
     if block is None:
         return send(request)
-    around = block.around if block.around in _blocks else None
+    around = block.around if block.around in blocks.opened else None
     return handle(block.session, request, partial(_through, around, handle, send))
 
 
 def _install() -> None:
-    def sync(real: Any, self: Any, request: Any) -> Any:
-        return _send(request, real.__get__(self), httpx_transport.handle)
-
-    def asynchronous(real: Any, self: Any, request: Any) -> Any:
-        return _send(request, real.__get__(self), httpx_transport.handle_async)
-
-    for name in _LIBRARIES:
-        with suppress(ImportError):
-            library = importlib.import_module(name)
-            _wrap(library.HTTPTransport, "handle_request", sync)
-            _wrap(library.AsyncHTTPTransport, "handle_async_request", asynchronous)
-    _wrap(threading.Thread, "start", _start_thread)
-    _wrap(ThreadPoolExecutor, "submit", _submit)
-    _wrap(subprocess.Popen, "__init__", _start_process)
-    _wrap(http.client.HTTPConnection, "putrequest", _ask_otherwise)
+    if not any(block.patch for block in blocks.opened):
+        for name in _LIBRARIES:
+            with suppress(ImportError):
+                library = importlib.import_module(name)
+                _patches.wrap(library.HTTPTransport, "handle_request", _handle)
+                _patches.wrap(library.AsyncHTTPTransport, "handle_async_request", _handle_async)
+        _patches.wrap(threading.Thread, "start", blocks.start_thread)
+        _patches.wrap(ThreadPoolExecutor, "submit", blocks.submit)
+        _patches.wrap(subprocess.Popen, "__init__", _start_process)
+    sockets.install(_patches)
 
 
-def _wrap(owner: type, name: str, hook: Callable[..., Any]) -> None:
-    real = getattr(owner, name)
-    setattr(owner, name, lambda *args, **kwargs: hook(real, *args, **kwargs))
-    _patches.callback(setattr, owner, name, real)
+def _handle(real: Any, transport: Any, request: Any) -> Any:
+    return _send_sync(request, partial(real, transport))
 
 
-def _start_thread(real: Any, thread: threading.Thread) -> None:
-    with _lock:
-        if block := _here.get() or _started_in.get(threading.current_thread()):
-            _started_in[thread] = block
-    real(thread)
-
-
-def _submit(real: Any, pool: Any, work: Any, /, *args: Any, **options: Any) -> Any:
-    """A pool's threads serve every block, whichever one happened to start them."""
-    block = _own()
-
-    def within() -> Any:
-        token = _here.set(block)
-        try:
-            return work(*args, **options)
-        finally:
-            _here.reset(token)
-
-    return real(pool, within) if block else real(pool, work, *args, **options)
+async def _handle_async(real: Any, transport: Any, request: Any) -> Any:
+    return await _send_async(request, partial(real, transport))
 
 
 def _start_process(real: Any, process: Any, args: Any, *rest: Any, **options: Any) -> None:
     words = args if isinstance(args, list | tuple) else [args]
-    if "mcp wrap" in " ".join(map(str, words)) and (block := _current()):
-        with _lock:
-            block.proxy = block.proxy or ProxyServer(block.session, Upstream({}))
+    if "mcp wrap" in " ".join(map(str, words)) and (block := blocks.current()):
         env = os.environ if options.get("env") is None else options["env"]
-        options["env"] = {**env, "PATH": block.proxy.signposted(env.get("PATH"))}
+        options["env"] = {**env, "PATH": block.proxy().signposted(env.get("PATH"))}
     real(process, args, *rest, **options)
-
-
-def _ask_otherwise(real: Any, connection: Any, method: str, *rest: Any, **options: Any) -> None:
-    if block := _current():
-        what, url = "a request by urllib or requests", f"//{connection.host}:{connection.port}"
-        if not block.session.options.record:
-            block.session.refuse(method, url, f"{what} cannot be replayed in process")
-            raise ConnectionRefusedError(f"failarium cannot replay {what} in process")
-        block.session.note(TapeNote(kind="unrecorded", what=what, url=url))
-    real(connection, method, *rest, **options)

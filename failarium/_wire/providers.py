@@ -27,6 +27,19 @@ _OWN_HOSTS = {
     "TOGETHER_API_KEY": "api.together.xyz",
     "XAI_API_KEY": "api.x.ai",
 }
+CLOUD_HOSTS = re.compile(
+    r"bedrock[\w.-]*\.amazonaws\.com"
+    r"|[\w.-]*aiplatform\.googleapis\.com"
+    r"|[\w.-]+\.(?:openai|services\.ai)\.azure\.com"
+)
+"""The providers that have a host for each region or customer."""
+
+
+def known_urls(tape: Tape) -> list[str]:
+    """Where providers are: by default, when `tape` was recorded, and by this machine's settings."""
+    named = (base_url(name, value) for name, value in (*tape.base_urls, *os.environ.items()))
+    own = (f"https://{host}" for host in _OWN_HOSTS.values())
+    return [*DEFAULTS.values(), *own, *filter(None, named)]
 
 
 def base_url(name: str, value: str) -> str | None:

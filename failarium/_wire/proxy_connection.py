@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from itertools import chain
+from typing import Any
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 import attrs
@@ -88,11 +89,14 @@ class ProxyConnection:
     def serve(self) -> None:
         try:
             with suppress(*_BROKEN, GoneError, ValueError):
-                while isinstance(head := self._client.receive(), h11.Request) and self._route(head):
+                while isinstance(head := self._next_request(), h11.Request) and self._route(head):
                     pass
         finally:
             for link in (self._client, *self._servers.values()):
                 link.sock.close()
+
+    def _next_request(self) -> Any:
+        return self._client.receive()
 
     def _route(self, head: h11.Request) -> bool:
         """Deal with one request, and say whether another may follow."""
@@ -218,8 +222,11 @@ class ProxyConnection:
                 (name, self._relocate(via, value) if name.lower() == "location" else value)
                 for name, value in headers
             )
-        wire, reason = to_wire(without(headers, HOP_BY_HOP)), _REASONS.get(status, "")
+        wire, reason = to_wire(self._response_headers(headers)), _REASONS.get(status, "")
         self._client.send(h11.Response(status_code=status, headers=wire, reason=reason))
+
+    def _response_headers(self, headers: Headers) -> Headers:
+        return without(headers, HOP_BY_HOP)
 
     def _relocate(self, url: str, location: str) -> str:
         """Keep a redirected client at the proxy, and its credentials from any other host."""

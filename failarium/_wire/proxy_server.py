@@ -11,12 +11,15 @@ three ways, all on the same port:
 - From `failarium mcp wrap`, which relays a stdio server's lines. MCP clients pass on few
   variables, so it finds the port in a made-up entry of `PATH`.
 
+A client in this process comes a fourth way: `sockets` swaps its connection for one from `divert`.
+
 Each connection gets a thread and a `ProxyConnection`, which parses HTTP/1.1 and hands each request
 to the run's `TrafficSession`. The session returns a recorded response to write, or tells the
 connection to ask the real server and report what passes. So the proxy decides nothing about
 matching, redaction or faults, and the in-process transport gets all of those unchanged.
 
-Other users of the machine can reach a loopback port, so every request must carry a random token.
+Other users of the machine can reach a loopback port, so every request must carry a random token,
+unless this process made the connection itself.
 Under isolation the listening socket is made inside the sandbox, and is its only way out.
 """
 
@@ -32,6 +35,8 @@ from typing import Self
 
 from failarium._traffic.session import TrafficSession
 from failarium._wire import providers
+from failarium._wire.bypass import bypassed
+from failarium._wire.diverted_connection import Diversion, DivertedConnection, diversions
 from failarium._wire.http_connection import readable
 from failarium._wire.mcp_wrap import signpost
 from failarium._wire.proxy_connection import Address, ProxyConnection
@@ -53,6 +58,8 @@ class ProxyServer:
         self.address = Address(port=self._listener.getsockname()[1], token=secrets.token_hex(16))
         self._stop, self._stopped = socket.socketpair()
         self._connections: dict[socket.socket, threading.Thread] = {}
+        self._diverting = threading.Lock()
+        self._expected: dict[object, Diversion] = {}
         self._thread = threading.Thread(target=self._accept, name="failarium-proxy", daemon=True)
         self._thread.start()
 
@@ -85,8 +92,24 @@ class ProxyServer:
         """A `PATH` by which `failarium mcp wrap` finds this proxy."""
         return signpost(path, self.address.port, self.address.token)
 
+    def divert(self, diversion: Diversion) -> socket.socket:
+        """Return a connection on which this proxy passes for the server at `diversion.place`."""
+        sock = socket.socket()
+        try:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with self._diverting, bypassed():
+                sock.connect(("127.0.0.1", self.address.port))
+                self._expected[sock.getsockname()] = diversion
+            diversions[sock.getsockname(), sock.getpeername()] = diversion
+        except BaseException:
+            sock.close()
+            raise
+        return sock
+
     def close(self) -> None:
         self._session.closed.set()
+        with suppress(OSError):
+            self._stop.shutdown(socket.SHUT_WR)  # A forked child may hold it open.
         self._stop.close()
         self._thread.join()
         connections = dict(self._connections)
@@ -110,22 +133,28 @@ class ProxyServer:
             self._listener.setblocking(False)
             while self._listener in readable([self._listener, self._stopped], None):
                 try:
-                    sock = self._listener.accept()[0]
+                    sock, peer = self._listener.accept()
                 except OSError:  # Out of descriptors, or the client gave up.
                     if self._session.closed.wait(0.01):
                         return
                     continue
                 self._connections[sock] = threading.Thread(
-                    target=self._serve, args=[sock], daemon=True
+                    target=self._serve, args=[sock, peer], daemon=True
                 )
                 self._connections[sock].start()
 
-    def _serve(self, sock: socket.socket) -> None:
-        with sock, suppress(OSError):
+    def _serve(self, sock: socket.socket, peer: object) -> None:
+        with self._diverting:
+            diversion = self._expected.pop(peer, None)
+        # A block that is open in this process has no claim on what the proxy sends.
+        with sock, suppress(OSError), bypassed():
             sock.setblocking(True)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # TLS takes a socket over, so it gets a copy, and `close` keeps hold of this one.
-            ProxyConnection(sock.dup(), self.address, self._session, self._upstream).serve()
+            if diversion is None:
+                ProxyConnection(sock.dup(), self.address, self._session, self._upstream).serve()
+            else:
+                DivertedConnection(sock.dup(), self.address, diversion, self._upstream).serve()
         del self._connections[sock]
 
 

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -192,20 +191,6 @@ def test_transport_errors_are_raised_again_as_they_were():
         errors()
     with fa.playback(run.case):
         errors()
-
-
-def test_other_clients_are_reported_when_recording_and_refused_in_playback():
-    with origin(streamed) as server:
-        with pytest.warns(fa.FailariumWarning, match="urllib"), fa.record() as run:
-            assert urllib.request.urlopen(server.url).read() == b"/\n"
-        with (
-            pytest.warns(fa.FailariumWarning, match="no answer"),
-            fa.playback(run.case),
-            pytest.raises(OSError, match="failarium"),
-        ):
-            urllib.request.urlopen(server.url)
-
-    assert len(server.visits) == 1
 
 
 def test_the_hosts_run_goes_on_when_its_recording_fails():

@@ -1,24 +1,35 @@
 """Playing a case's tape inside the program's own process."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import ContextDecorator, ExitStack
+from typing import Self, TypeVar
 
 from failarium._cases.load import CaseLike, load_case
 from failarium._model.calls import Traffic
+from failarium._model.case import Case
 from failarium._runner import inprocess
 from failarium._runner.options import RunSettings
 from failarium._runner.serve_tape import problems
 from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.options import Matching
+from failarium._traffic.session import TrafficSession
 from failarium._util.errors import invalid, warn
 from failarium._util.public import public
 
+_T = TypeVar("_T")
+
 
 @public
-class Playback:
-    """The value of a `playback` block."""
+class Playback(ContextDecorator):
+    """The context manager that `playback` returns. After the block, it has the traffic."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, load: Callable[[], tuple[Case, TrafficSession]] | None = None, patch: bool = True
+    ) -> None:
+        self._load, self._patch = load, patch
+        self._stack = ExitStack()
+        self._session: TrafficSession | None = None
         self._traffic: Traffic | None = None
 
     @property
@@ -31,8 +42,45 @@ class Playback:
     def __repr__(self) -> str:
         return f"<Playback: {self._traffic or 'not ended'}>"
 
+    def __enter__(self) -> Self:
+        return self._begin(*self._loader()())
 
-@contextmanager
+    def __exit__(self, *_: object) -> None:
+        self._conclude(self._end().finish())
+
+    async def __aenter__(self) -> Self:
+        return self._begin(*await _off_the_loop(self._loader()))
+
+    async def __aexit__(self, *_: object) -> None:
+        self._conclude(await _off_the_loop(self._end().finish))
+
+    def _recreate_cm(self) -> Self:
+        """As a decorator, it plays the tape afresh for each call."""
+        return type(self)(self._load, self._patch)
+
+    def _loader(self) -> Callable[[], tuple[Case, TrafficSession]]:
+        load, self._load = self._load, None
+        if load is None:
+            raise invalid("a playback is for one block; call playback() again")
+        return load
+
+    def _begin(self, case: Case, session: TrafficSession) -> Self:
+        self._stack.enter_context(inprocess.playing(case, session, patch=self._patch))
+        self._session = session
+        return self
+
+    def _end(self) -> TrafficSession:
+        session, self._session = self._session, None
+        assert session is not None
+        self._stack.close()
+        return session
+
+    def _conclude(self, traffic: Traffic) -> None:
+        self._traffic = traffic
+        for problem in problems(traffic):
+            warn(problem.message)
+
+
 def playback(
     case: CaseLike,
     *,
@@ -42,27 +90,33 @@ def playback(
     adapters: Iterable[AdapterLike] = (),
     ignore: Iterable[str] = (),
     patch: bool = True,
-) -> Iterator[Playback]:
-    """Answer the httpx, httpx2 and wrapped MCP requests of a `with` block from a case's tape.
+) -> Playback:
+    """Answer the HTTP and wrapped MCP requests of a `with` or `async with` block from a tape.
 
     A request with no recorded answer gets an error response and is never sent on. Programs swallow
     such errors, so the block ends with a `FailariumWarning` that says what was missed.
     `RunOptions` describes `matching`, `finish`, `realtime`, `adapters` and `ignore`.
 
     Args:
-        patch: False leaves httpx as it is, and answers only clients that use `transport()`.
+        patch: False patches nothing, and answers only httpx clients that use `transport()`.
     """
-    case = load_case(case)
-    settings = RunSettings.of(
-        {"matching": matching, "finish": finish, "realtime": realtime, "adapters": adapters}
-    )
-    case = RunSettings.of({"ignore": ignore}).ignoring(case)
-    session = inprocess.session_for(case, settings.traffic, inprocess.known_secrets(case))
-    played = Playback()
+
+    def load() -> tuple[Case, TrafficSession]:
+        loaded = load_case(case)
+        settings = RunSettings.of(
+            {"matching": matching, "finish": finish, "realtime": realtime, "adapters": adapters}
+        )
+        loaded = RunSettings.of({"ignore": ignore}).ignoring(loaded)
+        secrets = inprocess.known_secrets(loaded)
+        return loaded, inprocess.session_for(loaded, settings.traffic, secrets)
+
+    return Playback(load, patch)
+
+
+async def _off_the_loop(work: Callable[[], _T]) -> _T:
+    """Reading a case and accounting for its traffic take long enough to hold up a service."""
     try:
-        with inprocess.playing(case, session, patch=patch):
-            yield played
-    finally:
-        played._traffic = session.finish()
-        for problem in problems(played._traffic):
-            warn(problem.message)
+        asyncio.get_running_loop()
+    except RuntimeError:  # Another library's loop, such as Trio's, has other ways to wait.
+        return work()
+    return await asyncio.to_thread(work)

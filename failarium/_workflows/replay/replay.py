@@ -10,7 +10,7 @@ import attrs
 from failarium._cases.load import CaseLike, load_case
 from failarium._cases.output_diff import comparable, diff
 from failarium._cases.summaries import Identity, Previews, identity, previews
-from failarium._model.calls import Difference, Miss, stand_in_notes
+from failarium._model.calls import Difference, Miss, connection_notes, stand_in_notes
 from failarium._model.case import Case
 from failarium._model.outcome import STREAMS, Outcome, ProblemKind
 from failarium._model.predicates.base import Predicate
@@ -58,7 +58,8 @@ class Replay(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know of the run, such as that it got a stand-in answer."""
-        return (*self.outcome.notes, *stand_in_notes(self.outcome.traffic))
+        traffic = self.outcome.traffic
+        return (*self.outcome.notes, *stand_in_notes(traffic), *connection_notes(traffic))
 
     def _data(self) -> "Replayed":
         return replayed(self)
