@@ -83,12 +83,6 @@ def only(blocks: list[Block]) -> Block | None:
     return blocks[0] if len(blocks) == 1 else None
 
 
-def around() -> Block | None:
-    """The block around one that the caller opens. Recordings side by side stay apart."""
-    block = current(patched=False)
-    return block if block and (block is own() or not block.session.options.record) else None
-
-
 def note_outsider(host: str, *, patched: bool = True) -> None:
     """Tell each recording of a request that may have been made for it, and that it lacks."""
     what = "a request from a thread outside every recording"

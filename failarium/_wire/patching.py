@@ -32,7 +32,8 @@ _lent: Counter[str] = Counter()
 @contextmanager
 def attached(session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
     """Send traffic to `session` inside this block, and in the tasks and threads that it starts."""
-    block = Block(session, patch, blocks.around() if session.options.record else None)
+    # Blocks side by side stay apart: a service's live run must not nest in another's playback.
+    block = Block(session, patch, blocks.own() if session.options.record else None)
     outer = blocks.here.get()
     try:
         with blocks.lock:
@@ -70,7 +71,7 @@ def lending(variables: Mapping[str, str]) -> Iterator[None]:
 
 def in_playback() -> bool:
     """Whether the caller's requests are answered from a tape."""
-    block = blocks.around()
+    block = blocks.own()
     return block is not None and any(not b.session.options.record for b in block.outward())
 
 

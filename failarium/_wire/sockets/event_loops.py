@@ -27,8 +27,10 @@ def install(patches: Patches) -> None:
     for transport in (_SOCKET_TRANSPORT, sslproto._SSLProtocolTransport):
         patches.wrap(transport, "write", _write)
         patches.wrap(transport, "writelines", _writelines)
-    patches.wrap(asyncio.StreamWriter, "write", _write_to_stream)
-    patches.wrap(asyncio.StreamWriter, "writelines", _write_to_stream)
+        patches.wrap(transport, "close", _close)
+        patches.wrap(transport, "abort", _close)
+    for method in ("write", "writelines", "close"):
+        patches.wrap(asyncio.StreamWriter, method, _use_stream)
 
 
 @cache
@@ -116,6 +118,11 @@ def _writelines(real: Any, transport: Any, /, list_of_data: Iterable[Any]) -> No
         transport.write(b"".join(list_of_data))
 
 
+def _close(real: Any, transport: Any) -> None:
+    transports.leave(transport)
+    real(transport)
+
+
 def _is_left_alone(transport: Any) -> bool:
     """Whether a transport is a server's, or carries another one's TLS, whose text is seen there."""
     if not isinstance(transport, _SOCKET_TRANSPORT):
@@ -126,13 +133,19 @@ def _is_left_alone(transport: Any) -> bool:
     return is_accepted or isinstance(transport.get_protocol(), sslproto.SSLProtocol)
 
 
-def _write_to_stream(real: Any, writer: Any, /, data: Any) -> None:
+def _use_stream(real: Any, writer: Any, /, *args: Any, **options: Any) -> None:
     """A stream that uvloop opened outside a block has a transport that is not watched."""
     transport = writer._transport
-    writer._transport = transports.watched(transport)
+    if transports.is_watched(transport):
+        real(writer, *args, **options)
+        return
+    watched = getattr(writer, "_failarium_watched", None)
+    if getattr(watched, "inner", None) is not transport:
+        watched = writer._failarium_watched = transports.watched(transport)
+    writer._transport = watched
     try:
-        real(writer, data)
-    finally:
+        real(writer, *args, **options)
+    finally:  # Once the hooks are gone, uvloop's `start_tls` would reject a wrapper.
         writer._transport = transport
 
 

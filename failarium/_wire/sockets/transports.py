@@ -29,6 +29,8 @@ _connections: WeakKeyDictionary[Any, _TransportConnection] = WeakKeyDictionary()
 
 
 def _connection_of(transport: Any) -> _TransportConnection:
+    if isinstance(transport, WatchedTransport):
+        return transport.connection
     connection = _connections.get(transport)
     if connection is None:
         connection = _connections[transport] = _TransportConnection(transport)
@@ -36,9 +38,10 @@ def _connection_of(transport: Any) -> _TransportConnection:
 
 
 def diversion_under(transport: Any) -> Diversion | None:
-    if not hasattr(transport, "get_extra_info"):  # The loop has its own error for that.
-        return None
-    return _connection_of(transport).diversion
+    protocol = transport.get_protocol()
+    if isinstance(protocol, _Listener):
+        return protocol.connection.diversion
+    return _TransportConnection(transport).diversion
 
 
 def write(transport: Any, data: Any, send: Callable[[Any], None]) -> None:
@@ -55,6 +58,12 @@ def write(transport: Any, data: Any, send: Callable[[Any], None]) -> None:
     (connection.detour.write if connection.detour else send)(data)
 
 
+def leave(transport: Any) -> None:
+    """The client is closing `transport`. A response under way stays on the tape as unfinished."""
+    if connection := _connections.get(transport):
+        connection.tap = None
+
+
 def _listen(transport: Any, connection: _TransportConnection) -> None:
     protocol = transport.get_protocol()
     if not isinstance(protocol, _Listener):
@@ -67,21 +76,33 @@ class WatchedTransport:
 
     def __init__(self, inner: Any) -> None:
         self.inner = inner
+        self.connection = _TransportConnection(inner)
 
     def write(self, data: Any) -> None:
-        write(self.inner, data, self.inner.write)
+        write(self, data, self.inner.write)
 
     def writelines(self, pieces: Iterable[Any]) -> None:
         self.write(b"".join(pieces))
+
+    def close(self) -> None:
+        self.connection.tap = None
+        self.inner.close()
+
+    def abort(self) -> None:
+        self.connection.tap = None
+        self.inner.abort()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
 
 
+def is_watched(transport: Any) -> bool:
+    """Whether the hooks see a transport's writes. One that is written in Python ends in them."""
+    return transport is None or isinstance(transport, asyncio.BaseTransport | WatchedTransport)
+
+
 def watched(transport: Any) -> Any:
-    """`transport`, or a wrapper for it if the hooks on asyncio's classes do not see its writes."""
-    is_seen = transport is None or isinstance(transport, asyncio.BaseTransport | WatchedTransport)
-    return transport if is_seen else WatchedTransport(transport)
+    return transport if is_watched(transport) else WatchedTransport(transport)
 
 
 class Introducer:
@@ -102,7 +123,7 @@ class Introducer:
 
 class _Listener:
     def __init__(self, transport: Any, protocol: Any, connection: _TransportConnection) -> None:
-        self._transport, self._protocol, self._connection = transport, protocol, connection
+        self._transport, self._protocol, self.connection = transport, protocol, connection
 
     def data_received(self, data: bytes) -> None:
         self._hear(bytes(data))
@@ -113,12 +134,12 @@ class _Listener:
         return self._protocol.eof_received()
 
     def connection_lost(self, error: Exception | None) -> None:
-        if detour := self._connection.detour:
+        if detour := self.connection.detour:
             detour.close()
             error = error or detour.error
-        if error is not None:  # Otherwise the client left, and the response stays unfinished.
-            self._connection.broke()
-        self._connection.tap = None
+        if error is None:  # uvloop says no more than this when TLS ends without a goodbye.
+            self.connection.received(b"")
+        self.connection.broke()
         self._protocol.connection_lost(error)
 
     def pause_writing(self) -> None:
@@ -128,8 +149,8 @@ class _Listener:
         self._protocol.resume_writing()
 
     def _hear(self, data: bytes) -> None:
-        self._connection.received(data)
-        if not (self._connection.tap or self._connection.detour):
+        self.connection.received(data)
+        if not (self.connection.tap or self.connection.detour):
             self._transport.set_protocol(self._protocol)
 
 
