@@ -142,7 +142,7 @@ class Traffic:
     """Each limit of the plan that the run went past."""
     connections: tuple[str, ...] = ()
     """Under playback in this process, the `HOST:PORT` of each connection that the tape does not
-    speak for, such as a database's. The program made these for real."""
+    speak for, such as a database's. The program made or tried these for real."""
     _refused: tuple[tuple[int, Exchange], ...] = attrs.field(default=(), repr=False, eq=False)
     """Under stress, each miss in full, with the number of exchanges in `tape` before it."""
 
@@ -153,7 +153,7 @@ class Traffic:
 
 def connection_notes(traffic: Traffic) -> list[str]:
     """What a result says of the connections that went past the tape."""
-    return [f"the run connected to {place}, which is not replayed" for place in traffic.connections]
+    return [f"a connection to {place} was left to the network" for place in traffic.connections]
 
 
 def stand_in_notes(traffic: Traffic) -> list[str]:

@@ -100,7 +100,7 @@ class ProxyServer:
             with self._diverting, bypassed():
                 sock.connect(("127.0.0.1", self.address.port))
                 self._expected[sock.getsockname()] = diversion
-            diversions[sock.getsockname(), sock.getpeername()] = diversion
+                diversions[sock.getsockname(), sock.getpeername()] = diversion
         except BaseException:
             sock.close()
             raise
@@ -155,6 +155,8 @@ class ProxyServer:
                 ProxyConnection(sock.dup(), self.address, self._session, self._upstream).serve()
             else:
                 DivertedConnection(sock.dup(), self.address, diversion, self._upstream).serve()
+        # The two ports may come round again, on a connection that needs its TLS.
+        diversions.pop((peer, ("127.0.0.1", self.address.port)), None)
         del self._connections[sock]
 
 

@@ -339,7 +339,7 @@ def test_a_server_that_was_down_is_reported_and_is_down_again(name):
 def test_a_protocol_with_its_own_buffer_may_write_as_soon_as_it_is_connected(loop, server, ca):
     class Client(asyncio.BufferedProtocol):
         def __init__(self):
-            self.buffer, self.text, self.done = bytearray(16), b"", asyncio.Event()
+            self.buffer, self.text, self.done = bytearray(4096), b"", asyncio.Event()
 
         def connection_made(self, transport):
             transport.write(b"GET /total HTTP/1.1\r\nHost: shop\r\nConnection: close\r\n\r\n")

@@ -86,7 +86,7 @@ def test_a_database_is_named_when_recording_and_reached_and_listed_in_playback(d
 
     assert [(note.kind, note.url) for note in run.case.tape.notes] == [("unrecorded", f"//{place}")]
     assert (played.traffic.connections, played.traffic.misses) == ((place,), ())
-    assert result.notes == (f"the run connected to {place}, which is not replayed",)
+    assert result.notes == (f"a connection to {place} was left to the network",)
 
 
 def test_a_connection_that_sends_nothing_is_named_as_it_was_dialed(database):

@@ -104,7 +104,10 @@ def _connection(sock: socket.socket) -> Connection:
     connection = _connections.get(sock)
     if connection is None:
         tls = sock if isinstance(sock, ssl.SSLSocket) else None
-        connection = _connections[sock] = Connection(sock, tls)
+        connection = Connection(sock, tls)
+        # One that is still connecting has no peer to tell of, and is looked at again.
+        if sock.type != socket.SOCK_STREAM or dialing.peer_of(sock) is not None:
+            _connections[sock] = connection
     return connection
 
 

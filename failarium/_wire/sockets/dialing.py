@@ -40,8 +40,7 @@ def player_for(place: Place | None, *, http: bool = False) -> Block | None:
     http = http or place == _http_place.get()
     if blocks.own() is None:
         # A worker that was started earlier may be acting for a playback, and must not get out.
-        players = (block for block in blocks.running() if not block.session.options.record)
-        return blocks.only([block for block in players if block.destinations.is_answered(place)])
+        return blocks.only([block for block in _players() if block.destinations.is_answered(place)])
     for block in callers_blocks():
         places = block.destinations
         if not block.session.options.record and (
@@ -128,7 +127,7 @@ class LookUp:
     def found(self, answers: list[Any]) -> list[Any]:
         if self._place is not None:
             # A playback must also know the addresses to which a thread from outside connects.
-            for block in callers_blocks() or blocks.running():
+            for block in callers_blocks() or _players():
                 block.destinations.resolved(self._place.host, (a[4][0] for a in answers))
         return answers
 
@@ -141,6 +140,10 @@ class LookUp:
 
     def _is_answered(self) -> bool:
         return player_for(self._place) is not None
+
+
+def _players() -> list[Block]:
+    return [block for block in blocks.running() if not block.session.options.record]
 
 
 def _intended(place: Place) -> Place:

@@ -176,7 +176,7 @@ def record(
     max_body: int = MAX_BODY,
     patch: bool = True,
 ) -> Recording:
-    """Record the httpx, httpx2 and wrapped MCP traffic of a `with` block, and how the block ends.
+    """Record the HTTP and wrapped MCP traffic of a `with` block, and how the block ends.
 
     An exception passes through, and becomes the case's failure. If recording fails, the block goes
     on and a `FailariumWarning` says so. The options not described here are those of `capture`.
@@ -190,7 +190,7 @@ def record(
             block has failed. By default, none.
         command: What would run the same work in a fresh process. By default, this process's own
             command if its script is in `root`. Without one, replay needs `program=`.
-        patch: False leaves httpx as it is, and records only clients that use `transport()`.
+        patch: False patches nothing, and records only httpx clients that use `transport()`.
     """
     try:
         variables = select_variables(env, secrets)
