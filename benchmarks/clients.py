@@ -2,12 +2,13 @@
 
 import socket
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import httpx
 from measure import medians_ms
 
 import failarium as fa
@@ -24,6 +25,13 @@ def requests(post, url, block):
     return opened
 
 
+@contextmanager
+def httpx_client():
+    """The baseline: httpx is caught above its sockets."""
+    with httpx.Client() as client:
+        yield lambda url, body: client.post(url, content=body)
+
+
 def passing():
     """A run that passes leaves no case, so this is the cost of listening alone."""
     return fa.record(keep="unused")
@@ -38,8 +46,8 @@ def round_trips(near, far, block):
 
 print(f"{'client':16} {'plain':>9} {'recorded':>16} {'played back':>16}")
 with origin(lambda visit: visit.reply(BODY[:1000])) as server:
-    for name in clients.ALL:
-        with clients.client(name) as post:
+    for name in ("httpx", *clients.ALL):
+        with httpx_client() if name == "httpx" else clients.client(name) as post:
             work = partial(requests, post, server.url)
             playing = partial(fa.playback, work(fa.record).case)
             times = medians_ms(partial(work, nullcontext), partial(work, passing), repeats=40)

@@ -66,7 +66,8 @@ def _botocore(ca, proxy, timeout):
     from botocore.httpsession import URLLib3Session
 
     proxies = {"http": proxy, "https": proxy} if proxy else None
-    session = URLLib3Session(verify=ca or True, proxies=proxies, timeout=timeout)
+    no_delay = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]  # as its clients set
+    session = URLLib3Session(ca or True, proxies, timeout, socket_options=no_delay)
 
     def post(url, body=b"", headers=()):
         answer = session.send(AWSRequest("POST", url, dict(headers), body).prepare())
