@@ -9,7 +9,8 @@ import h11
 
 from failarium._model.tape import Headers, Request
 from failarium._traffic.session import TrafficSession
-from failarium._wire.http_connection import HttpConnection, from_wire
+from failarium._util import cancel
+from failarium._wire.http_connection import GoneError, HttpConnection, from_wire
 from failarium._wire.places import Place, request_url
 from failarium._wire.proxy_connection import Address, ProxyConnection
 from failarium._wire.upstream import Upstream
@@ -68,6 +69,12 @@ class DivertedConnection(ProxyConnection):
         if unread:
             self._client.http.receive_data(unread)
         return not ended
+
+    def _wait(self, seconds: float) -> None:
+        # No one can kill a program that has timed out in a thread, so it must be let go.
+        if self._session.closed.is_set():
+            raise GoneError
+        super()._wait(min(seconds, cancel.POLL_SECONDS))
 
     def _response_headers(self, headers: Headers) -> Headers:
         # No pool may keep this connection, for its next user may want the real server.

@@ -208,13 +208,16 @@ class ProxyConnection:
                 self._send_head(step.status, step.headers, via)
             elif isinstance(step, Pause):
                 while seconds := step.left():
-                    self._client.wait(seconds)
+                    self._wait(seconds)
             elif not silent:
                 self._client.send(h11.Data(data=step))
         if delivery.ending == "complete":
             self._client.send(h11.EndOfMessage())
         elif delivery.abort:
             self._client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
+
+    def _wait(self, seconds: float) -> None:
+        self._client.wait(seconds)
 
     def _send_head(self, status: int, headers: Headers, via: str | None) -> None:
         if via is not None:

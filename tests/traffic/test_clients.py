@@ -6,6 +6,7 @@ import gzip
 import http.client
 import importlib
 import os
+import queue
 import socket
 import ssl
 import threading
@@ -222,6 +223,20 @@ def test_a_reset_and_a_hang_reach_the_client_as_its_own_errors(name, server, poo
 
     assert any(word in suffer("reset") for word in ("reset", "closed", "disconnected"))
     assert "timeout" in suffer("hang", timeout=0.03)
+
+
+def test_a_program_that_timed_out_waiting_for_an_answer_is_let_go():
+    def program(case):
+        threads.put(threading.current_thread())
+        with client("urllib", timeout=None) as post:
+            post("http://shop.test/")
+
+    threads = queue.SimpleQueue()
+    case = attrs.evolve(one_answer("http://shop.test/"), faults=[fault("hang")])
+
+    assert fa.replay(case, program=program, timeout=0.2).outcome.timed_out
+    (thread := threads.get(timeout=30)).join(30)
+    assert not thread.is_alive()
 
 
 @libraries

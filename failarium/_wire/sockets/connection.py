@@ -14,7 +14,7 @@ from failarium._wire.bypass import is_bypassed
 from failarium._wire.diverted_connection import Diversion, diversions
 from failarium._wire.places import Place, request_url
 from failarium._wire.sockets import dialing
-from failarium._wire.sockets.tap import Tap
+from failarium._wire.sockets.tap import ConnectionTap
 
 # These only pick a route before the first bytes are let go. h11 reads the request afterwards.
 _REQUEST = re.compile(rb"([A-Z-]+) (\S+) HTTP/1\.[01]\r?\n(?:[^\r\n]+\r?\n)*")
@@ -31,7 +31,7 @@ class Connection:
 
     def __init__(self, sock: Any = None, tls: Any = None) -> None:
         """`sock` is asked for its addresses. Without one, the connection is left alone."""
-        self.tap: Tap | None = None
+        self.tap: ConnectionTap | None = None
         self.diversion: Diversion | None = None
         self._peer: Place | None = None
         self._secure = tls is not None
@@ -122,7 +122,7 @@ class Connection:
             recordings = []
         sessions = [block.session for block in recordings]
         if not (self.tap and self.tap.expect_request(sessions)):
-            self.tap = Tap(sessions, place, secure) if sessions else None
+            self.tap = ConnectionTap(sessions, place, secure) if sessions else None
 
     def _answering(self, through: list[Block], url: str, place: Place) -> Block | None:
         """The block that keeps a request from its server. A recording does if it ignores it."""

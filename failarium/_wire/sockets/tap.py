@@ -12,7 +12,7 @@ from failarium._wire.http_connection import from_wire, parser
 from failarium._wire.places import Place, request_url
 
 
-class Tap:
+class ConnectionTap:
     """Follows requests until each has its answer. It raises nothing into the client."""
 
     def __init__(self, sessions: Sequence[TrafficSession], place: Place, secure: bool) -> None:
