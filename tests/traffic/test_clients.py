@@ -360,7 +360,7 @@ def test_a_protocol_with_its_own_buffer_may_write_as_soon_as_it_is_connected(loo
             transport.write(b"GET /total HTTP/1.1\r\nHost: shop\r\nConnection: close\r\n\r\n")
 
         def get_buffer(self, sizehint):
-            return self.buffer
+            return memoryview(self.buffer)  # asyncio reads TLS into slices of it
 
         def buffer_updated(self, nbytes):
             self.text += self.buffer[:nbytes]
