@@ -42,8 +42,9 @@ def _masked(case: Case, output: bytes) -> bytes:
         output = compile_regex(pattern).sub(stand_in, output)
     output = ignoring(case.tape.ignore).mask(output)
     for pattern in case.varies:
-        output = compile_regex(f"(?m){pattern}").sub(b"<varies>", output)
-    return output
+        output = compile_regex(f"(?m){pattern}").sub(b" ", output)
+    # A log lines its columns up around what varies, and may leave a repeated time blank.
+    return compile_regex(" +").sub(b" ", output) if case.varies else output
 
 
 def diff(before: Blob, after: Blob, labels: tuple[str, str]) -> str:

@@ -51,6 +51,8 @@ class Snapshot:
     notes: tuple[Note, ...]
     excluded: tuple[str, ...]
     """The folders that were left out."""
+    dotenvs: tuple[str, ...]
+    """The `.env` files that were."""
 
 
 def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
@@ -65,7 +67,7 @@ def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
     blobs = {path: _copy(source, spool) for path, source in found.items()}
     occupied = {folder for path in [*blobs, *walk.folders] for folder in parents(path)}
     files = Files.of(blobs, executable=walk.executable, folders=walk.folders - occupied)
-    return Snapshot(files, tuple(walk.notes), tuple(walk.excluded))
+    return Snapshot(files, tuple(walk.notes), tuple(walk.excluded), tuple(walk.dotenvs))
 
 
 def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
@@ -146,6 +148,7 @@ class _FolderScan:
         self._count = 0
         self.notes: list[Note] = []
         self.excluded: list[str] = []
+        self.dotenvs: list[str] = []
         self.folders: set[str] = set()
         self.executable: set[str] = set()
 
@@ -193,6 +196,7 @@ class _FolderScan:
             if is_folder:
                 self.excluded.append(path)
             elif self._dotenv.match_file(path):
+                self.dotenvs.append(path)
                 self._note("excluded", f"{path} was left out, and the run does not see it")
             return None
         if problem := path_problem(path):

@@ -17,6 +17,8 @@ from failarium._model.minimization import Minimization
 
 ROOT_VARIABLE = "FAILARIUM_CASE_ROOT"
 TRIAL_VARIABLE = "FAILARIUM_TRIAL"
+PIPED_VARIABLE = "FAILARIUM_PIPED_INPUT"
+"""Among a case's fixed variables, it says that standard input is to be a pipe and not a file."""
 STDIN_PATH = ".failarium/stdin"
 KILLED = -9
 """The exit code stored for a run that timed out, since version 1 needs a number."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from failarium._model import test_report
 from failarium._model.case import Case
-from failarium._model.manifest import TRIAL_VARIABLE
+from failarium._model.manifest import PIPED_VARIABLE, TRIAL_VARIABLE
 from failarium._model.outcome import Outcome, Problem
 from failarium._model.signature import HOME, ROOT, TEMP
 from failarium._redact.paths import PathMask
@@ -21,6 +21,7 @@ from failarium._runner.output import Output
 from failarium._runner.sandbox import bubblewrap
 from failarium._runner.sandbox.mounts import PATHS_VARIABLE, View
 from failarium._util import limits
+from failarium._util.blob import EMPTY
 from failarium._util.errors import os_errors
 
 if TYPE_CHECKING:
@@ -89,8 +90,7 @@ class _ChildRun:
                 env |= settings.usage.watch(env, scratch, self._notebook / "usage")
                 stack.callback(settings.usage.read, self._notebook / "usage")
             console = settings.console
-            starter = console.started if console else partial(process.start, stdin=stdin)
-            execute = box.execute if box else partial(process.execute, starter=starter)
+            execute = box.execute if box else partial(process.execute, stdin=stdin, user=console)
             started = time.monotonic()
             ending = execute(
                 argv,
@@ -98,7 +98,7 @@ class _ChildRun:
                 env=env,
                 stdout=stdout,
                 stderr=stderr,
-                timeout=process.UNTIL_INTERRUPTED if console else case.timeout,
+                timeout=case.timeout,
                 max_output=settings.max_output or limits.FILE_BYTES,
             )
             seconds = time.monotonic() - started
@@ -127,10 +127,12 @@ class _ChildRun:
         workspace.lay(self._case.files, self._root)
         self._cwd.mkdir(parents=True, exist_ok=True)
         environment.link_runtimes(self._runtimes, self._root)
-        if self._case.stdin is None:
-            return None
-        workspace.write(self._case.stdin, self._scratch / "stdin", 0o600)
-        return self._scratch / "stdin"
+        content, stdin = self._case.stdin, self._scratch / "stdin"
+        if PIPED_VARIABLE in self._case.fixed_env:
+            workspace.pipe(content or EMPTY, stdin)
+        elif content is not None:
+            workspace.write(content, stdin, 0o600)
+        return stdin if stdin.exists() else None
 
     def _variables(self, given: Mapping[str, str]) -> dict[str, str]:
         case, settings, report = self._case, self._settings, str(self._report)

@@ -22,6 +22,7 @@ from typing import Any
 
 from failarium._redact.secrets import placeholder
 from failarium._runner import process
+from failarium._runner.line_editing import edited
 from failarium._util import cancel, limits
 from failarium._util.blob import CHUNK, Blob, Spool
 
@@ -29,7 +30,8 @@ _STDIN = 0
 _INPUT_FLAGS, _OUTPUT_FLAGS, _LOCAL_FLAGS, _SPECIAL_KEYS = 0, 1, 3, 6
 """Places in the list that `termios.tcgetattr` gives."""
 _TO_SCREEN = os.O_WRONLY | os.O_NOCTTY
-_KEY = re.compile(r"\x1b(?:\[[0-9;?]*[ -~]|O.)|\r\n|.", re.DOTALL)
+PASSWORD = "typed"
+"""The name in the placeholder of a hidden password."""
 
 
 class Console:
@@ -43,6 +45,12 @@ class Console:
         self.status: int | None = None
         """After the run, the program's exit code."""
         self.in_terminal = any(map(os.isatty, (_STDIN, *self.outputs)))
+        self.reads_a_file = stat.S_ISREG(os.fstat(_STDIN).st_mode)
+        self.is_interrupted = False
+        self.on_password: Callable[[str], object] = len
+        """Is given each hidden password, before the program is."""
+        self._typed: bytearray | None = None
+        self._hidden = b""
         self._terminals: list[tuple[int, int]] = []
         """Each of the user's terminals, with the one that stands for it."""
 
@@ -50,6 +58,13 @@ class Console:
         self._pass_sizes_on()
         with suppress(OSError), open(descriptor, "wb", closefd=False) as stream:
             stream.write(chunk)  # If its reader has left, the run is still worth keeping.
+
+    def interrupt(self) -> bool:
+        """A prompt may take Ctrl-C to clear its line. A second one in a row ends the run."""
+        is_first, self.is_interrupted = not self.is_interrupted, True
+        if self._typed is not None:
+            self._typed += b"\x03"
+        return is_first and self._typed is not None
 
     @contextmanager
     def started(
@@ -99,7 +114,7 @@ class Console:
     def _input(self) -> Iterator[int]:
         """What the program is to read from. Afterwards, `stdin` has as much as it did read."""
         mode = os.fstat(_STDIN).st_mode
-        if stat.S_ISREG(mode):
+        if self.reads_a_file:
             start = os.lseek(_STDIN, 0, os.SEEK_CUR)
             yield _STDIN
             end = os.lseek(_STDIN, 0, os.SEEK_CUR)
@@ -147,7 +162,7 @@ class Console:
         termios.tcsetattr(slave, termios.TCSANOW, usual)
         self._terminals.append((_STDIN, master))
         os.set_blocking(master, False)
-        typed: list[bytes] = []
+        typed = self._typed = bytearray()
 
         def relay(over: threading.Event) -> None:
             sources, waiting = [_STDIN, master], b""
@@ -156,7 +171,8 @@ class Console:
                 ready = _ready(sources, [master] if waiting else [])
                 if _STDIN in ready and (keys := process.read(_STDIN)):
                     waiting += keys
-                    typed.append(_unless_secret(keys, slave))
+                    typed.extend(self._unless_secret(keys, slave))
+                    self.is_interrupted = False
                 elif _STDIN in ready:
                     sources.remove(_STDIN)
                 with suppress(BlockingIOError):
@@ -169,7 +185,19 @@ class Console:
                 stack.callback(os.close, end)
             with _passing_keys(usual), _in_thread(relay):
                 yield slave
-            self._keep(Blob.of(_edited(b"".join(typed))), _unread(slave))
+            self._keep(Blob.of(edited(bytes(typed))), _unread(slave))
+
+    def _unless_secret(self, keys: bytes, terminal: int) -> bytes:
+        """A program that reads a whole line, and hides it as it is typed, asks for a password."""
+        flags = termios.tcgetattr(terminal)[_LOCAL_FLAGS]
+        if flags & termios.ECHO or not flags & termios.ICANON:
+            return keys
+        line, *rest = re.split(rb"\r\n?|\n", self._hidden + keys, maxsplit=1)
+        self._hidden = b"" if rest else line
+        if not rest:
+            return b""
+        self.on_password(os.fsdecode(edited(line + b"\n")).rstrip("\n"))
+        return f"{placeholder(PASSWORD)}\n".encode() + rest[0]
 
 
 @contextmanager
@@ -217,32 +245,3 @@ def _unread(descriptor: int) -> int:
     with suppress(OSError):
         fcntl.ioctl(descriptor, termios.FIONREAD, count)
     return count[0]
-
-
-def _unless_secret(keys: bytes, terminal: int) -> bytes:
-    """A program that reads a whole line, and hides it as it is typed, is asking for a password."""
-    flags = termios.tcgetattr(terminal)[_LOCAL_FLAGS]
-    if flags & termios.ECHO or not flags & termios.ICANON:
-        return keys
-    _, *rest = re.split(rb"\r\n?|\n", keys, maxsplit=1)
-    return b"".join(placeholder("typed").encode() + b"\n" + more for more in rest)
-
-
-def _edited(keys: bytes) -> bytes:
-    """The text that these keys leave, as a replay is to read it from a file."""
-    done, line = "", ""
-    for key in _KEY.findall(keys.decode(errors="surrogateescape")):
-        match key:
-            case "\r" | "\n" | "\r\n":
-                done, line = f"{done}{line}\n", ""
-            case "\x04":  # Ctrl-D gives what there is, without a line end.
-                done, line = done + line, ""
-            case "\x7f" | "\b":
-                line = line[:-1]
-            case "\x15":  # Ctrl-U
-                line = ""
-            case "\x17":  # Ctrl-W
-                line = re.sub(r"\w*\W*$", "", line, count=1)
-            case _ if not key.startswith("\x1b"):
-                line += key
-    return done.encode(errors="surrogateescape")

@@ -7,10 +7,10 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from failarium._model import test_report
 from failarium._model.outcome import Problem
@@ -23,12 +23,23 @@ from failarium._util.blob import CHUNK
 LINGER_SECONDS = 0.1
 """How long the command's children may go on writing once it has exited, as `tee` would."""
 
-UNTIL_INTERRUPTED = math.inf
-"""As a timeout, this leaves it to the user to say by Ctrl-C that the program hangs."""
 _LAST_WORDS_SECONDS = 2.0
 
 Process: TypeAlias = "subprocess.Popen[bytes]"
-Starter = Callable[[Sequence[str], Path, Mapping[str, str]], AbstractContextManager[Process]]
+
+
+class Attendant(Protocol):
+    """A user who is at the program's streams, and says by Ctrl-C when it hangs."""
+
+    is_interrupted: bool
+    """Whether Ctrl-C was the last thing that they pressed."""
+
+    def started(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
+    ) -> AbstractContextManager[Process]: ...
+
+    def interrupt(self) -> bool:
+        """Note a Ctrl-C, and return whether the program may take it as a key and go on."""
 
 
 def execute(
@@ -36,7 +47,8 @@ def execute(
     *,
     cwd: Path,
     env: Mapping[str, str],
-    starter: Starter,
+    stdin: Path | None,
+    user: Attendant | None,
     stdout: Output,
     stderr: Output,
     timeout: float,
@@ -47,11 +59,12 @@ def execute(
     try:
         with watching(marker) as name_leader, ExitStack() as stack:
             try:
-                process = stack.enter_context(starter(argv, cwd, env))
+                started = user.started(argv, cwd, env) if user else start(argv, cwd, env, stdin)
+                process = stack.enter_context(started)
             except OSError as error:
                 return unstarted(argv[0], error.errno or 0)
             name_leader(process.pid)
-            return finish(process, marker, stdout, stderr, timeout, max_output)
+            return finish(process, marker, stdout, stderr, user or timeout, max_output)
     except KeyboardInterrupt:  # It may have come before the process's id was known.
         sweep(None, marker, [])
         raise
@@ -87,7 +100,7 @@ def finish(
     marker: str | None,
     stdout: Output,
     stderr: Output,
-    timeout: float,
+    limit: float | Attendant,
     max_output: int,
 ) -> int | Problem:
     """See `process` to its end. `marker` is a variable by which to find strays, if any can be."""
@@ -96,16 +109,7 @@ def finish(
         pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
         stack.callback(_kill_tree, process, marker, list(pipes))
         tree = _Watch(process, pipes, max_output, stack)
-        try:
-            problem = tree.wait(timeout)
-        except KeyboardInterrupt:
-            if timeout != UNTIL_INTERRUPTED:
-                raise
-            # The traceback that it may print says where it hung.
-            with suppress(KeyboardInterrupt, ProcessLookupError):
-                os.killpg(process.pid, signal.SIGINT)
-                tree.wait(_LAST_WORDS_SECONDS)
-            problem = Problem("timeout", "stopped by Ctrl-C")
+        problem = tree.wait(limit) if isinstance(limit, int | float) else tree.wait_with(limit)
     return problem or process.returncode
 
 
@@ -146,6 +150,21 @@ class _Watch:
             if left <= 0:
                 return Problem("timeout", f"timed out after {timeout:g} s") if running else None
         return None
+
+    def wait_with(self, user: Attendant) -> Problem | None:
+        """Wait with no time limit. A run that ends on Ctrl-C was a hang."""
+        hang = Problem("timeout", "stopped by Ctrl-C")
+        while True:
+            try:
+                return self.wait(math.inf) or (hang if user.is_interrupted else None)
+            except KeyboardInterrupt:
+                may_go_on = user.interrupt()
+                with suppress(KeyboardInterrupt, ProcessLookupError):
+                    os.killpg(self._process.pid, signal.SIGINT)
+                    if may_go_on:
+                        continue
+                    self.wait(_LAST_WORDS_SECONDS)  # Its traceback says where it hung.
+                return hang
 
     def _copy(self, descriptor: int) -> int:
         """Copy what is ready, and return that stream's size so far."""

@@ -6,6 +6,7 @@ import shutil
 import stat
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -73,6 +74,17 @@ def write(blob: Blob, path: str | Path, mode: int) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.writelines(blob.chunks())
     os.utime(path, (_LAID_AT, _LAID_AT))
+
+
+def pipe(blob: Blob, path: Path) -> None:
+    """Make a named pipe that gives `blob` to its first reader. An event loop can poll no file."""
+
+    def feed() -> None:
+        with suppress(OSError), open(os.open(path, os.O_WRONLY), "wb") as end:
+            end.writelines(blob.chunks())
+
+    os.mkfifo(path, 0o600)
+    threading.Thread(target=feed, daemon=True).start()
 
 
 def touched(files: Files, root: Path) -> frozenset[str]:

@@ -21,6 +21,7 @@ import attrs
 from failarium._model.calls import Difference, Traffic
 from failarium._model.case import Case
 from failarium._model.outcome import STREAMS, Outcome
+from failarium._model.signature import TEMP
 from failarium._model.tape import Exchange, Request, Response, Tape
 from failarium._redact.messages import is_text, rewrite
 from failarium._redact.secrets import PREFIX, ByteEdit, Finder
@@ -35,7 +36,8 @@ IdPairs = Mapping[str, str]
 
 _PATH = "a fresh id"
 _ESCAPE = r"\\+(?:u[0-9a-fA-F]{4}|[nrt])|%[0-9A-Fa-f]{2}"
-_TOKEN = re.compile(rf"""{_ESCAPE}|([^\s"'`\\%,;:?&()\[\]{{}}<>]+)""")
+_TEMPORARY = re.compile(rf"(?:{TEMP}|/tmp|/var/folders/[\w+-]+/[\w+-]+/T)/[\w.-]+")
+_TOKEN = re.compile(rf"""{_ESCAPE}|({_TEMPORARY.pattern}|[^\s"'`\\%,;:?&()\[\]{{}}<>]+)""")
 _BETWEEN_WORDS = re.compile(r"([^\w-]+)")
 _CONTEXTS = (6, 1)
 """How many tokens before two values must agree. The first reaches back to a tool call's id."""
@@ -65,12 +67,16 @@ class FreshIds:
         found: dict[str, str] = {}
         for was, now, label in _replaced_words(recorded, sent):
             cores = id_shapes.core(was, now)
-            if id_shapes.look_random(*cores):
+            if _TEMPORARY.fullmatch(was) and _TEMPORARY.fullmatch(now):
+                is_id = self._first_answer(was) is not None
+            elif id_shapes.look_random(*cores):
                 was, now = cores
                 is_id = (to_model and not quoted_only) or self._first_answer(was) is not None
             else:
                 uses = to_model and self._names_in_calls(was)
                 is_id = bool(uses and id_shapes.look_like_codes(was, now, [label, *uses]))
+                # A database stores a number in a form in which no search would find it.
+                is_id = is_id and not (was.isdigit() and b"\0" in self._inputs)
             is_free = was not in found and now not in found.values()
             if is_id and is_free and self._is_unbound(was, now) and self.is_own(was, now, position):
                 found[was] = now
@@ -124,7 +130,7 @@ class FreshIds:
 
     def _names_in_calls(self, value: str) -> list[str]:
         """The names of the arguments in which the model passes `value` on."""
-        argument = rf'"([^"]*)":\s*\[?"?{re.escape(value)}(?![\w.-])'
+        argument = rf'"([^"]*)":\s*\[?(?:"[^"]*?)?(?<![\w.]){re.escape(value)}(?!\w|\.\d)'
         return re.findall(argument, self._arguments) if value in self._arguments else []
 
     @cached_property
@@ -221,15 +227,15 @@ def _firsts(tokens: list[str], known: set[str]) -> dict[str, int]:
 def _words(was: str, now: str, label: str) -> Iterator[tuple[str, str, str]]:
     """The words in which two tokens differ. A path may hold several ids, and base64 is one."""
     old, new = _BETWEEN_WORDS.split(was), _BETWEEN_WORDS.split(now)
-    is_number = re.fullmatch(r"[\d.]*\d", was)
-    if is_number or old[1::2] != new[1::2]:
+    is_whole = re.fullmatch(r"[\d.]*\d", was) or _TEMPORARY.fullmatch(was)
+    if is_whole or old[1::2] != new[1::2]:
         yield was, now, label
         return
     for before, after in zip(old[::2], new[::2], strict=True):
         if before == after:
             label = before
         else:
-            yield before, after, label
+            yield before, after, "id" if f"#{before}" in was else label
 
 
 def _whole(ids: list[bytes]) -> re.Pattern[bytes]:

@@ -18,6 +18,7 @@ _NAMES_AN_ID = re.compile(
 _NAMES_AN_AMOUNT = re.compile(
     r"amount|balance|bytes|cents|cost|count|fee|limit|price|qty|quantity|score|size|sum|total|value"
 )
+_UNLIKE_A_WORD = re.compile(r"[^aeiouy]{4}|q[^u]|[jvxz][^aeiouyjvxzcpt]", re.IGNORECASE)
 _NOT_ALPHANUMERIC = re.compile(r"([^A-Za-z0-9]+)")
 
 
@@ -49,6 +50,8 @@ def look_like_codes(was: str, now: str, names: list[str]) -> bool:
     names = list(map(snake_case, names))
     if min(len(was), len(now)) < _SHORTEST_CODE or any(map(_NAMES_AN_AMOUNT.search, names)):
         return False
+    if len(was) == len(now) >= _SHORTEST_RANDOM and (was + now).isalpha():
+        return any(map(_UNLIKE_A_WORD.search, (was, now)))
     if not all(re.search(r"\d|\w-\w", value) for value in (was, now)):
         return False
     if any(map(is_named_an_id, names)):

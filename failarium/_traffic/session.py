@@ -263,7 +263,7 @@ class TrafficSession:
             played = attrs.evolve(played, response=response)
             if fault.owed:
                 self._player.owe(match.position)
-        response = self._ids.for_this_run(self.redactor.localise(response))
+        response = self.redactor.localise(self._ids.for_this_run(response))
         gates = self._gates(played) if rpc else {}
         turn = None if self.options.realtime else self._order.turn(match.position)
         return ResponseSchedule(response, gates, arrived, abort, turn=turn)

@@ -53,7 +53,8 @@ class Variation(NamedTuple):
     @property
     def pattern(self) -> str:
         """A pattern in RE2's syntax for the value in any run, with its lead."""
-        return "^" * self.is_first + _literal(self.lead) + self._shape()
+        closing = r"\]?" if self.lead.endswith("[") else ""
+        return "^" * self.is_first + _literal(self.lead) + self._shape() + closing
 
     def _shape(self) -> str:
         if self.kind == "path":

@@ -49,6 +49,7 @@ def test_times_durations_and_ids_in_the_output_are_learned_and_stored(project, t
     [
         ("print('total', random.randrange(10**8)); exit(1)", "ends in the same way, but printed"),
         ("raise ValueError(f'short by {random.random()}')", "it ended with"),
+        ("raise ValueError(f'held for {random.random()} s')", "ends in the same way, but printed"),
     ],
 )
 def test_an_amount_or_the_failures_message_is_never_learned(project, source, said):
@@ -56,6 +57,14 @@ def test_an_amount_or_the_failures_message_is_never_learned(project, source, sai
         case = captured(project, f"import random; {source}")
 
     assert (case.varies, fa.replay(case).matched) == ((), False)
+
+
+def test_a_log_may_leave_a_repeated_time_blank(project):
+    source = "import os, time; now = time.strftime('[%X]'); print(now, 'a')\n"
+    source += "print(now if os.path.exists('slow') else ' ' * 10, 'b')"
+    case = captured(project, source)
+
+    assert fa.replay(attrs.evolve(case, files={**case.files, "slow": ""})).matched
 
 
 def shop(visit):

@@ -101,6 +101,13 @@ def test_a_rebuilt_case_replays_and_has_failarium_but_no_more(case, isolate, mon
     assert (other.outcome.stdout, other.outcome.stderr) == (b"b'b'\n", b"")
 
 
+def test_the_projects_own_command_runs_from_the_cases_source(case):
+    files = {"pyproject.toml": '[project.scripts]\nshop = "cli:main"', "cli.py": "main = lambda: 7"}
+    case = attrs.evolve(case, command=[".venv/bin/shop"], files=files, env={"PYTHONPATH": "."})
+
+    assert fa.replay(case, rebuild=True).outcome.exit_code == 7
+
+
 def test_a_name_that_was_installed_from_a_file_is_never_looked_up(cases):
     result = fa.replay(cases["in-house"], rebuild=True)
 

@@ -134,6 +134,30 @@ def test_a_program_that_forgets_to_load_its_dotenv_fails_on_replay_too(project):
     assert fa.replay(kept(root)).matched
 
 
+@pytest.mark.parametrize(
+    "path", ["project/app/.env", ".env", "project/.env.dev", "project/dev.env"]
+)
+def test_a_dotenv_is_found_wherever_the_program_loads_it_from(project, tmp_path, path):
+    source = "import dotenv, os, sys; dotenv.load_dotenv(os.getenv('WHERE'))\n"
+    source += "print(os.environ['DB_PASS' + 'WORD']); sys.exit(os.environ['MOD' + 'EL'])"
+    root = project({"app/a.py": source, ".env.prod": "MODEL=large"})
+    (tmp_path / path).write_text(f"MODEL=small\nDB_PASSWORD={KEY}\n")
+
+    record(root, "python", "app/a.py", env={"WHERE": os.path.relpath(tmp_path / path, root)})
+
+    case = kept(root)
+    assert KEY.encode() not in b"".join([case.expected.stdout, *case.files.values()])
+    assert (case.expected.stderr, fa.replay(case).matched) == (b"small\n", True)
+
+
+def test_input_that_came_through_a_pipe_is_replayed_through_one(project):
+    root = project({})
+
+    record(root, "sh", "-c", "test -p /dev/stdin && cat; exit 1", input=b"said")
+
+    assert (kept(root).expected.stdout, fa.replay(kept(root)).matched) == (b"said", True)
+
+
 class Terminal:
     """`failarium record` in a terminal of its own, and a user at it."""
 
@@ -163,11 +187,14 @@ class Terminal:
 
 
 CHAT = """
-import getpass, sys
+import getpass, readline, sys
 print("terminal:", sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty())
-getpass.getpass("password: ")
+print("login", getpass.getpass("password: "))
 while True:
-    print(int(input("amount: ")) * 2, "doubled")
+    try:
+        print(int(input("amount: ")) * 2, "doubled")
+    except KeyboardInterrupt:
+        print("cleared")
 """
 
 
@@ -178,13 +205,17 @@ def test_in_a_terminal_the_program_has_one_and_what_was_typed_replays(project):
     terminal = Terminal(root, CHAT)
 
     terminal.type(b"password: ", KEY.encode() + b"\r")
-    terminal.type(b"amount: ", b"2x\x7f1\r")
-    terminal.type(b"42 doubled", b"many\r")
+    terminal.type(b"amount: ", b"1x\x7f\x1b[D2\r")
+    terminal.type(b"42 doubled\r\namount: ", b"\x1b[A0\r")
+    terminal.type(b"420 doubled\r\namount: ", b"7")
+    terminal.type(b"amount: 7", b"\x03")
+    terminal.type(b"cleared\r\namount: ", b"many\r")
 
     assert terminal.finish() == 1
     assert b"terminal: True" in terminal.screen
     assert b"replays    yes" in terminal.screen
-    assert kept(root).stdin.read() == b"failarium-secret-typed\n21\nmany\n"
+    assert kept(root).stdin.read() == b"failarium-secret-typed\n21\n210\nmany\n"
+    assert b"login failarium-secret-typed" in kept(root).expected.stdout
     assert fa.replay(kept(root)).matched
 
 

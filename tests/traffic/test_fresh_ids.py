@@ -25,6 +25,10 @@ SHAPES = {
     "base64": [base64.b64encode(raw).decode() for raw in (b"\xfb\xff12345x", b"qwertyui")],
     "ticket": ["T-4821", "T-90377"],
     "number": ["48291377", "5520193"],
+    "letters": ["qwhzkeab", "mitoraxp"],
+    "hash mark": ["#5673", "#1204"],
+    "file name": ["report_20261225_161901.csv", "report_20261226_090000.csv"],
+    "temporary path": ["/tmp/tmpabcdefgh", "/tmp/tmpstuvwaxy"],
     "clock": ["run-1735139656123", "run-1735139699999"],
 }
 
@@ -99,6 +103,14 @@ def test_an_id_from_the_cases_own_files_is_data():
         case = attrs.evolve(recorded(shopping(provider.url, lambda: then)), files={"cart": then})
 
     assert fa.replay(case, program=shopping(provider.url, lambda: now)).outcome.misses
+
+
+def test_a_number_that_may_come_from_the_cases_database_is_data():
+    with serve(model()) as provider:
+        case = recorded(shopping(provider.url, lambda: "482913"))
+    case = attrs.evolve(case, files={"shop.db": (482913).to_bytes(4)})
+
+    assert fa.replay(case, program=shopping(provider.url, lambda: "771204")).outcome.misses
 
 
 def echo(visit):

@@ -64,6 +64,7 @@ _MASKS = [
                 r"(?<=input_value=)[\[{].*(?=, input_type=)",
                 "<input>",
             ),  # Pydantic quotes the record.
+            (r"(?<=EOFError): EOF when reading a line", ""),  # A terminal's end has no message.
             (r"(?<=recursion depth exceeded) .*", ""),  # Python 3.11 adds what it was doing.
         ]
     ),

@@ -12,6 +12,7 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from failarium._util.wording import some
 
 _NAME = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", re.ASCII)
 _PYTHON = re.compile(r"\d\.\d{1,3}\.\d{1,3}", re.ASCII)
+_FUNCTION = re.compile(r"[\w.]+:[\w.]+")
 _BUILT = "failarium.json"
 """It is written last, so a folder without it is a build that was cut short."""
 
@@ -48,6 +50,7 @@ class _Recipe:
     pins: Mapping[str, str]
     barred: Sequence[str]
     swaps: Sequence[str]
+    scripts: Mapping[str, str]
     uses_failarium: bool
     linked: Sequence[str] = attrs.field(factory=host.identity)
 
@@ -118,8 +121,31 @@ def _recipe(case: Case, swaps: Sequence[str]) -> _Recipe:
         pins={name: version for name, version in versions.items() if name not in barred},
         barred=sorted(barred - {canonicalize_name(Requirement(spec).name) for spec in swaps}),
         swaps=sorted(swaps),
+        scripts=_own_scripts(case),
         uses_failarium="failarium" in needs,
     )
+
+
+def _own_scripts(case: Case) -> dict[str, str]:
+    """The commands that the case's project declares. It is never installed, but it has its code."""
+    try:
+        declared = tomllib.loads(case.files["pyproject.toml"].decode())["project"][
+            "scripts"
+        ].items()
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        return {}
+    return {n: to for n, to in declared if _NAME.fullmatch(n) and _FUNCTION.fullmatch(str(to))}
+
+
+def _write_scripts(folder: Path, scripts: Mapping[str, str]) -> None:
+    for name, target in scripts.items():
+        module, _, function = target.partition(":")
+        start = f"from {module} import {function.partition('.')[0]}"
+        if not (script := folder / "bin" / name).exists():
+            script.write_text(
+                f"#!/usr/bin/env python\nimport sys\n{start}\nsys.exit({function}())\n"
+            )
+            script.chmod(0o755)
 
 
 def _is_version(text: str) -> bool:
@@ -159,6 +185,7 @@ def _build(folder: Path, recipe: _Recipe, case: Case) -> None:
             versions = _available(folder, host.compiled_dependencies()) | versions
         uv.install(folder, versions)
         host.link_into(folder, site_packages)
+        _write_scripts(folder, recipe.scripts)
         (folder / f"{_BUILT}.part").write_text(json.dumps(versions))
         (folder / f"{_BUILT}.part").rename(folder / _BUILT)
     except BaseException:

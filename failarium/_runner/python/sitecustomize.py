@@ -6,6 +6,7 @@ variables that led here are hidden from `os.environ`, though child processes sti
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import os
 import sys
@@ -37,7 +38,8 @@ def _encode_key(name: str) -> Any:
     if name in _listed:  # Copying the whole environment lists each name, and then reads it.
         _listed.discard(name)
     elif key in _environ._data and sys._getframe(1).f_code.co_name == "__getitem__":
-        _note("variable", name)
+        # The checksum tells which of the shell and the `.env` files the value came from.
+        _note("variable", f"{name}\t{binascii.crc32(_environ._data[key])}")
     return key
 
 

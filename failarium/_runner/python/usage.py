@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,8 +17,11 @@ class PythonUsage:
     python: str | None = None
     """The interpreter that imported the most, and so is no mere launcher."""
     modules: frozenset[str] = frozenset()
-    variables: frozenset[str] = frozenset()
-    """Those that were read by name while they were set."""
+    _variables: frozenset[tuple[str, str]] = frozenset()
+
+    def has_read(self, name: str, value: str) -> bool:
+        """Whether a variable was read by name while it had this value."""
+        return (name, str(zlib.crc32(os.fsencode(value)))) in self._variables
 
     def watch(self, env: Mapping[str, str], scratch: Path, log: Path) -> dict[str, str]:
         """What to add to a program's environment `env`, for it to write to `log`."""
@@ -32,8 +36,8 @@ class PythonUsage:
             match line.split("\t"):
                 case "module", python, name:
                     modules[python].add(name)
-                case "variable", _, name:
-                    variables.add(name)
+                case "variable", _, name, checksum:
+                    variables.add((name, checksum))
         self.python = max(modules, key=lambda python: len(modules[python]), default=None)
         self.modules = frozenset().union(*modules.values())
-        self.variables = frozenset(variables)
+        self._variables = frozenset(variables)

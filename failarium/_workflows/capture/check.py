@@ -133,6 +133,8 @@ def _causes(case: Case, second: Outcome, settings: RunSettings, in_terminal: boo
         yield f"it needs {missing[1]}, in the home folder, which a case does not hold"
     elif _replays_at_home(case, settings):
         yield "it needs something in the home folder, such as a cache, which a case does not hold"
+    elif re.search("No module named|Cannot find module|No such file|ENOENT", said):
+        yield "it needs a file that the case lacks; see --root and --exclude"
     else:
         yield from _guesses(case, second, in_terminal)
 

@@ -170,7 +170,9 @@ class CaseDraft:
         case = attrs.evolve(case, notes=tuple(notes))
         case = tape_settings.with_tape(case, outcome.traffic.tape) if taped else case
         if not in_place:
-            case = attrs.evolve(case, notes=(*case.notes, *withheld.warnings(case, self.root)))
+            case = attrs.evolve(
+                case, notes=(*case.notes, *withheld.warnings(case, self.root, self.copy))
+            )
         case = withhold(case, self.variables.secrets, learned)
         for note in case.notes:
             if note.kind == "warning":

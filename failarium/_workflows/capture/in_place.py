@@ -16,12 +16,13 @@ import attrs
 from failarium._cases.host_inputs import Variables, relocate, select_runtimes, select_variables
 from failarium._cases.remove_secrets import searchable
 from failarium._model.case import Case
+from failarium._model.manifest import PIPED_VARIABLE
 from failarium._model.outcome import Outcome
 from failarium._model.predicates.process import same_failure
 from failarium._model.signature import ROOT
 from failarium._redact import names
 from failarium._redact.secrets import PROVIDER_KEYS, Redactor, placeholder
-from failarium._runner.console import Console
+from failarium._runner.console import PASSWORD, Console
 from failarium._runner.environment import HOST_VARIABLES
 from failarium._runner.options import RunSettings
 from failarium._runner.python.usage import PythonUsage
@@ -45,10 +46,13 @@ class InPlace:
         self, draft: CaseDraft, console: Console, env: Iterable[str], secrets: Iterable[str]
     ) -> None:
         self._console, self._usage = console, PythonUsage()
-        files = dotenv_files(draft.root, draft.case.cwd)
+        files = dotenv_files(draft.root, draft.copy)
         self._needs = Needs(draft.case, files)
-        everything = self._needs.loaded()
-        self._chosen = select_variables(env, secrets, source=everything, keys=())
+        likely = self._needs.likely()
+        known = {
+            name: value for values in (*files.values(), likely) for name, value in values.items()
+        }
+        self._chosen = select_variables(env, secrets, source=known, keys=())
         # The program can print any of these, whether or not it needs them.
         self._credentials = {
             value: name
@@ -56,19 +60,22 @@ class InPlace:
             for name, value in values.items()
             if _is_credential(name, value)
         }
-        case = attrs.evolve(draft.case, fixed_env=_conditions())
-        bases = {n: everything[n] for n in providers.VARIABLES if n in everything}
-        bases = {name: url for name, url in bases.items() if providers.base_url(name, url)}
-        tape = attrs.evolve(
-            draft.tape, base_urls=sorted((dict(draft.tape.base_urls) | bases).items())
-        )
-        self._draft = attrs.evolve(draft, case=case, tape=tape)
-        loaded = {
-            name: everything[name] for name in self._credentials.values() if name in everything
-        }
-        self._redactor = Redactor(searchable(case, {**loaded, **self._chosen.secrets}))
+        named = {name: known[name] for name in self._credentials.values()}
+        self._redactor = Redactor(searchable(draft.case, {**named, **self._chosen.secrets}))
         for value, name in self._credentials.items():
             self._redactor.learn(name, value)
+        console.on_password = partial(self._redactor.learn, PASSWORD)
+
+        # A loader leaves a variable that is set alone, so one in `.env` can be redirected too.
+        bases = dict(draft.tape.base_urls)
+        bases |= {
+            n: likely[n] for n in providers.VARIABLES if providers.base_url(n, likely.get(n, ""))
+        }
+        self._draft = attrs.evolve(
+            draft,
+            case=attrs.evolve(draft.case, fixed_env=_conditions()),
+            tape=attrs.evolve(draft.tape, base_urls=sorted(bases.items())),
+        )
 
     def run(self) -> Outcome:
         console = self._console
@@ -87,6 +94,8 @@ class InPlace:
             timeout=_timeout(outcome),
             runtimes={**self._launched_environment(), **draft.case.runtimes},
         )
+        if not self._console.reads_a_file:
+            case = attrs.evolve(case, fixed_env={**case.fixed_env, PIPED_VARIABLE: "1"})
         if os.path.basename(case.command[0]) == "uv":  # Or it would install the workspace's copy.
             case = attrs.evolve(case, fixed_env={**case.fixed_env, "UV_NO_SYNC": "1"})
         if self._console.in_terminal and outcome.exit_code and case.predicate is None:
@@ -108,7 +117,8 @@ class InPlace:
 
     def _variables(self) -> Variables:
         needed = self._needs.variables(self._usage)
-        skipped = {*HOST_VARIABLES, *providers.VARIABLES}
+        on_tape = {name for name, url in self._draft.tape.base_urls if needed.get(name) == url}
+        skipped = {*HOST_VARIABLES, *on_tape}
         needed = {name: value for name, value in needed.items() if name not in skipped}
         hidden = {n: value for n, value in needed.items() if _is_credential(n, value)}
         chosen = self._chosen
@@ -124,7 +134,8 @@ class InPlace:
             lines = [
                 _assignment(name, placeholder(name) if name in variables.secrets else value)
                 for name, value in self._needs.files[path].items()
-                if name in variables.secrets or self._needs.has(name, self._usage)
+                if name in {*variables.secrets, *variables.values, *providers.VARIABLES}
+                or self._needs.is_mentioned(name, self._usage)
             ]
             files[path] = Blob.of("".join(lines))
         return files

@@ -13,6 +13,7 @@ from failarium._cases.output_diff import comparable
 from failarium._model.calls import Difference
 from failarium._model.case import Case, Note
 from failarium._model.outcome import STREAMS, Outcome, Stream
+from failarium._model.signature.masks import mask
 from failarium._model.tape import Request
 from failarium._traffic import differences, ignore
 from failarium._traffic.differences import FieldChange
@@ -98,11 +99,13 @@ def _is_by_chance(found: Variation, period: Period) -> bool:
 def _in_output(case: Case, second: Outcome, stream: Stream, period: Period) -> Iterator[Variation]:
     texts = (blob.read(0, limits.REGEX_BYTES) for blob in comparable(case, second, stream))
     old, new = (text.decode(errors="replace").split("\n")[:_MOST_LINES] for text in texts)
-    if len(old) == len(new):
-        for was, now in zip(old, new, strict=True):
-            yield from () if was == now else variations(was, now) or ()
+    raised = {error.message.partition("\n")[0] for error in case.expected._chain if error.frames}
+    for was, now in zip(old, new, strict=True) if len(old) == len(new) else ():
+        if was != now and mask(was.strip()) not in raised:
+            yield from variations(was, now) or ()
     for line in old:
-        yield from (found for found in measurements(line) if _is_by_chance(found, period))
+        found = [each for each in measurements(line) if _is_by_chance(each, period)]
+        yield from found if found and mask(line.strip()) not in raised else ()
 
 
 def _in_requests(case: Case, second: Outcome, period: Period) -> dict[str, Variation]:

@@ -11,13 +11,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from failarium._cases.snapshot import Snapshot
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
 from failarium._redact.secrets import PROVIDER_KEYS
 from failarium._runner.python.usage import PythonUsage
 from failarium._util import encoding, limits
 
-_DOTENV = re.compile(r"\.env(?:\.(?!example$|sample$|template$)[\w.-]+)?")
 _READ_BY_RUNTIMES = re.compile(r"PYTHON(?:PATH|WARNINGS|OPTIMIZE|UTF8|IOENCODING|DEVMODE)|NODE_\w+")
 """An interpreter reads these before any program does."""
 _OF_THE_SESSION = re.compile(
@@ -27,62 +27,65 @@ _OF_THE_SESSION = re.compile(
 """Libraries look at these, but they tell of one shell on one machine."""
 
 
-def dotenv_files(root: Path, cwd: str) -> dict[str, dict[str, str]]:
-    """The variables in each `.env` file from the root down to `cwd`, by the file's path."""
+def dotenv_files(root: Path, copy: Snapshot) -> dict[str, dict[str, str]]:
+    """The variables in each file that a program may load them from, by its path from the root."""
     from dotenv import dotenv_values
 
+    # Loaders look for a plain `.env` in each folder above, and stop at the first.
+    above = [folder / ".env" for folder in root.resolve().parents if (folder / ".env").is_file()]
+    paths = [os.path.relpath(file, root.resolve()) for file in above[:1]]
+    paths += [*copy.dotenvs, *(path for path in copy.files if path.endswith(".env"))]
     found = {}
-    for folder in reversed([Path(cwd), *Path(cwd).parents]):
-        for file in sorted((root / folder).glob(".env*")):
-            is_readable = file.is_file() and os.access(file, os.R_OK)
-            if _DOTENV.fullmatch(file.name) and is_readable and file.stat().st_size <= limits.MIB:
-                text = encoding.decode(file.read_bytes())
-                values = dotenv_values(stream=io.StringIO(text)).items()
-                found[(folder / file.name).as_posix()] = {n: v for n, v in values if v is not None}
+    for path in paths:
+        file = root / path
+        if file.is_file() and os.access(file, os.R_OK) and file.stat().st_size <= limits.MIB:
+            values = dotenv_values(stream=io.StringIO(encoding.decode(file.read_bytes())))
+            found[path] = {name: value for name, value in values.items() if value is not None}
     return found
 
 
 class Needs:
     def __init__(self, case: Case, files: Mapping[str, Mapping[str, str]]) -> None:
         self._case = case
-        self.files = {path: values for path, values in files.items() if self._may_load(path)}
-        """The `.env` files that the program may load."""
+        # A file that the case holds is read again on replay.
+        self.files = {path: values for path, values in files.items() if path not in case.files}
 
-    def loaded(self) -> dict[str, str]:
-        """All variables as the program has them once it has loaded its `.env`, if it does."""
-        from_files = {n: v for values in self.files.values() for n, v in values.items()}
+    def likely(self) -> dict[str, str]:
+        """All variables as the program will have them, going by what its source seems to load."""
+        loaded = filter(self._seems_loaded, self.files)
+        from_files = {name: value for path in loaded for name, value in self.files[path].items()}
         if re.search(r"(?i)override ?[=:] ?true", self._source):
             return {**os.environ, **from_files}
         return {**from_files, **os.environ}
 
     def variables(self, usage: PythonUsage) -> dict[str, str]:
-        return {name: value for name, value in self.loaded().items() if self.has(name, usage)}
+        needed = {n: value for n, value in self.likely().items() if self.is_mentioned(n, usage)}
+        for source in (*self.files.values(), os.environ):
+            needed |= {n: value for n, value in source.items() if usage.has_read(n, value)}
+        return {n: value for n, value in needed.items() if not _OF_THE_SESSION.fullmatch(n)}
 
     def named_files(self) -> list[str]:
         """Those that it opens by name, and that a replay must therefore have too."""
-        return [path for path in self.files if self._names(path) or "dotenv_values" in self._words]
+        inside = (path for path in self.files if not path.startswith("../"))
+        return [path for path in inside if self._names(path) or "dotenv_values" in self._words]
 
-    def has(self, name: str, usage: PythonUsage) -> bool:
-        if _OF_THE_SESSION.fullmatch(name):
-            return False
-        if name in usage.variables or name in self._words or _READ_BY_RUNTIMES.fullmatch(name):
+    def is_mentioned(self, name: str, usage: PythonUsage) -> bool:
+        if name in self._words or _READ_BY_RUNTIMES.fullmatch(name):
             return True
-        if "BaseSettings" in self._words and name.lower() in self._words:
+        # Pydantic matches fields in any case, and a nested one by the part before "__".
+        if "BaseSettings" in self._words and name.lower().partition("__")[0] in self._words:
             return True
         # An SDK in another language reads its key without a word in the program.
         return name.startswith(self._prefixes) or (name in PROVIDER_KEYS and not usage.python)
 
-    def _may_load(self, path: str) -> bool:
+    def _seems_loaded(self, path: str) -> bool:
         is_plain = os.path.basename(path) == ".env"
-        loader = re.search(r"dotenv|decouple|environs|litellm|crewai|\bbun\b", self._source)
+        loader = re.search(r"dotenv|decouple|environs|\bbun\b", self._source)
         return self._names(path) or bool(is_plain and loader)
 
     def _names(self, path: str) -> bool:
-        name = re.escape(os.path.basename(path))
-        return (
-            re.search(rf"""(?:["'/=]|^\s*(?:source|\.) ){name}(?![\w.])""", self._source, re.M)
-            is not None
-        )
+        before, name = r"""(?m)(?:["'/=]|^\s*(?:source|\.) )""", re.escape(os.path.basename(path))
+        return re.search(rf"{before}{name}(?![\w.])", self._source) is not None
 
     @cached_property
     def _source(self) -> str:

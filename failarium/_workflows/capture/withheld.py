@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from failarium._cases.snapshot import Snapshot
 from failarium._model.case import Case, Note
 from failarium._model.files import parents
 from failarium._model.outcome import Outcome
@@ -16,12 +17,12 @@ from failarium._workflows.capture.needed_variables import dotenv_files
 _AS_IT_IS = "or use `failarium record`, which runs the command as it is"
 
 
-def warnings(case: Case, root: Path) -> Iterator[Note]:
+def warnings(case: Case, root: Path, copy: Snapshot) -> Iterator[Note]:
     """For a captured failure that may be of capture's own making."""
     outcome = case.expected
     if not outcome.exit_code:
         return
-    in_files = {name for values in dotenv_files(root, case.cwd).values() for name in values}
+    in_files = {name for values in dotenv_files(root, copy).values() for name in values}
     if variables := named_variables(case, outcome, in_files):
         why = f"the failure names {some(variables)}, which the run was not given"
         yield Note("warning", f"{why}; select it with --env or --secret, {_AS_IT_IS}")
