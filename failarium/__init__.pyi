@@ -65,6 +65,7 @@ from ._runner.options import RunOptions as RunOptions
 from ._runner.options import VerdictOptions as VerdictOptions
 from ._search.options import Reduction as Reduction
 from ._search.options import Step as Step
+from ._tools.decorator import tool as tool
 from ._util.errors import FailariumError as FailariumError
 from ._util.errors import FailariumWarning as FailariumWarning
 from ._util.stats import Rate as Rate

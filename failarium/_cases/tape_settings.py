@@ -56,7 +56,7 @@ def with_tape(case: Case, tape: Tape) -> Case:
 
 def _unwrapped(case: Case, tape: Tape) -> list[Note]:
     """No transport sees a stdio server that is not wrapped, so only the source can tell of one."""
-    if not all(exchange.request.url.startswith("http") for exchange in tape):
+    if any(exchange.request.url.startswith("stdio:") for exchange in tape):
         return []
     clients = [
         path

@@ -55,8 +55,8 @@ class Call:
     asked: int | None = None
     """The position in `Traffic.tape` of the model's answer that asked for it."""
     sent: bool = False
-    """Whether it went to a server. A tool inside the program is known only from the result that
-    the model was given."""
+    """Whether it went to a server, or to a `@tool` function. Any other tool inside the program is
+    known only from the result that the model was given."""
     delivered: bool = False
     """Whether a result came back."""
     result: Any = attrs.field(default=None, hash=False)

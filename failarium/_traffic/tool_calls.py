@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import attrs
 
 from failarium._model.calls import Call
+from failarium._traffic.converted_arguments import became
 from failarium.sdk._adapter import Meaning, ToolResult
 
 
@@ -46,13 +48,13 @@ class CallLinker:
         """Add a tool's exchange. `marks` are more fields for its call."""
         for made in meaning.calls:
             call = Call(tool=made.name, arguments=made.arguments)
-            waiting = self._unsent[_arguments(call)]
-            at = next((at for at in waiting if is_name_for(self.calls[at].tool, call.tool)), None)
+            # Only a function says whether it is an effect. It alone gets converted arguments.
+            at = self._asker(call, is_function=meaning.effect is not None)
             if at is None:
                 at = len(self.calls)
                 self.calls.append(call)
             else:
-                waiting.remove(at)
+                self._no_longer_unsent(at)
             self.calls[at] = attrs.evolve(
                 self.calls[at],
                 tool=call.tool,
@@ -63,6 +65,21 @@ class CallLinker:
             )
             if meaning.results and position is not None:
                 self._settle(at, meaning.results[-1])
+
+    def _asker(self, made: Call, *, is_function: bool) -> int | None:
+        """The model's call that `made` carries out, if there is one."""
+        waiting: Iterable[int] = self._unsent.get(_arguments(made), ())
+        if is_function:
+            others = (at for each in self._unsent.values() for at in each)
+            converted = (at for at in others if became(self.calls[at].arguments, made.arguments))
+            waiting = chain(waiting, converted)
+        return next((at for at in waiting if is_name_for(self.calls[at].tool, made.tool)), None)
+
+    def _no_longer_unsent(self, at: int) -> None:
+        arguments = _arguments(self.calls[at])
+        self._unsent[arguments].remove(at)
+        if not self._unsent[arguments]:
+            del self._unsent[arguments]
 
     def _hear(self, result: ToolResult, own: set[int]) -> int | None:
         """Without ids, results are told apart by their tool's name and their order.
@@ -77,7 +94,7 @@ class CallLinker:
         waiting.remove(at)
         if self.calls[at].sent:
             return None
-        self._unsent[_arguments(self.calls[at])].remove(at)
+        self._no_longer_unsent(at)
         self._settle(at, result)
         return at
 

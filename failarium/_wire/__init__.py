@@ -1,1 +1,1 @@
-"""The transports that bring requests to a session: the proxy, httpx and MCP's stdio."""
+"""The transports that bring requests to a session: the proxy, httpx, MCP's stdio and tools."""

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,8 +20,10 @@ class Block:
     def __init__(self, session: TrafficSession, patch: bool, around: "Block | None") -> None:
         self.session = session
         self.patch = patch
-        self.around = around
+        self.around = None if around and around.is_aside else around
         """For a recording inside another block: that block, by which its requests go on."""
+        self.is_aside: bool = False
+        """Whether it stands for a tool's body, of which `session` is to record nothing."""
         self.destinations = Destinations(session)
         self._proxy: ProxyServer | None = None
 
@@ -62,13 +65,14 @@ def own() -> Block | None:
 
 
 def running(*, patched: bool = True) -> list[Block]:
-    return [b for b in opened.copy() if b.patch or not patched if not b.session.closed.is_set()]
+    live = [b for b in opened.copy() if not (b.is_aside or b.session.closed.is_set())]
+    return [b for b in live if b.patch or not patched]
 
 
 def current(*, patched: bool = True) -> Block | None:
     """The block that the caller is in. A thread from outside belongs to the only one there is."""
     if block := own():
-        return block if block.patch or not patched else None
+        return block if (block.patch or not patched) and not block.is_aside else None
     return only(running(patched=patched))
 
 
@@ -89,6 +93,22 @@ def note_outsider(host: str, *, patched: bool = True) -> None:
     for block in running(patched=patched):
         if block.session.options.record:
             block.session.note(TapeNote(kind="unrecorded", what=what, url=f"//{host}"))
+
+
+@contextmanager
+def set_aside(session: TrafficSession) -> Iterator[None]:
+    """Record nothing inside this block, nor in its tasks and threads for as long as it lasts."""
+    aside, outer = Block(session, patch=False, around=None), here.get()
+    aside.is_aside = True
+    with lock:
+        opened[aside] = None
+    here.set(aside)
+    try:
+        yield
+    finally:
+        here.set(outer)
+        with lock:
+            opened.pop(aside, None)
 
 
 def start_thread(real: Any, thread: threading.Thread) -> None:

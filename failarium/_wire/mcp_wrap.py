@@ -15,6 +15,7 @@ from pathlib import PurePath
 from urllib.parse import quote
 
 from failarium._util.errors import FailariumError
+from failarium._wire.tool_route import UNRECORDED_VARIABLE
 
 RECORD, MUFFLE, REPLAY = b"record\n", b"muffle\n", b"replay\n"
 """The proxy's orders. To muffle is to record, and keep the server's log from standard error."""
@@ -51,7 +52,7 @@ def server_name(command: Sequence[str]) -> str:
 def wrap(command: Sequence[str], name: str, path: str) -> int:
     """Serve on standard input and output as the proxy in `path` says, and give an exit code."""
     proxies = _SIGNPOST.findall(path)
-    if not proxies:
+    if not proxies or UNRECORDED_VARIABLE in os.environ:
         try:
             os.execvp(command[0], list(command))
         except OSError as error:
@@ -96,7 +97,12 @@ class _Tee:
         pipe = subprocess.PIPE
         try:
             self._server = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe if muffle else None, bufsize=0
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe if muffle else None,
+                bufsize=0,
+                env={**os.environ, UNRECORDED_VARIABLE: "1"},  # No replay starts the server.
             )
         except OSError as error:
             raise _cannot_start(command, error) from error

@@ -18,7 +18,7 @@ from functools import partial
 from typing import Any, Self
 
 from failarium._traffic.session import TrafficSession
-from failarium._wire import blocks, httpx_transport, sockets
+from failarium._wire import blocks, httpx_transport, sockets, tool_route
 from failarium._wire.blocks import Block
 from failarium._wire.bypass import bypassed
 from failarium._wire.patches import Patches
@@ -35,6 +35,7 @@ def attached(session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
     # Blocks side by side stay apart: a service's live run must not nest in another's playback.
     block = Block(session, patch, blocks.own() if session.options.record else None)
     outer = blocks.here.get()
+    tool_route.listeners.append(block)
     try:
         with blocks.lock:
             if patch:
@@ -48,6 +49,7 @@ def attached(session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
             blocks.opened.pop(block, None)
             if not any(other.patch for other in blocks.opened):
                 _patches.undo()
+        tool_route.listeners.remove(block)
         block.close()
 
 

@@ -21,7 +21,7 @@ from failarium._traffic import content_encoding
 from failarium._traffic.recorder import HOP_BY_HOP, PendingExchange, without
 from failarium._traffic.response_schedule import Head, Pause, ResponseSchedule
 from failarium._traffic.session import TrafficSession, error
-from failarium._wire import mcp_stdio, providers
+from failarium._wire import mcp_stdio, providers, tool_route, tool_session
 from failarium._wire.http_connection import (
     READ,
     GoneError,
@@ -70,6 +70,7 @@ class Address:
         return names | {self.token: "failarium", f"127.0.0.1:{self.port}": "127.0.0.1:0"}
 
     def admits(self, token: str) -> bool:
+        token = token.removesuffix(tool_route.IN_TOOL)
         return hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
 
 
@@ -85,6 +86,9 @@ class ProxyConnection:
         self._upstream = upstream
         self._tunnel: str | None = None
         self._servers: dict[tuple[str, str], HttpConnection] = {}
+        self._port = _peer_port(sock)
+        self._of_a_tool = False
+        """Whether the client is a process that a tool's body started."""
 
     def serve(self) -> None:
         try:
@@ -92,6 +96,7 @@ class ProxyConnection:
                 while isinstance(head := self._next_request(), h11.Request) and self._route(head):
                     pass
         finally:
+            tool_session.ports_in_tools(self._session).discard(self._port)
             for link in (self._client, *self._servers.values()):
                 link.sock.close()
 
@@ -103,6 +108,8 @@ class ProxyConnection:
         method, target = head.method.decode(), head.target.decode("latin-1")
         headers = from_wire(head.headers.raw_items())
         url = (self._tunnel or self._address.origin) + target if target[0] == "/" else target
+        marked = self._address.token + tool_route.IN_TOOL
+        self._of_a_tool |= marked in target or marked == _password(headers)
         if admitted := self._address.admits(_password(headers)):
             # It is no secret of the user's, and a redactor that learns one builds a new pattern.
             headers = without(headers, frozenset(["proxy-authorization"]))
@@ -114,6 +121,9 @@ class ProxyConnection:
                 )
             if method == mcp_stdio.METHOD:
                 mcp_stdio.serve(self._client.sock, unquote(scheme), self._session)
+                return False
+            if method == tool_route.METHOD:
+                tool_session.serve(self._client.sock, self._session)
                 return False
             if scheme.endswith(_ANONYMOUS):
                 headers = without(headers, _CREDENTIALS)
@@ -166,8 +176,14 @@ class ProxyConnection:
         """Report what cannot be recorded. Outside a recording, this gives its refusal."""
         if not self._session.options.record:
             return self._session.refuse(method, url, f"{what} cannot be recorded or replayed")
-        self._session.note(TapeNote(kind="unrecorded", what=what, url=url))
+        if not self._is_in_a_tool():
+            self._session.note(TapeNote(kind="unrecorded", what=what, url=url))
         return None
+
+    def _is_in_a_tool(self) -> bool:
+        """Whether a tool's body is the client. It will not run on replay, so it is not recorded."""
+        inside = self._of_a_tool or self._port in tool_session.ports_in_tools(self._session)
+        return inside and self._session.options.record
 
     def _body(self) -> Iterator[bytes]:
         if self._client.http.they_are_waiting_for_100_continue:
@@ -184,6 +200,9 @@ class ProxyConnection:
             answer: ResponseSchedule | PendingExchange | None = self._passes(
                 "a WebSocket", method, url
             )
+        elif self._is_in_a_tool():
+            self._session.redactor.learn(headers, url)
+            answer = None
         else:
             answer = self._session.begin(method, url, headers, body)
         via = url if direct else None
@@ -315,6 +334,12 @@ def _record_the_rest(server: HttpConnection, pending: PendingExchange) -> None:
             pending.data(bytes(event.data))
         else:
             pending.end("complete")
+
+
+def _peer_port(sock: socket.socket) -> int:
+    with suppress(OSError, IndexError):  # The client has gone already, or has no port.
+        return int(sock.getpeername()[1])
+    return 0
 
 
 def _password(headers: Headers) -> str:

@@ -9,7 +9,7 @@ three ways, all on the same port:
 - By a base URL. Node's `fetch` ignores proxies, so a variable such as `OPENAI_BASE_URL` is pointed
   here. The real address rides in the path: `/TOKEN/https/api.openai.com/v1`.
 - From `failarium mcp wrap`, which relays a stdio server's lines. MCP clients pass on few
-  variables, so it finds the port in a made-up entry of `PATH`.
+  variables, so it finds the port in a made-up entry of `PATH`. So does `@tool` (`tool_route`).
 
 A client in this process comes a fourth way: `sockets` swaps its connection for one from `divert`.
 

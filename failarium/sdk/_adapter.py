@@ -79,6 +79,8 @@ class Meaning:
     text: str = ""
     """What the model said."""
     usage: Usage | None = None
+    effect: bool | None = None
+    """For a tool, whether the call changes the world, if the request itself says so."""
 
 
 @public_in_sdk

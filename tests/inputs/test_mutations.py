@@ -4,6 +4,7 @@ Each sample is damaged in seeded ways. Checksums are made anew, so the damage re
 Set MUTATIONS to try more than the default.
 """
 
+import builtins
 import contextlib
 import gzip
 import io
@@ -13,6 +14,7 @@ import random
 import re
 import shutil
 
+import attrs
 import pytest
 import zstandard
 
@@ -217,3 +219,30 @@ def test_a_file_to_reduce(name, sample):
         assert fa.reduce(files, files.__eq__, reducer="files", max_calls=5).value == files
 
     survive(sample, read)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_what_a_tool_gave(fails):
+    @fa.tool
+    def give() -> list[fa.Difference]:
+        if fails:
+            raise LookupError({1: b"a"}) from OSError(2, "gone", "file")
+        return [fa.Difference(path="a", recorded=None, sent=({1: {b"a"}}, 1e999))]
+
+    with contextlib.suppress(LookupError), fa.record() as run:
+        give()
+    [exchange] = run.case.tape
+
+    def read(data):
+        response = attrs.evolve(exchange.response, frames=(fa.sdk.Frame(data),))
+        tape = attrs.evolve(run.case.tape, exchanges=[attrs.evolve(exchange, response=response)])
+        try:
+            with fa.playback(attrs.evolve(run.case, tape=tape)):
+                give()
+        except Exception as error:
+            # A damaged class name rightly gives an error of that name, which is no built-in one.
+            is_builtin = getattr(builtins, type(error).__name__, None) is type(error)
+            if is_builtin and type(error) is not LookupError:
+                raise
+
+    survive(exchange.response.body, read)

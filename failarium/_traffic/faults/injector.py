@@ -6,9 +6,9 @@ from threading import Event
 import attrs
 
 from failarium._model.case import Case
-from failarium._model.faults import Fault
-from failarium._model.rules import Rules
-from failarium._model.tape import NO_STATUS, Exchange, Frame, Request, Response
+from failarium._model.faults import Fault, Select
+from failarium._model.rules import Effect, Rules
+from failarium._model.tape import NO_STATUS, Exchange, Frame, Request, Response, Tape
 from failarium._traffic import run_marks
 from failarium._traffic.faults import actions
 from failarium._traffic.faults.selectors import Facts, reader_for
@@ -58,6 +58,7 @@ class Injector:
         self.tape = case.tape
         self.rules = case.rules or Rules()
         self.interpreter = reader_for(case.tape, self.rules, options.adapters)
+        self.rules = attrs.evolve(self.rules, effects=self._effects(case.tape))
         self.injections: dict[int, Injection] = {}
         """By their request's place in the run."""
         self._latest: dict[int, Injection] = {}
@@ -76,6 +77,16 @@ class Injector:
 
     def facts(self, exchange: Exchange) -> Facts:
         return Facts.of(exchange, self.interpreter, self.rules.providers)
+
+    def _effects(self, tape: Tape) -> list[Effect]:
+        """The plan's effects, and one for each other tool whose calls say that they are effects."""
+        effects = list(self.rules.effects)
+        for facts in map(self.facts, tape):
+            is_marked = facts.meaning.effect and facts.tool
+            if is_marked and not any(facts.commits(e) or e.name == facts.tool for e in effects):
+                select = Select(kind=facts.kind, tool=facts.tool)
+                effects.append(Effect(name=str(facts.tool), select=select))
+        return effects
 
     def excess(self, number: int, request: Request, answer: Response | None) -> str | None:
         """The plan's limit that a run passes with its nth exchange, from 0."""

@@ -33,6 +33,7 @@ from failarium._workflows.experiments.experiment import (
 )
 from failarium._workflows.experiments.fixed_case import FixedCase
 from failarium._workflows.experiments.run_result import Run
+from failarium._workflows.experiments.tool_edits import ToolEdits, tool_edits
 
 VerificationStatus = Literal["not_seen", "seen", "inconclusive", "interrupted"]
 
@@ -239,8 +240,14 @@ class _Verifier:
         # A minimized case lacks modules, so adding some is a change only if it clearly tells.
         edited = any(change.before or change.field != "source" for change in changes)
         changed = edited or (changes and self.baseline and not self.baseline.not_seen)
+        tools = self._tool_edits()
+        untried = [tools.explanation] if tools.names else []
+        is_untried = tools.is_all and all(change.field == "source" for change in changes)
+        # If a failure that always showed is gone, then some of the change ran after all.
+        if is_untried and (sample.seen or (self.baseline and self.baseline.not_seen)):
+            return self.result("inconclusive", *untried)
         if sample.seen:
-            more = [] if edited else [unchanged]
+            more = untried if edited else [unchanged]
             return self.result("seen", f"the target was seen in {sample.rate}", *more)
         doubts = sample._doubts() + ([] if changed else [unchanged])
         if sample.status != "complete":
@@ -252,8 +259,14 @@ class _Verifier:
             f"the target was seen in 0 of {sample.not_seen:,} healthy trials, which still allows a "
             f"rate of up to {bound:.1%} at {self.confidence * 100:g}% confidence"
         )
-        notes = tuple(self._caveats(sample))
+        notes = (*self._caveats(sample), *untried)
         return attrs.evolve(self.result("not_seen", reason), bound=bound, notes=notes)
+
+    def _tool_edits(self) -> ToolEdits:
+        base, case = self.candidate.base, self.candidate.case
+        # Without a tape and a recorder to refuse them, tools are plain calls.
+        is_served = case.tape.mode is not None or case.recording not in (None, "off")
+        return tool_edits(base.files, case.files) if is_served else ToolEdits()
 
     def _missing(self, sample: Run) -> Iterator[str]:
         """Name the files that the root has, and that the candidate seems to have wanted."""

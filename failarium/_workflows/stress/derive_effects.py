@@ -48,7 +48,8 @@ def effects_of(groups: Sequence[CallGroup], calls: Sequence[Call]) -> list[Effec
         effects[name] = Effect(name=name, select=select, deduplicate_by=list(islice(keys, 1)))
 
     for group in groups:
-        if group.writes and group.answered:
+        is_marked = any(facts.meaning.effect for facts in group.calls.values())
+        if group.writes and (group.answered or is_marked):
             keys = (key for facts in group.calls.values() for key in _keys(facts))
             add(group.name, group.select, keys)
     for call in _local_writes(groups, calls):

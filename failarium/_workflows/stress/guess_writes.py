@@ -54,6 +54,8 @@ def has_write_verb(name: str) -> bool:
 
 def endpoint_writes(facts: Facts, hints: Any) -> bool:
     """The first guess, from the method and the last name alone. `hints` are an MCP server's."""
+    if facts.meaning.effect is not None:
+        return facts.meaning.effect
     if facts.kind == "mcp_tool_result":
         if _is_safe(hints):
             return False
@@ -71,6 +73,8 @@ def call_writes(facts: Facts, hints: Any, name: str, *, has_siblings: bool) -> b
     `name` is its tool's, or the last name in its path. `has_siblings` says whether other
     operations were recorded there.
     """
+    if facts.meaning.effect is not None:
+        return facts.meaning.effect
     is_mcp = facts.kind == "mcp_tool_result"
     if _is_safe(hints) if is_mcp else facts.exchange.request.method not in ("POST", "PATCH"):
         return False

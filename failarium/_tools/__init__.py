@@ -1,0 +1,1 @@
+"""Tools that run in the program: the decorator, and what it stores of a call."""
