@@ -3,9 +3,11 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import AnyStr
+from typing import AnyStr, BinaryIO
 
 import attrs
 from pathspec import GitIgnoreSpec
@@ -20,6 +22,7 @@ from failarium._util.errors import FailariumError, invalid, os_errors
 from failarium._util.regex import compile_regex
 
 IGNORE_FILE = ".failariumignore"
+VENV_MARKER = "pyvenv.cfg"
 
 _CLUTTER = [
     ".git",
@@ -44,6 +47,9 @@ _CLUTTER = [
 _DOTENV = [".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template"]
 _FEW_WILDCARDS = 2
 
+_Found = tuple[str, str, os.stat_result]
+"""A file's path in the case, where its content is, and its status."""
+
 
 @attrs.frozen
 class Snapshot:
@@ -51,23 +57,42 @@ class Snapshot:
     notes: tuple[Note, ...]
     excluded: tuple[str, ...]
     """The folders that were left out."""
-    dotenvs: tuple[str, ...]
+    dotenvs: tuple[str, ...] = ()
     """The `.env` files that were."""
+
+    @classmethod
+    def of(
+        cls,
+        blobs: Mapping[str, Blob],
+        executable: set[str],
+        folders: set[str],
+        notes: Iterable[Note],
+        excluded: Iterable[str],
+    ) -> "Snapshot":
+        occupied = {folder for path in [*blobs, *folders] for folder in parents(path)}
+        files = Files.of(blobs, executable=executable, folders=folders - occupied)
+        return cls(files, tuple(notes), tuple(excluded))
 
 
 def snapshot(root: Path, exclude: Iterable[str] = ()) -> Snapshot:
     """A copy of `root` as it is now. Later changes to the folder do not reach it."""
     if not root.is_dir():
         raise invalid(f"{root} is not a folder")
-    rules = globs([*_CLUTTER, *_DOTENV, *_ignore_file(root)], IGNORE_FILE)
-    walk = _FolderScan(root.resolve(), rules + globs(exclude, "exclude"))
+    walk = FolderScan(root.resolve(), rules_of(root, exclude))
     with os_errors(f"cannot read {root}"):
         found = walk.all()
     spool = Spool()
     blobs = {path: _copy(source, spool) for path, source in found.items()}
-    occupied = {folder for path in [*blobs, *walk.folders] for folder in parents(path)}
-    files = Files.of(blobs, executable=walk.executable, folders=walk.folders - occupied)
-    return Snapshot(files, tuple(walk.notes), tuple(walk.excluded), tuple(walk.dotenvs))
+    notes = (note for _, note in walk.notes)
+    copied = Snapshot.of(blobs, walk.executable, walk.folders, notes, walk.excluded)
+    dotenvs = (path for path, note in walk.notes if note.kind == "excluded")
+    return attrs.evolve(copied, dotenvs=tuple(dotenvs))
+
+
+def rules_of(root: Path, exclude: Iterable[str]) -> GitIgnoreSpec:
+    """What is left out of a copy of `root`."""
+    rules = globs([*_CLUTTER, *_DOTENV, *_ignore_file(root)], IGNORE_FILE)
+    return rules + globs(exclude, "exclude")
 
 
 def globs(patterns: Iterable[str], what: str) -> GitIgnoreSpec:
@@ -131,32 +156,43 @@ def _ignore_file(root: Path) -> list[str]:
 
 
 def _copy(source: str, spool: Spool) -> Blob:
-    cancel.check()
     with os_errors(f"cannot read {source}"), open(source, "rb") as file:
-        while chunk := file.read(CHUNK):
-            spool.write(chunk)
-            limits.check(source, spool.pending, limits.FILE_BYTES)  # it may be growing
+        return copy(file, source, spool)
+
+
+def copy(file: BinaryIO, name: str, spool: Spool) -> Blob:
+    cancel.check()
+    while chunk := file.read(CHUNK):
+        spool.write(chunk)
+        limits.check(name, spool.pending, limits.FILE_BYTES)  # it may be growing
     return spool.cut()
 
 
-class _FolderScan:
+class FolderScan:
     """Decides on every entry, and checks the limits, before any content is read."""
 
-    def __init__(self, root: Path, rules: GitIgnoreSpec) -> None:
-        self._root, self._rules = root, rules
-        self._dotenv = globs(_DOTENV, IGNORE_FILE)
+    def __init__(
+        self,
+        root: Path,
+        rules: GitIgnoreSpec,
+        listed: Callable[[str, str], Iterable[str]] = lambda _, folder: os.listdir(folder),
+    ) -> None:
+        """`listed` gives the names in a folder, from its path in the case and its place on disk."""
+        self._root, self._rules, self._listed = root, rules, listed
         self._count = 0
-        self.notes: list[Note] = []
+        self.notes: list[tuple[str, Note]] = []
+        """Each with the path that it is about."""
         self.excluded: list[str] = []
-        self.dotenvs: list[str] = []
         self.folders: set[str] = set()
         self.executable: set[str] = set()
 
-    def all(self) -> dict[str, str]:
-        """Each file's path in the case, and where its content is."""
+    def all(self, paths: Iterable[str] | None = None) -> dict[str, str]:
+        """Each file's path in the case, and where its content is. `paths` narrows the scan."""
         found: dict[str, str] = {}
         total = 0
-        for path, source, status in self._visit("", str(self._root), ()):
+        root = str(self._root)
+        entries = self._visit("", root, ()) if paths is None else self._revisit(paths)
+        for path, source, status in entries:
             found[path] = source
             total += status.st_size
             limits.check(f"{path} (exclude it to go on)", status.st_size, limits.FILE_BYTES)
@@ -165,49 +201,56 @@ class _FolderScan:
                 self.executable.add(path)
         return found
 
-    def _visit(
-        self, prefix: str, folder: str, above: tuple[str, ...]
-    ) -> Iterator[tuple[str, str, os.stat_result]]:
-        above = (*above, folder)
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            path = prefix + entry.name
-            source = self._source(path, entry, above)
+    def _revisit(self, paths: Iterable[str]) -> Iterator[_Found]:
+        for path in paths:
+            above = tuple(os.path.realpath(self._root / step) for step in [*parents(path), ""])
+            yield from self._entry(path, os.path.join(above[0], os.path.basename(path)), above)
+
+    def _visit(self, path: str, folder: str, above: tuple[str, ...]) -> Iterator[_Found]:
+        for name in sorted(self._listed(path, folder)):
+            inner = f"{path}/{name}" if path else name
+            yield from self._entry(inner, os.path.join(folder, name), (*above, folder))
+
+    def _entry(self, path: str, place: str, above: tuple[str, ...]) -> Iterator[_Found]:
+        # A running program may remove a file, such as a database's journal, at any moment.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            source = self._source(path, place, above)
             if source is None:
-                continue
+                return
             self._count += 1
             limits.check(f"{self._root} (exclude some)", self._count, limits.FILES, "entries")
             status = os.stat(source)
             if stat.S_ISREG(status.st_mode):
                 yield path, source, status
             elif not stat.S_ISDIR(status.st_mode):
-                self._note("skipped", f"{path} is a socket, pipe or device, so it was left out")
-            elif not os.access(source, os.R_OK | os.X_OK):
                 self._note(
-                    "skipped", f"{path} is a folder that you cannot read, so it was left out"
+                    path, "skipped", f"{path} is a socket, pipe or device, so it was left out"
                 )
+            elif not os.access(source, os.R_OK | os.X_OK):
+                message = f"{path} is a folder that you cannot read, so it was left out"
+                self._note(path, "skipped", message)
             else:
                 self.folders.add(path)
-                yield from self._visit(path + "/", source, above)
+                yield from self._visit(path, source, above)
 
-    def _source(self, path: str, entry: os.DirEntry[str], above: tuple[str, ...]) -> str | None:
+    def _source(self, path: str, place: str, above: tuple[str, ...]) -> str | None:
         """Where the content of an entry is, or None to leave it out."""
-        is_folder = os.path.isdir(entry.path)
-        if self._ignored(path, entry.path):
-            if is_folder:
+        is_link = stat.S_ISLNK(os.lstat(place).st_mode)
+        if self._ignored(path, place):
+            if os.path.isdir(place):
                 self.excluded.append(path)
-            elif self._dotenv.match_file(path):
-                self.dotenvs.append(path)
-                self._note("excluded", f"{path} was left out, and the run does not see it")
+            elif _dotenv().match_file(path):
+                self._note(path, "excluded", f"{path} was left out, and the run does not see it")
             return None
         if problem := path_problem(path):
-            self._note("skipped", f"{path!r} was left out: the name {problem}")
+            self._note(path, "skipped", f"{path!r} was left out: the name {problem}")
             return None
-        if not entry.is_symlink():
-            return entry.path
-        target = os.path.realpath(entry.path)
+        if not is_link:
+            return place
+        target = os.path.realpath(place)
         why = self._link_problem(target, above)
         done = f"left out: {why}" if why else "stored as a copy of what it points to"
-        self._note("symlink", f"the link {path} -> {os.readlink(entry.path)} was {done}")
+        self._note(path, "symlink", f"the link {path} -> {os.readlink(place)} was {done}")
         return None if why else target
 
     def _link_problem(self, target: str, above: tuple[str, ...]) -> str | None:
@@ -227,7 +270,12 @@ class _FolderScan:
             return self._rules.match_file(path)
         verdict = self._rules.check_file(path + "/").include
         # A virtual environment is known by its marker, whatever it is called.
-        return os.path.isfile(f"{source}/pyvenv.cfg") if verdict is None else verdict
+        return os.path.isfile(f"{source}/{VENV_MARKER}") if verdict is None else verdict
 
-    def _note(self, kind: NoteKind, message: str) -> None:
-        self.notes.append(Note(kind, message))
+    def _note(self, path: str, kind: NoteKind, message: str) -> None:
+        self.notes.append((path, Note(kind, message)))
+
+
+@cache
+def _dotenv() -> GitIgnoreSpec:
+    return globs(_DOTENV, IGNORE_FILE)

@@ -4,7 +4,7 @@ import base64
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
@@ -28,14 +28,38 @@ class MessageRedactor:
         self._redactor = redactor
         self._paths = paths
         self._issued = Counter[str]()
+        self._put_off: list[Callable[[], None]] | None = None
+
+    def put_off_learning(self) -> None:
+        """Only queue what there is to learn, for a run whose recording may never be wanted.
+
+        Redacting anything here catches up. Whoever uses the `Redactor` itself calls `catch_up`.
+        """
+        self._put_off = []
+
+    def catch_up(self) -> None:
+        """Learn all that was put off, in its order."""
+        lessons, self._put_off = self._put_off, None
+        for lesson in lessons or ():
+            lesson()
+
+    def forget(self) -> None:
+        """Let go of the messages that were queued."""
+        self._put_off = None
 
     def learn(self, headers: Headers, url: str = "") -> None:
         """Take note of the credentials in a message, so that they are hidden wherever they are."""
+        if (queue := self._put_off) is not None:
+            queue.append(partial(self.learn, headers, url))
+            return
         http_credentials.in_headers(headers, self._learn)
         http_credentials.in_url(url, self._learn)
 
     def learn_exchange(self, request: Request, response: Response) -> None:
         """`learn`, for the bodies too."""
+        if (queue := self._put_off) is not None:
+            queue.append(partial(self.learn_exchange, request, response))
+            return
         for named in http_credentials.in_message(request):
             self._learn(named)
         for named in http_credentials.in_message(response):
@@ -46,6 +70,7 @@ class MessageRedactor:
                 self._learn(named._replace(name=f"{named.name}-{number}") if number > 1 else named)
 
     def url(self, url: str) -> str:
+        self.catch_up()
         return self.text(http_credentials.in_url(url, self._hide))
 
     def tape(self, tape: Tape) -> Tape:
@@ -58,6 +83,7 @@ class MessageRedactor:
         return attrs.evolve(tape, exchanges=exchanges, base_urls=base_urls)
 
     def request(self, request: Request) -> Request:
+        self.catch_up()
         original = request.body
         fields = list(self._fields(original, sent=True))
         body = _apply([Frame(original)], original, fields)[0].data
@@ -75,6 +101,7 @@ class MessageRedactor:
         )
 
     def response(self, response: Response) -> Response:
+        self.catch_up()
         body = response.body
         fit = partial(stand_ins.fitted, binary=stand_ins.is_binary(body))
         fields = fit(lambda data, _=0: self._fields(data, sent=False))
@@ -95,6 +122,7 @@ class MessageRedactor:
         return attrs.evolve(response, frames=rewrite(response.frames, _finder(places)))
 
     def text(self, text: str, find: Finder | None = None) -> str:
+        self.catch_up()
         return self._redactor.scrub_text(self._paths.apply_to_text(text), find)
 
     def _headers(self, headers: Headers, *, read: bool = False) -> Headers:

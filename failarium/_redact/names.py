@@ -5,6 +5,7 @@ and to ordinary things alike, so there the value must also look as if a machine 
 """
 
 import re
+from functools import lru_cache
 
 SHORTEST = 4
 """A shorter value occurs in ordinary text by chance, so it cannot be told from its surroundings."""
@@ -41,6 +42,7 @@ _DEFAULT_PASSWORD = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)  # The same few headers come with every request.
 def snake_case(name: str) -> str:
     """One spelling for `X-Api-Key`, `xApiKey` and `x[api][key]`."""
     parted = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)

@@ -5,7 +5,6 @@ import gc
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +13,7 @@ import pytest
 
 import failarium as fa
 from support.provider import serve
-from support.tools import refused, wait_until
+from support.tools import refused
 
 URL = "https://shop.test/echo"
 
@@ -75,7 +74,7 @@ def test_a_crash_is_kept_as_itself_when_the_predicate_is_about_something_else(ke
     assert fa.replay(run.case, program=crash).matched
 
 
-def test_a_pass_writes_nothing_and_does_not_look_at_the_root(client, keep, tmp_path):
+def test_a_pass_writes_nothing_and_says_nothing_of_a_missing_root(client, keep, tmp_path):
     with fa.record(keep=keep, root=tmp_path / "missing") as run:
         client.post(URL, content="total")
 
@@ -105,26 +104,6 @@ def test_a_pass_leaves_no_traffic_in_memory_even_if_a_thread_outlives_it(client,
         done.set()
 
     assert held < 400_000  # the size of one exchange
-
-
-def test_the_root_is_copied_after_a_failure_with_a_warning_of_what_changed(project, keep):
-    root = project({"same.txt": "a", "log.txt": "a"})
-    log = root / "log.txt"
-
-    def fails():
-        with fa.record(keep=keep, root=root, files={"task.txt": "t"}):
-            now = time.time_ns()  # File times lag a little behind the clock.
-            wait_until(lambda: log.write_text("b") and log.stat().st_ctime_ns > now)
-            raise KeyError
-
-    with pytest.warns(fa.FailariumWarning, match=r"^log\.txt changed"), pytest.raises(KeyError):
-        fails()
-
-    assert fa.Archive.read(*keep.iterdir()).files == {
-        "same.txt": b"a",
-        "log.txt": b"b",
-        "task.txt": b"t",
-    }
 
 
 @pytest.mark.parametrize(
