@@ -15,11 +15,12 @@ from failarium._model.outcome import Outcome, Problem, tails
 from failarium._runner import environment
 from failarium._runner.child import run_child
 from failarium._runner.options import RunSettings
+from failarium._runner.python import describe
 from failarium._runner.python.usage import PythonUsage
 from failarium._runner.sandbox.mounts import View
 from failarium._util.wording import some
 
-_SCRIPT = Path(__file__).parent / "python" / "describe.py"
+_SCRIPT = Path(describe.__file__)
 _NO_MODULE = re.compile(r"No (?:module named|package metadata was found for) '?([\w.-]+)")
 _MOST_NAMED = 3
 _SECONDS = 20
@@ -39,7 +40,7 @@ def probe(case: Case, settings: RunSettings, usage: PythonUsage | None = None) -
 
     With what a run of the case used, the answer also says which packages it needs.
     """
-    bare = Machine(platform=f"{sys.platform}-{platform.machine()}")
+    bare = _bare()
     shows = View(settings.trusted).shows if settings.isolate else environment.everything
     python = _interpreter(case, shows) or (usage and usage.python)
     if not (python or (case.machine and case.machine.python)):
@@ -61,6 +62,15 @@ def probe(case: Case, settings: RunSettings, usage: PythonUsage | None = None) -
         return MachineFacts(attrs.evolve(bare, **said), folders, prefix)
     except (AttributeError, LookupError, TypeError, ValueError):
         return MachineFacts(bare)
+
+
+def of_this_process() -> Machine:
+    said = describe.describe(set(sys.modules))
+    return attrs.evolve(_bare(), **{name: said[name] for name in said.keys() - {"path", "prefix"}})
+
+
+def _bare() -> Machine:
+    return Machine(platform=f"{sys.platform}-{platform.machine()}")
 
 
 def with_missing_packages(case: Case, settings: RunSettings, outcome: Outcome) -> Outcome:

@@ -30,7 +30,7 @@ from failarium._model.verdict import Verdict
 from failarium._parallel import off_loop
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
-from failarium._runner import inprocess
+from failarium._runner import inprocess, machine
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic.adapters import AdapterLike
 from failarium._traffic.options import TrafficOptions
@@ -320,6 +320,7 @@ class _Root:
         if command == (NO_COMMAND,) and os.path.relpath(script, home) in copy.files:
             command = words([sys.executable, script, *self.argv])
             cwd = os.path.relpath(self.cwd, home) if self.cwd.is_relative_to(home) else "."
+        runs_here = command[0] == sys.executable
         command = tuple(relocate(word, self.folder) for word in command)
         return attrs.evolve(
             case,
@@ -327,6 +328,7 @@ class _Root:
             cwd=cwd,
             files=copy.files.added(case.files.blobs),
             exclude=self.exclude,
+            machine=machine.of_this_process() if runs_here else None,
             runtimes=select_runtimes(self.folder, copy.excluded, copy.files, list(command)),
             notes=(*case.notes, *copy.notes),
         )

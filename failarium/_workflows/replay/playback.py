@@ -1,13 +1,13 @@
 """Playing a case's tape inside the program's own process."""
 
-import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import ContextDecorator, ExitStack
-from typing import Self, TypeVar
+from typing import Self
 
 from failarium._cases.load import CaseLike, load_case
 from failarium._model.calls import Traffic
 from failarium._model.case import Case
+from failarium._parallel import off_loop
 from failarium._runner import inprocess
 from failarium._runner.options import RunSettings
 from failarium._runner.serve_tape import problems
@@ -16,8 +16,6 @@ from failarium._traffic.options import Matching
 from failarium._traffic.session import TrafficSession
 from failarium._util.errors import invalid, warn
 from failarium._util.public import public
-
-_T = TypeVar("_T")
 
 
 @public
@@ -49,10 +47,10 @@ class Playback(ContextDecorator):
         self._conclude(self._end().finish())
 
     async def __aenter__(self) -> Self:
-        return self._begin(*await _off_the_loop(self._loader()))
+        return self._begin(*await off_loop.in_thread(self._loader()))
 
     async def __aexit__(self, *_: object) -> None:
-        self._conclude(await _off_the_loop(self._end().finish))
+        self._conclude(await off_loop.in_thread(self._end().finish))
 
     def _recreate_cm(self) -> Self:
         """As a decorator, it plays the tape afresh for each call."""
@@ -111,12 +109,3 @@ def playback(
         return loaded, inprocess.session_for(loaded, settings.traffic, secrets)
 
     return Playback(load, patch)
-
-
-async def _off_the_loop(work: Callable[[], _T]) -> _T:
-    """Reading a case and accounting for its traffic take long enough to hold up a service."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:  # Another library's loop, such as Trio's, has other ways to wait.
-        return work()
-    return await asyncio.to_thread(work)
