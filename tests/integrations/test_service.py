@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import runpy
 import shutil
 import sqlite3
 import subprocess
@@ -179,3 +180,19 @@ def test_the_loop_goes_on_while_a_case_is_saved_and_cancelling_loses_nothing(kee
 
     assert type(error) is (asyncio.CancelledError if cancelled else ValueError)
     assert len(list(keep.iterdir())) == 1
+
+
+def test_a_run_that_was_kept_away_from_its_root_replays_as_a_command(project, keep):
+    root = project(
+        {"job.py": "def run():\n    raise KeyError(7)\nif __name__ == '__main__': run()"}
+    )
+    run = runpy.run_path(str(root / "job.py"))["run"]
+
+    with (
+        suppress(KeyError),
+        fa.record(keep=keep, root=root, command=[sys.executable, "job.py"]) as kept,
+    ):
+        run()
+
+    assert fa.replay(kept.case).matched
+    assert "pytest" in kept.case.machine.needs

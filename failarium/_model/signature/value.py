@@ -1,10 +1,14 @@
 """The signature: a chain of errors as text that can be compared and stored."""
 
+import re
+
 import attrs
 
 from failarium._model.signature.plain_lines import is_error
 from failarium._model.signature.traces import CALLED_FROM, EARLIER, LATER, PrintedError
 from failarium._util.public import public
+
+_FOLDERS = re.compile(r"(?:^|(?<=\())[^(\n]*/(?=[^/(]+ in [^\s/]+$)")
 
 
 @public
@@ -64,14 +68,15 @@ def root_cause(causes: tuple[str, ...]) -> str:
 def exception_only(signature: Signature) -> Signature:
     """Return the part of a signature that is the same in this process and in a child.
 
-    In this process, only the exception is seen, and not what was printed around it. And what calls
-    a library there is a `with` block in one run, and the function given as `program` in another.
+    In this process, only the exception is seen, and not what was printed around it. What calls a
+    library there is a `with` block in one run, and the function given as `program` in another. And
+    its files are wherever the program is installed, so only their names count.
     """
+
+    def place(text: str) -> str:
+        return _FOLDERS.sub("", text.partition(CALLED_FROM)[0].removesuffix(")"))
+
     causes = (cause for cause in signature.causes or () if not cause.startswith((EARLIER, LATER)))
     return attrs.evolve(
-        signature,
-        where=signature.where.partition(CALLED_FROM)[0],
-        causes=tuple(
-            dict.fromkeys(cause.partition(CALLED_FROM)[0].removesuffix(")") for cause in causes)
-        ),
+        signature, where=place(signature.where), causes=tuple(dict.fromkeys(map(place, causes)))
     )
