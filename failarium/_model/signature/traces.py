@@ -19,6 +19,7 @@ MESSAGE_LINES = 7
 
 _PACKAGE = re.compile(r"^.*(?:(?:site|dist)-packages|node_modules)/|^.*/(?=failarium/_\w+/)")
 _STANDARD_LIBRARY = re.compile(r"(?:.*/python3\.\d+t?/|<frozen |(?=node:|java\.\w+/))([\w:]+)")
+_OWN_NAME = re.compile(r"/(?!te?mp)[a-z_]+\.py$")
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
 _TYPE = re.compile(r"(?:[\w$<>]+\.)*([A-Z][\w$]*)(?: \[\w+\])?(?::|$)", re.MULTILINE)
 
@@ -45,7 +46,9 @@ class StackFrame:
         if standard and not package:
             return standard[1]  # Only the module, since each version arranges its inside anew.
         file = self.file[package.end() :] if package else self.workspace_path or self.file
-        return " in ".join(filter(None, [mask(file), self.function]))
+        # A program may be installed in a temporary folder, where its files keep their own names.
+        name = _OWN_NAME.search(file) if mask(file) == "<temp>" else None
+        return " in ".join(filter(None, [mask(file) + (name[0] if name else ""), self.function]))
 
 
 def _without_comprehensions(printed: Iterable[StackFrame]) -> tuple[StackFrame, ...]:

@@ -1,0 +1,47 @@
+"""The table in docs/frameworks.md: examples/service on each framework, under load."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.tools import REPOSITORY, needs
+
+pytestmark = [pytest.mark.slow, needs("bwrap")]
+
+# For each, the module that must be installed.
+FRAMEWORKS = {
+    "litellm": "litellm",
+    "dspy": "dspy",
+    "smolagents": "smolagents",
+    "llama_index": "llama_index",
+    "openai_agents": "agents",
+    "pydantic_ai": "pydantic_ai",
+    "langgraph": "langchain",
+}
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_service_keeps_replays_shrinks_stresses_and_verifies_a_run(framework, tmp_path):
+    module = FRAMEWORKS[framework]
+    if not (os.environ.get("CI") or all(map(importlib.util.find_spec, ["fastapi", module]))):
+        pytest.skip("install the `frameworks` extra")
+    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    session = [sys.executable, "-m", "integrations.service_session", framework]
+    env = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": str(REPOSITORY / "tests")}
+
+    done = subprocess.run([*offline, *session], cwd=tmp_path, env=env, capture_output=True)
+
+    assert done.returncode == 0, done.stderr.decode()[-5000:]
+    found = json.loads(done.stdout)
+    assert (len(found["kept"]), found["replays"], found["fix"]) == (1, True, "not_seen")
+    assert found["exchanges"] == [6, 1]
+    assert found["stress"] == {"baseline": True, "pay_back-response-lost": False}
+    # The other users were served throughout, and no trial reached the provider or the database.
+    assert set(found["answers"]) == {"49.0"}
+    assert len(found["answers"]) > 4
+    assert found["refunds"] == {"A-1": len(found["answers"]), "B-2": 1}
+    assert found["asked"] == 4
