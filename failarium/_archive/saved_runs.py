@@ -25,6 +25,7 @@ from failarium._util.errors import FailariumError, invalid, os_errors
 from failarium._util.public import public
 from failarium._util.to_json import to_json
 
+PAID = "paid"
 STORAGE = Path(".failarium")
 HEADER = "run.json"
 TRIALS, CONTENT = "trials", "content"
@@ -82,6 +83,7 @@ class RunConditions:
     max_output: int
     matching: Literal["strict", "loose"] = "strict"
     finish: bool = False
+    live: bool = False
     realtime: bool = False
     isolated: bool = False
     clock: bool = False

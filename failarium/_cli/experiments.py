@@ -152,4 +152,5 @@ def summary(run: fa.Run) -> list[str]:
         "saved in": shown(run.path),
     }
     headline = f"{terminal.count(len(run.trials), 'trial')}{cut}: {counts(run)}"
-    return [headline, terminal.isolation(run.isolated), *terminal.fields(rows)]
+    spent = terminal.spending(run.live_calls, run.live_tokens)
+    return [headline, *spent, terminal.isolation(run.isolated), *terminal.fields(rows)]

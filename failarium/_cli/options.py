@@ -275,6 +275,19 @@ running_anywhere = together(
     click.option(
         "--finish", is_flag=True, help="Past the end of the tape, close with a stand-in answer."
     ),
+    click.option(
+        "--live", type=int, metavar="N", help="Ask the model what the tape lacks, N times."
+    ),
+    click.option(
+        "--live-host", "live_hosts", multiple=True, metavar="HOST", help="This may be asked too."
+    ),
+    click.option(
+        "--safe-tool",
+        "safe_tools",
+        multiple=True,
+        metavar="GLOB",
+        help="A tool or a URL that a live run may call for real.",
+    ),
     click.option("--realtime", is_flag=True, help="Let recorded answers take as long as they did."),
     adapters,
     ignore,

@@ -39,7 +39,8 @@ def reply(result: fa.Minimized, out: Path, data: Mapping[str, Any]) -> Reply:
         "exchanges": original.tape and f"{len(case.tape):,} of {len(original.tape):,}",
         "edits": "\n".join(result.edits),
         "cost": f"{terminal.count(result.calls, 'call')}{reused} in {result.seconds:.1f} s",
-        "live": result.live_calls and f"{terminal.count(result.live_calls, 'request')} sent",
+        "live": result.live_calls
+        and f"{terminal.count(result.live_calls, 'request')} sent, {terminal.count(result.live_tokens or 0, 'token')}",
         "rechecked": rate.runs and f"failed in {rate.hits} of {rate.runs} fresh runs",
     }
     if rate.hits < rate.runs:

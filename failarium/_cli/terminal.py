@@ -39,6 +39,11 @@ def table(rows: Iterable[Iterable[object]]) -> Iterator[str]:
         yield "  ".join(cell.ljust(w) for cell, w in zip(row, widths, strict=True)).rstrip()
 
 
+def spending(calls: int | None, tokens: int | None) -> list[str]:
+    """The line by which a result of live mode says what it cost."""
+    return [] if calls is None else [f"live: {count(calls, 'call')}, {count(tokens or 0, 'token')}"]
+
+
 def isolation(isolated: bool) -> str:
     """The line by which every result says how its runs were confined."""
     if isolated:

@@ -127,6 +127,9 @@ class RunsCase(Judged):
         '"loose" lets requests to a model differ from the recorded ones.'
     )
     finish: bool | None = optional("Past the end of the tape, close with a stand-in answer.")
+    live: int | None = optional("Ask the real model what the tape lacks, at most this many times.")
+    live_hosts: list[str] | None = optional("More hosts that a live run may ask.")
+    safe_tools: list[str] | None = optional("Tools and URLs that a live run may call for real.")
     realtime: bool | None = optional("Let recorded answers take as long as they did.")
     max_output: int | None = optional("Bytes allowed in each stream of a run.")
     rebuild: bool | None = optional("Install the captured Python and packages, and run on those.")
@@ -134,7 +137,7 @@ class RunsCase(Judged):
 
     def running(self, call: ToolContext) -> dict[str, Any]:
         names = "matching", "finish", "realtime", "max_output", "rebuild", "packages"
-        return super().running(call) | self.given(*names)
+        return super().running(call) | self.given(*names, "live", "live_hosts", "safe_tools")
 
 
 class JudgesCase(RunsCase):

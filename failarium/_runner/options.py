@@ -1,8 +1,9 @@
 """How to run a case: the options that users give, and the checked settings made from them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Self, TypedDict, cast
 
 import attrs
 
@@ -24,6 +25,7 @@ from failarium._util.validators import check_count, timeout_seconds
 if TYPE_CHECKING:
     from failarium._runner.console import Console
     from failarium._runner.python.rebuild import Rebuilt
+    from failarium._wire.live import LiveAccess
 
 Program = Command | Callable[[Case], object]
 """What may run in place of a case's command: another command, or a function of the case."""
@@ -44,6 +46,12 @@ class RunOptions(TypedDict, total=False):
     finish: bool | None
     """Where the program goes on past the end of the tape, as a fix does, close the conversation
     with a stand-in answer. It is given only if all before it went as recorded."""
+    live: int | None
+    """Ask the provider what the tape has no answer for, at most this many times in all."""
+    live_hosts: Iterable[str] | None
+    """More hosts that may be asked, and sent your key, besides providers and your base URLs."""
+    safe_tools: Iterable[str] | None
+    """Globs of the tools, and of the URLs, that a live run may call for real."""
     realtime: bool | None
     """Let recorded answers take as long as they did."""
     adapters: Iterable[AdapterLike] | None
@@ -80,6 +88,17 @@ class VerdictOptions(RunOptions, total=False):
 
 def _program(program: Program | None) -> Program | None:
     return program if program is None or callable(program) else words(program)
+
+
+def _live_access(options: RunOptions) -> "LiveAccess | None":
+    hosts, tools = options.get("live_hosts") or (), options.get("safe_tools") or ()
+    if (most := options.get("live")) is None:
+        if hosts or tools:
+            raise invalid("live_hosts and safe_tools are for a live run; give --live N (live=N)")
+        return None
+    from failarium._wire.live import LiveAccess
+
+    return LiveAccess.of(most, hosts, tools, in_process=callable(options.get("program")))
 
 
 def _specs(given: Iterable[str]) -> tuple[str, ...]:
@@ -140,9 +159,10 @@ class RunSettings:
     @classmethod
     def of(cls, options: RunOptions, *, matching: Matching | None = None) -> Self:
         """Check a user's options. `matching` is the operation's default."""
-        given = options.get("matching")
+        given, live = options.get("matching"), _live_access(options)
         traffic = TrafficOptions(
-            matching=matching if given is None else given,
+            matching=matching if given is None and live is None else given,
+            live=live,
             finish=bool(options.get("finish")),
             realtime=bool(options.get("realtime")),
             adapters=instances(options.get("adapters") or ()),
@@ -162,6 +182,26 @@ class RunSettings:
             clock=bool(options.get("clock")),
             max_output=options.get("max_output"),
         )
+
+    @property
+    def live(self) -> "LiveAccess | None":
+        return cast("LiveAccess | None", self.traffic.live)
+
+    def spent(self) -> dict[str, Any]:
+        """The fields by which a result says what live mode has cost."""
+        budget = self.live.budget if self.live else None
+        return {"live_calls": budget.calls, "live_tokens": budget.tokens} if budget else {}
+
+    def with_traffic(self, **changes: Any) -> Self:
+        return attrs.evolve(self, traffic=attrs.evolve(self.traffic, **changes))
+
+    def with_live(self, **changes: Any) -> Self:
+        """These settings with another form of their live policy, if they have one."""
+        return self.with_traffic(live=attrs.evolve(self.live, **changes)) if self.live else self
+
+    def check_executor(self, executor: Executor | None) -> None:
+        if self.live and not (executor is None or isinstance(executor, ThreadPoolExecutor)):
+            raise invalid("live mode counts its calls in this process; use jobs, not an executor")
 
     def applied_to(self, case: Case) -> Case:
         """Return `case` with the settings that a case can hold: command, timeout and ignore."""

@@ -17,7 +17,9 @@ from failarium._model.verdict import Verdict
 from failarium._parallel.pool import Pool
 from failarium._runner.options import RunSettings
 from failarium._runner.run import run
+from failarium._traffic.turns import turns
 from failarium._util.errors import warn
+from failarium._util.wording import some
 
 _ROUNDS = 3
 """A flaky program would have to end in opposite ways this often, to seem to need its home."""
@@ -27,6 +29,7 @@ def for_changed_runs(
     case: Case, settings: RunSettings, judge: Judge, executor: Executor | None = None
 ) -> RunSettings:
     """Return the settings for runs of changed forms of `case`, which is run here as it is."""
+    warn_of_live_calls(case, settings)
     if not can_reach_home(settings):
         return settings
     warn_of_network(case, settings)
@@ -38,6 +41,7 @@ def needs_home(case: Case, settings: RunSettings, judge: Judge, executor: Execut
 
     def attempt(index: int, *, own_home: bool) -> Outcome:
         how = attrs.evolve(settings, index=index, own_home=own_home, workspace=None)
+        how = how.with_traffic(live=None)
         with Pool(jobs=1, executor=executor) as pool:
             return next(pool.map(partial(run, attrs.evolve(case, faults=())), [how]))
 
@@ -61,6 +65,15 @@ def needs_home(case: Case, settings: RunSettings, judge: Judge, executor: Execut
 def can_reach_home(settings: RunSettings) -> bool:
     """Whether the home folder is one that a run would use, and that we could replace."""
     return not (settings.isolate or settings.beside or callable(settings.program))
+
+
+def warn_of_live_calls(case: Case, settings: RunSettings) -> None:
+    """A tool that is no exchange is a plain function, and no tape can stand in for it."""
+    if settings.live is None or settings.isolate:
+        return
+    made = (call for turn in turns(case.tape, settings.traffic.adapters) for call in turn.calls)
+    if plain := sorted({call.tool for call in made if not call.sent}):
+        warn(f"{some(plain, 5)} will run for real, on a live model's arguments; see --isolate")
 
 
 def warn_of_network(case: Case, settings: RunSettings) -> None:

@@ -1,16 +1,25 @@
 """The options of one run's traffic."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Protocol
 
 import attrs
 
-from failarium._model.tape import MAX_BODY
+from failarium._model.tape import MAX_BODY, Exchange, Request, Tape
+from failarium._traffic.interpret import Interpreter
 from failarium._util import limits
 from failarium._util.errors import invalid
-from failarium.sdk._adapter import Adapter
+from failarium.sdk._adapter import Adapter, Meaning
 
 Matching = Literal["strict", "loose"]
+
+
+class LivePolicy(Protocol):
+    """What a session needs of live mode. `_wire/live.py` has the rules."""
+
+    def refusal(self, request: Request, tape: Tape, reader: Interpreter) -> str | None: ...
+    def outgoing(self, request: Request, tape: Tape, reader: Interpreter) -> Request: ...
+    def settle(self, exchange: Exchange, meaning: Meaning | None) -> None: ...
 
 
 @attrs.frozen(kw_only=True)
@@ -21,8 +30,8 @@ class TrafficOptions:
     """None leaves it to `matching_for`."""
     realtime: bool = False
     """Whether answers take as long as they did."""
-    live: Callable[[], bool] | None = None
-    """Asked once for each model request with no strict match. True sends it to the provider."""
+    live: LivePolicy | None = None
+    """Decides on each request that the tape has no answer for."""
     finish: bool = False
     """Whether a stand-in may answer what is asked past the end of the tape."""
     learning: bool = False
@@ -42,6 +51,6 @@ class TrafficOptions:
     def matching_for(self, *, faulted: bool) -> Matching:
         """How requests are matched in a run of a case that is, or is not, under stress."""
         if self.live:  # A changed request is the very thing to ask the provider about.
-            return "strict"
+            return self.matching or "strict"
         # After a fault the program tells the model something new, which no recording holds.
         return self.matching or ("loose" if faulted else "strict")

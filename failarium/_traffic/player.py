@@ -95,6 +95,8 @@ class Player:
         if plan is not None:
             self._steps.insert(0, self._owed_answer)
             self._steps += [self._body_unknown, self._again, partial(self._alike, used=True)]
+        if options.live:
+            self._steps.append(self._tool_again)
         if options.learning:
             self._steps.append(self._varying)
         if options.matching_for(faulted=plan is not None) == "loose":
@@ -263,6 +265,10 @@ class Player:
 
     def _again(self, request: Request, asked: RequestKey) -> Match | None:
         return self._given.get(asked.identity)
+
+    def _tool_again(self, request: Request, asked: RequestKey) -> Match | None:
+        """A live model may repeat a call that the recorded one made once."""
+        return None if asked.kind == "model" else self._again(request, asked)
 
     def _by_rule(self, rule: MatchRule, request: Request, asked: RequestKey) -> Match | None:
         return self._best_under(rule, request, asked, range(len(self.tape)))

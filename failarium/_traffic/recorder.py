@@ -41,6 +41,7 @@ class PendingExchange:
     ) -> None:
         self._request: Request | Callable[[], Request] = request
         self.size = 0
+        self.on_end: Callable[[PendingExchange], None] | None = None
         self._redactor = redactor
         self._max_body = max_body
         self._response = Response(status=NO_STATUS, ending="open")
@@ -71,6 +72,12 @@ class PendingExchange:
     def end(self, ending: ResponseEnding) -> None:
         self._response = attrs.evolve(self._response, ending=ending)
         self._redactor.learn_exchange(self.settle(), self._decoded())
+        self.conclude()
+
+    def conclude(self) -> None:
+        on_end, self.on_end = self.on_end, None
+        if on_end:
+            on_end(self)
 
     def exchange(self) -> Exchange:
         """What has passed so far, redacted."""

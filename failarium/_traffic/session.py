@@ -47,7 +47,7 @@ MISS_STATUS = 424
 
 _PAST_THE_END = (
     "the tape ends where the program died, and this run got further and asked for one more answer; "
-    "pass --finish (finish=True) to close the conversation with a stand-in"
+    "pass --finish (finish=True) to close the conversation with a stand-in, or --live N to ask"
 )
 _STAND_IN: Final = "stand-in"
 
@@ -118,6 +118,12 @@ class TrafficSession:
             return self.refuse(method, url, str(fault) if known else f"unexpected {fault!r}")
         return answer or self._start_recording(lambda: request)
 
+    def onward(self, method: str, url: str, headers: Headers, body: bytes) -> Request:
+        """A request of a replay that `begin` let through, as it is to be sent."""
+        assert self.options.live
+        request = Request(method=method, url=url, headers=headers, body=body)
+        return self.options.live.outgoing(request, self.tape, self._interpreter)
+
     def refuse(self, method: str, url: str, reason: str) -> ResponseSchedule:
         """Count as a miss something that no tape could answer."""
         miss = Miss(method=method, url=self.redactor.url(url), reason=reason)
@@ -133,6 +139,9 @@ class TrafficSession:
         with self._lock:
             log = list(self._log)
         entries = [(self._recorded(e), None) if isinstance(e, PendingExchange) else e for e in log]
+        for entry in log:
+            if isinstance(entry, PendingExchange):
+                entry.conclude()  # A client may leave a stream before its end.
         if self._error is not None:
             raise self._error
         if self.options.record:
@@ -190,7 +199,9 @@ class TrafficSession:
             return ResponseSchedule(improvised)
         if is_telemetry(request.url):
             return ResponseSchedule(Response(status=204))
-        if key.kind == "model" and self.options.live and self.options.live():
+        live = self.options.live
+        why_not = live and live.refusal(request, self.tape, self._interpreter)
+        if live and why_not is None:
             return None
         if self._earns_stand_in(request):
             answer = self._stand_ins.answer(request)
@@ -198,7 +209,9 @@ class TrafficSession:
                 return self._play(answer, request, rpc)
             self._log.append((Exchange(request=request, response=answer), _STAND_IN))
             return ResponseSchedule(answer)
-        miss = self._explained(request)
+        miss = self._player.explain(request) if why_not else self._explained(request)
+        if why_not:
+            miss = attrs.evolve(miss, reason=f"not recorded, and {why_not}", differences=())
         if self._crash is None:
             return self._miss(request, miss, rpc)
         # If the run ends during the wait, the program never heard of the miss.
@@ -303,12 +316,19 @@ class TrafficSession:
 
     def _start_recording(self, request: Callable[[], Request]) -> PendingExchange:
         pending = PendingExchange(request, self.redactor, self.options.max_body)
+        if self.options.live:
+            pending.on_end = self._settle
         with self._lock:
             if len(self._log) < MAX_EXCHANGES:
                 self._log.append(pending)
             else:
                 self._fail(f"the run made more than {MAX_EXCHANGES:,} requests, which is the limit")
         return pending
+
+    def _settle(self, pending: PendingExchange) -> None:
+        assert self.options.live
+        exchange = self._ids.for_the_tape(pending.exchange())
+        self.options.live.settle(exchange, self._interpreter.meaning(exchange))
 
     def _recorded(self, pending: PendingExchange) -> Exchange:
         exchange = self._ids.for_the_tape(pending.exchange())

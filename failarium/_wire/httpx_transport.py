@@ -12,7 +12,6 @@ from failarium._traffic.recorder import PendingExchange
 from failarium._traffic.response_schedule import Head, Pause, ResponseSchedule
 from failarium._traffic.session import TrafficSession
 from failarium._util import cancel
-from failarium._wire import providers
 from failarium._wire.http_connection import from_wire, to_wire
 
 PASSING = "failarium.passing"
@@ -73,13 +72,15 @@ class _HttpxCall:
 
     def onward(self) -> Any:
         url, headers = self._url, content_encoding.with_known_offer(self._headers)
+        stream = self._request.stream
         if not self._session.options.record:
-            url, headers = providers.for_live_call(self._session.tape, url, headers)
+            onward = self._session.onward(self._request.method, url, headers, self._request.content)
+            url, headers, stream = onward.url, onward.headers, self._library.ByteStream(onward.body)
         return self._library.Request(
             self._request.method,
             url,
             headers=to_wire(headers),
-            stream=self._request.stream,
+            stream=stream,
             extensions={**self._request.extensions, PASSING: True},
         )
 

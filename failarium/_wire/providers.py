@@ -2,10 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Self
 from urllib.parse import urlsplit
 
-from failarium._model.tape import Headers, Tape
+import attrs
+
+from failarium._model.tape import Headers, Request, Tape
 from failarium._redact.secrets import PREFIX, PROVIDER_KEYS, placeholder
 
 DEFAULTS = {
@@ -33,6 +36,10 @@ CLOUD_HOSTS = re.compile(
     r"|[\w.-]+\.(?:openai|services\.ai)\.azure\.com"
 )
 """The providers that have a host for each region or customer."""
+_SHARED_CLOUD_HOSTS = re.compile(
+    r"bedrock-runtime\.[a-z]+(?:-[a-z]+)+-\d\.amazonaws\.com|(?:[\w-]+-)?aiplatform\.googleapis\.com"
+)
+"""Those of them that no customer can own."""
 
 
 def known_urls(tape: Tape) -> list[str]:
@@ -51,28 +58,66 @@ def base_url(name: str, value: str) -> str | None:
     return value if known and re.match(r"https?://[^/@?#]+(?:/|$)", value) else None
 
 
-def for_live_call(tape: Tape, url: str, headers: Headers) -> tuple[str, Headers]:
-    """A replayed program's request, aimed at this machine's provider and with its real key.
+@attrs.frozen
+class TrustedHosts:
+    """Where the user's keys may go: to providers, and to the hosts that the user has named."""
 
-    A case may be a stranger's, so a key goes only where this machine's own settings, or the
-    provider's, would send it.
-    """
-    here = {name: base_url(name, os.environ.get(name, "")) for name in VARIABLES}
-    for name, value in tape.base_urls:
-        then, now = base_url(name, value), here.get(name)
-        if then and now and url.startswith(then.rstrip("/") + "/"):
-            url = now.rstrip("/") + url.removeprefix(then.rstrip("/"))
-            break
-    origin = urlsplit(url)[:2]
-    trusted = origin in [
-        urlsplit(base)[:2] for base in [*DEFAULTS.values(), *here.values()] if base
-    ]
-    keys = {
-        placeholder(name): os.environ[name]
-        for name in PROVIDER_KEYS
-        if name in os.environ and (trusted or origin == ("https", _OWN_HOSTS.get(name)))
-    }
-    return _reveal(url, keys), tuple((n, _reveal(v, keys)) for n, v in with_host(headers, url))
+    _bases: Mapping[str, str]
+    """The user's own base-URL variables, from before any playback lent this process a case's."""
+    _named: tuple[str, ...]
+
+    @classmethod
+    def here(cls, named: Iterable[str]) -> Self:
+        bases = {name: url for name, v in os.environ.items() if (url := base_url(name, v))}
+        hosts = (urlsplit(host if "//" in host else f"//{host}").netloc.lower() for host in named)
+        return cls(bases, tuple(hosts))
+
+    def aimed(self, tape: Tape, url: str) -> str:
+        """`url` at this machine's provider, if it was at the one that the same variable named."""
+        for name, value in (*tape.base_urls, *DEFAULTS.items()):
+            then, now = base_url(name, value), self._bases.get(name)
+            if then and now and url.startswith(then.rstrip("/") + "/"):
+                return now.rstrip("/") + url.removeprefix(then.rstrip("/"))
+        return url
+
+    def trusts(self, url: str) -> bool:
+        scheme, host = urlsplit(url)[:2]
+        is_provider = host in _OWN_HOSTS.values() or _SHARED_CLOUD_HOSTS.fullmatch(host)
+        return self._gets_any_key(url) or bool(scheme == "https" and is_provider)
+
+    def with_keys(self, url: str, headers: Headers) -> tuple[str, Headers]:
+        """A replayed program's request, with the real keys that its host may have."""
+        origin = urlsplit(url)[:2]
+        keys = {
+            placeholder(name): os.environ[name]
+            for name in PROVIDER_KEYS
+            if name in os.environ
+            and (self._gets_any_key(url) or origin == ("https", _OWN_HOSTS.get(name)))
+        }
+        return _reveal(url, keys), tuple((n, _reveal(v, keys)) for n, v in with_host(headers, url))
+
+    def _gets_any_key(self, url: str) -> bool:
+        parts = urlsplit(url)
+        origins = [urlsplit(base)[:2] for base in [*DEFAULTS.values(), *self._bases.values()]]
+        is_named = parts.netloc.lower() in self._named or parts.hostname in self._named
+        return is_named or parts[:2] in origins
+
+
+def with_key_placeholder(request: Request) -> Request:
+    """A stored request, ready for its key. One from a trace or a file may have had none."""
+    names = (name for name in PROVIDER_KEYS if placeholder(name) in repr(request.headers))
+    if next(names, None) or PREFIX in request.url:
+        return request
+    parts = urlsplit(request.url)
+    own = {host: name for name, host in _OWN_HOSTS.items()}.get(parts.netloc, "OPENAI_API_KEY")
+    added = {"authorization": f"Bearer {placeholder(own)}"}
+    if parts.path.endswith("/messages"):
+        version = request.header("anthropic-version") or "2023-06-01"
+        added = {"x-api-key": placeholder("ANTHROPIC_API_KEY"), "anthropic-version": version}
+    elif parts.path.lower().endswith("generatecontent"):
+        added = {"x-goog-api-key": placeholder("GEMINI_API_KEY")}
+    others = [(name, value) for name, value in request.headers if name.lower() not in added]
+    return attrs.evolve(request, headers=[*others, *added.items()])
 
 
 def with_host(headers: Headers, url: str) -> Headers:

@@ -212,7 +212,8 @@ class ProxyConnection:
             self._deliver(answer, via, silent=method == "HEAD")
             return
         if not self._session.options.record:
-            url, headers = providers.for_live_call(self._session.tape, url, headers)
+            onward = self._session.onward(method, url, headers, body)
+            url, headers, body = onward.url, onward.headers, onward.body
         elif direct:
             headers = providers.with_host(headers, url)
         pending = answer or PendingExchange(lambda: Request(url=url), self._session.redactor, 0)

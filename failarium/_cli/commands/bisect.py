@@ -62,6 +62,7 @@ def _text(result: fa.Bisection) -> Iterator[str]:
     )
     rule = f"{result.threshold} of up to {terminal.count(result.trials, 'trial')}"
     risk = f"{result.risk or 0:.1%} or less for each commit, unless the rate is below its interval"
+    yield from terminal.spending(result.live_calls, result.live_tokens)
     yield terminal.isolation(result.isolated)
     yield from terminal.fields(
         {

@@ -34,12 +34,6 @@ def _fix(text: str) -> str | list[str]:
     type=_fix,
     help="Keep only cases on which this fix passes: a folder of source, or a quoted command.",
 )
-@click.option(
-    "--live",
-    type=int,
-    metavar="N",
-    help="Ask the provider again, at most N times, instead of holding its answers fixed.",
-)
 @options.pool
 @options.judging
 def command(

@@ -37,6 +37,7 @@ def _text(result: fa.Replay) -> Iterator[str]:
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
     if case.predicate is not None and case.predicate != fa.same_failure():
         yield f"the case's predicate: {case.predicate!r}"
+    yield from terminal.spending(result.live_calls, result.live_tokens)
     yield terminal.isolation(result.isolated)
     yield from (f"note: {note}" for note in result.notes)
     yield from (f"tolerated: {change}" for change in outcome.traffic.tolerated[:_MOST_LISTED])

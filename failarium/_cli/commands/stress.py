@@ -99,6 +99,7 @@ def _summary(result: fa.Stress) -> Iterator[str]:
     ending = "Interrupted" if result.status == "interrupted" else ending
     not_run = f", {len(result.not_run):,} not run" if result.not_run else ""
     yield f"{ending}: {passed} passed{not_run}, in {result.seconds:.1f} s"
+    yield from terminal.spending(result.live_calls, result.live_tokens)
     rates = {name: f"{t.passed} of {t.cases}" for name, t in result.categories.items()}
     yield from terminal.fields({**rates, "report": result.reports[-1]})
     if any(map(stops_the_rest, result.cases)):

@@ -78,6 +78,7 @@ def command(
 
 def _text(result: fa.Verification) -> Iterator[str]:
     yield f"{_ENDINGS[result.status][0]}: {result.reasons[0]}"
+    yield from terminal.spending(result.live_calls, result.live_tokens)
     yield terminal.isolation(result.isolated)
     yield from terminal.fields(
         {

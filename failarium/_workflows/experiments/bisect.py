@@ -84,6 +84,10 @@ class Bisection(Result):
     """Files that ran as the case has them, although the bad revision changes or lacks them."""
     isolated: bool
     path: Path | None
+    live_calls: int | None = None
+    """In live mode, how many requests went to a model."""
+    live_tokens: int | None = None
+    """What those cost, as far as the provider said."""
 
     def __repr__(self) -> str:
         return f"<Bisection {self.status}: {self.reason}>"
@@ -211,6 +215,7 @@ class _Bisector:
             kept=tuple(self.history.kept()),
             isolated=self.experiment.settings.isolate,
             path=self.experiment.out,
+            **self.experiment.settings.spent(),
         )
 
     def _try_bad(self, at: int) -> str | None:

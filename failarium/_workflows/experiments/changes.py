@@ -33,6 +33,7 @@ _CONDITIONS: dict[str, Field] = {
     "program": "command",
     "matching": "traffic",
     "finish": "traffic",
+    "live": "traffic",
     "realtime": "traffic",
     "isolated": "environment",
     "clock": "environment",

@@ -11,6 +11,7 @@ from typing import Any, Self
 import attrs
 
 from failarium._archive import Archive, saved_runs
+from failarium._archive.paid_answers import PaidAnswers
 from failarium._archive.saved_runs import OutputStore, RunConditions, RunHeader, TrialRecord
 from failarium._cases.load import CaseLike, load_case
 from failarium._model.case import Case, Command, patterns, words
@@ -108,6 +109,7 @@ class Experiment:
     def __attrs_post_init__(self) -> None:
         check_count("max_total_output", self.max_total_output, most=1024 * limits.TOTAL_BYTES)
         self._pool()  # It refuses what makes no sense to it.
+        self.settings.check_executor(self.executor)
 
     @classmethod
     def of(
@@ -185,6 +187,7 @@ class Experiment:
             clock=settings.clock,
             rebuild=settings.rebuild,
             packages=settings.packages,
+            live=settings.live is not None,
             healthy_exits=judge.healthy_exits,
             inconclusive_exits=judge.inconclusive_exits or (),
         )
@@ -207,8 +210,11 @@ class Experiment:
         records: list[TrialRecord] = []
         most = self.max_total_output or 16 * conditions.max_output
         settings = attrs.evolve(
-            self.settings.remaining(), max_output=conditions.max_output, trusted=self._trusted(case)
+            self.settings.remaining(), max_output=conditions.max_output, trusted=self.trusted(case)
         )
+        if folder is not None:
+            settings = settings.with_live(keep=PaidAnswers(folder / saved_runs.PAID).keep)
+        before = settings.spent()
         running: dict[Job[Outcome], int] = {}
         status: saved_runs.RunStatus = "limit"
         try:
@@ -246,6 +252,7 @@ class Experiment:
             conditions=conditions,
             path=folder,
             store=store,
+            **{name: total - before[name] for name, total in settings.spent().items()},
         )
 
     def begin(
@@ -272,7 +279,7 @@ class Experiment:
                 self._warned.add(note)
                 warn(note)
 
-    def _trusted(self, case: Case) -> tuple[str, ...]:
+    def trusted(self, case: Case) -> tuple[str, ...]:
         """A case names its runtimes, so each must be seen to be one, and not just any folder."""
         places = map(Path, find_runtimes(case).values())
         own = (p for p in places if any(map(p.is_relative_to, map(os.path.realpath, self.homes))))

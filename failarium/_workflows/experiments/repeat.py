@@ -40,6 +40,6 @@ def repeat(
     experiment = Experiment.of(options, homes=[] if isinstance(subject, Case) else [root])
     warn_of_plain_copy(case, experiment.out)
     tried = experiment.case(subject, root)
-    if tried.faults:
+    if tried.faults or experiment.settings.live:
         experiment = experiment.changing(tried)
     return experiment.sample(tried, lambda _: trials)

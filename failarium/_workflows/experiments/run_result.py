@@ -58,6 +58,10 @@ class Run(Result):
     path: Path | None
     """Where it is saved."""
     _store: OutputStore = attrs.field(eq=False)
+    live_calls: int | None = None
+    """In live mode, how many requests went to a model."""
+    live_tokens: int | None = None
+    """What those cost, as far as the provider said."""
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Run":

@@ -3,16 +3,19 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import attrs
 
 from failarium._archive.saved_runs import MOST_TRIALS
+from failarium._cases.answers import keeping_answers
 from failarium._cases.load import warn_of_plain_copy
 from failarium._cases.swap_source import Roles
-from failarium._model.calls import stand_in_notes
+from failarium._model.calls import Traffic, stand_in_notes
 from failarium._model.case import Case, Command, patterns
+from failarium._runner.run import run
 from failarium._traffic import run_marks
 from failarium._util.errors import invalid
 from failarium._util.keywords import spelled_out
@@ -32,6 +35,7 @@ from failarium._workflows.experiments.experiment import (
     measuring,
 )
 from failarium._workflows.experiments.fixed_case import FixedCase
+from failarium._workflows.experiments.old_answers import WAY_ON, changes_the_prompt
 from failarium._workflows.experiments.run_result import Run
 from failarium._workflows.experiments.tool_edits import ToolEdits, tool_edits
 
@@ -66,6 +70,10 @@ class Verification(Result):
     """The trials of the fix, or None if it never ran."""
     isolated: bool
     path: Path | None
+    live_calls: int | None = None
+    """In live mode, how many requests went to a model."""
+    live_tokens: int | None = None
+    """What those cost, as far as the provider said."""
 
     @property
     def passed(self) -> bool:
@@ -200,7 +208,9 @@ class _Verifier:
             return self.result("inconclusive", *(allow.format(c.field, c) for c in refused))
 
         self.experiment = self.experiment.changing(case)
-        if self.baseline is not None:
+        if self.experiment.settings.live:
+            case = self._parted()
+        if self.baseline is not None and self.baseline.case.tape == case.tape:
             self.baseline = self._judged_anew(self.baseline)
         else:
             self.baseline = self.experiment.sample(
@@ -223,9 +233,29 @@ class _Verifier:
             )
         size = trials or max(self.needed, _LEAST_TRIALS)
         self.candidate = self.candidate.completed(self.experiment, min(self.needed, _MOST_TRIALS))
-        fixed = self.experiment.with_packages(self.packages) if self.packages else self.experiment
-        self.sample = fixed.sample(self.candidate.case, lambda _: size, "candidate")
+        self.sample = self._fixed().sample(self.candidate.case, lambda _: size, "candidate")
         return self._conclude(self.sample._unless_interrupted())
+
+    def _fixed(self) -> Experiment:
+        return self.experiment.with_packages(self.packages) if self.packages else self.experiment
+
+    def _parted(self) -> Case:
+        """Take from both sides the answers after the first request that the fix changes.
+
+        Otherwise the baseline would keep its bad luck, and a fix that does nothing would pass.
+        """
+        fixed, candidate = self._fixed(), self.candidate
+        offline = fixed.settings.with_traffic(live=None, finish=False, matching="strict")
+        offline = attrs.evolve(offline.remaining(), trusted=fixed.trusted(candidate.case))
+        traffic = run(candidate.case, offline).traffic
+        if traffic.misses:
+            kept = partial(
+                keeping_answers, kept=frozenset(traffic.used), adapters=offline.traffic.adapters
+            )
+            self.candidate = attrs.evolve(
+                candidate, base=kept(candidate.base), case=kept(candidate.case)
+            )
+        return self.candidate.base
 
     def _judged_anew(self, saved: Run) -> Run:
         """A saved run with the verdicts that its output earns now, whatever its records say."""
@@ -246,9 +276,15 @@ class _Verifier:
         # If a failure that always showed is gone, then some of the change ran after all.
         if is_untried and (sample.seen or (self.baseline and self.baseline.not_seen)):
             return self.result("inconclusive", *untried)
+        traffic, adapters = sample.outcome(0).traffic, self.experiment.settings.traffic.adapters
+        only_inputs = all(change.field == "inputs" for change in changes)
+        if (sample.seen or only_inputs) and changes_the_prompt(sample.case.tape, traffic, adapters):
+            why = "the fix changes what the model is told, and got its old answers all the same"
+            return self.result("inconclusive", f"{why}; {WAY_ON}")
         if sample.seen:
             more = untried if edited else [unchanged]
-            return self.result("seen", f"the target was seen in {sample.rate}", *more)
+            seen = self.result("seen", f"the target was seen in {sample.rate}", *more)
+            return attrs.evolve(seen, notes=tuple(_about_old_answers(traffic)))
         doubts = sample._doubts() + ([] if changed else [unchanged])
         if sample.status != "complete":
             doubts.append("the output passed its limit before the sample was complete")
@@ -288,11 +324,7 @@ class _Verifier:
         if tests:
             yield f"the fix changes tests too: {some(tests)}; keep them with --input"
         yield from stand_in_notes(traffic)
-        if traffic.loose:
-            yield (
-                f"{traffic.loose:,} of the model requests differed from the recording and got its "
-                "answers all the same; only a live run shows what the model would say"
-            )
+        yield from _about_old_answers(traffic)
         recorded = len(run_marks.recording(case.tape))
         if len(traffic.used) < recorded:
             yield f"it made {len(traffic.used):,} of the {recorded:,} recorded requests"
@@ -314,6 +346,15 @@ class _Verifier:
             candidate=self.sample,
             isolated=self.experiment.settings.isolate,
             path=self.experiment.out,
+            **self.experiment.settings.spent(),
+        )
+
+
+def _about_old_answers(traffic: Traffic) -> Iterator[str]:
+    if traffic.loose:
+        yield (
+            f"{traffic.loose:,} of the model requests differed from the recording and got its "
+            f"answers all the same; {WAY_ON}"
         )
 
 

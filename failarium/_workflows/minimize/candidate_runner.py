@@ -1,7 +1,7 @@
 """Running the candidates of a minimization, and saying which still have the failure."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -24,12 +24,13 @@ from failarium._runner.run import NO_COMMAND, run
 from failarium._search.evaluations import OutOfCalls
 from failarium._search.options import Observation
 from failarium._traffic.interpret import interpreter
+from failarium._traffic.options import LivePolicy
 from failarium._traffic.turns import orphans
 from failarium._util import limits
 from failarium._util.errors import invalid
 from failarium._util.limits import MIB
 from failarium._workflows.minimize.known_fix import KnownFix
-from failarium._workflows.minimize.live_budget import Live
+from failarium._workflows.minimize.live_runs import LiveRuns
 from failarium._workflows.minimize.refusals import unjudged
 
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
@@ -74,7 +75,7 @@ class CandidateRunner:
     """How many results the original sends without their calls. No candidate may add one."""
     unchecked: frozenset[str]
     """The files that the command may need, where a function runs in its place."""
-    live: Live | None = None
+    live: LiveRuns | None = None
     fix: KnownFix | None = None
     otherwise: str = ""
     """How the latest run that did not show the failure ended."""
@@ -167,7 +168,7 @@ class CandidateRunner:
             traffic = attrs.evolve(self.settings.traffic, finish=False)
             self.settings = attrs.evolve(self.settings, traffic=traffic)
 
-    def _run(self, index: int, case: Case, live: Callable[[], bool] | None, **how: Any) -> Outcome:
+    def _run(self, index: int, case: Case, live: LivePolicy | None, **how: Any) -> Outcome:
         traffic = attrs.evolve(self.settings.traffic, live=live, **how)
         settings = attrs.evolve(self.settings, index=index, traffic=traffic, timeout=self.timeout)
         return run(case, settings)
@@ -192,7 +193,8 @@ class CandidateRunner:
             return Observation(Verdict.NOT_SEEN)
 
         touched = set(case.files if outcome.touched is None else outcome.touched)
-        played = set(range(len(case.tape)) if self.live else outcome.traffic.used)
+        asks_anew = self.live and not self.live.holds_answers
+        played = set(range(len(case.tape)) if asks_anew else outcome.traffic.used)
         unplayed = [at for at in range(len(case.tape)) if at not in played]
         witness = _Witness(outcome)
         if self.fix:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import attrs
 
 from failarium import sdk
 from failarium._archive import Archive
+from failarium._archive.paid_answers import PaidAnswers
 from failarium._cases.load import CaseLike, check_apart, load_case, passphrase_for_copies
 from failarium._cases.snapshot import globs
 from failarium._model.case import Case
@@ -21,9 +22,15 @@ from failarium._model.minimization import Extent, Minimization, thinned
 from failarium._model.predicates.process import SameFailure
 from failarium._report import progress
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
-from failarium._runner.precautions import can_reach_home, needs_home, warn_of_network
+from failarium._runner.precautions import (
+    can_reach_home,
+    needs_home,
+    warn_of_live_calls,
+    warn_of_network,
+)
 from failarium._search.engine import Hooks, search
 from failarium._search.options import Effort, Reduction, SearchOptions, Step
+from failarium._traffic.interpret import interpreter
 from failarium._traffic.turns import orphans, turns
 from failarium._util import atomic, validators
 from failarium._util.errors import FailariumError, invalid
@@ -38,8 +45,8 @@ from failarium._workflows.minimize.case_reducer import (
 )
 from failarium._workflows.minimize.edits import edits
 from failarium._workflows.minimize.known_fix import FixLike, KnownFix
-from failarium._workflows.minimize.live_budget import Live
-from failarium._workflows.minimize.refusals import OfflineWatch
+from failarium._workflows.minimize.live_runs import LiveRuns
+from failarium._workflows.minimize.refusals import OfflineWatch, held_by_refusals
 from failarium._workflows.minimize.result import Minimized
 from failarium._workflows.minimize.tape_reducer import TapeReducer
 
@@ -56,7 +63,6 @@ def minimize(
     shrink: Iterable[str] = (),
     edit: Edit = "files",
     passes_with: FixLike | None = None,
-    live: int | None = None,
     effort: Effort = "full",
     max_calls: int | None = None,
     jobs: int | None = None,
@@ -114,6 +120,12 @@ def minimize(
         search_options = attrs.evolve(search_options, reducers=reducers)
     settings = attrs.evolve(RunSettings.of(options, matching="loose"), watch=True)
     settings = attrs.evolve(settings, own_home=can_reach_home(settings))
+    settings.check_executor(executor)
+    warn_of_live_calls(case, settings)
+    live = _live_runs(case, settings, afresh=flaky or quorum is not None)
+    if live:  # Each run is given its access to the provider, so that a known fix's has none.
+        matching = settings.traffic.matching or ("loose" if live.holds_answers else "strict")
+        settings = settings.with_traffic(live=None, matching=matching)
     case, traffic = settings.ignoring(case), settings.traffic
     runner = CandidateRunner.of(case, judge_of(options), settings)
     shrink = validators.items(shrink, "shrink")
@@ -122,13 +134,12 @@ def minimize(
     if passes_with is not None:
         runner.fix = KnownFix.of(passes_with, case, runner.judge, settings)
     if live is not None:
-        if not (executor is None or isinstance(executor, ThreadPoolExecutor)):
-            raise invalid("live mode counts its calls in this process; use jobs, not an executor")
-        runner.live = Live(live, traffic.adapters, afresh=flaky or quorum is not None)
+        runner.live = live
         runner.timeout = runner.timeout or case.timeout  # A replay tells nothing of a model's pace.
     tape = TapeReducer(
         adapters=traffic.adapters,
-        live=live is not None,
+        live=live is not None and not live.holds_answers,
+        asks_provider=live is not None,
         rewrite=edit == "all",
         isolated=settings.isolate,
     )
@@ -140,7 +151,22 @@ def minimize(
     write = partial(Archive.write, path=out, force=True, passphrase=passphrase)
     writer = BestSoFarWriter[Case](Path(out), case.id, write)
     atomic.check_file(Path(out), force=force or writer.resuming)
-    return shrink_case(case, reducer, runner, search_options, writer)
+    if live and passphrase is None:  # What is sealed is never written out plain.
+        live.resume(PaidAnswers.beside(Path(out), case.id))
+    result = shrink_case(case, reducer, runner, search_options, writer)
+    if live and live.paid and result.status not in ("budget", "interrupted"):
+        live.paid.discard()
+    return result
+
+
+def _live_runs(case: Case, settings: RunSettings, *, afresh: bool) -> LiveRuns | None:
+    if settings.live is None:
+        return None
+    adapters = settings.traffic.adapters
+    is_refusal = bool(held_by_refusals(case.tape, interpreter(case.tape, adapters)))
+    return LiveRuns(
+        access=settings.live, adapters=adapters, afresh=afresh, holds_answers=is_refusal
+    )
 
 
 def editable(case: Case, shrink: Iterable[str]) -> Callable[[str], bool]:
@@ -189,7 +215,8 @@ def shrink_case(
         path=writer.out.absolute() if writer else None,
         edits=edits(case, found.value, reducer.edit, adapters),
         notes=tuple(filter(None, [*notes, *_notes(found.value, runner)])),
-        live_calls=None if runner.live is None else runner.live.calls,
+        live_calls=runner.live.access.budget.calls if runner.live else None,
+        live_tokens=runner.live.access.budget.tokens if runner.live else None,
         isolated=runner.settings.isolate,
     )
 
@@ -251,7 +278,7 @@ def _recorded(
     curve = (start, *((calls, size if best == found.size else best) for calls, best in gains))
     by_model = (turn.by_model for turn in turns(found.value.tape, runner.settings.traffic.adapters))
     record = Minimization(
-        answers_held_fixed=runner.live is None and any(by_model),
+        answers_held_fixed=(runner.live is None or runner.live.holds_answers) and any(by_model),
         status=found.status,
         before=Extent.of(original),
         after=Extent.of(found.value),

@@ -28,6 +28,7 @@ class Minimized(Reduction[Case], Result):
     """What a reader of the result should know of its conversation."""
     live_calls: int | None = None
     """How many requests went to the provider, or None outside live mode."""
+    live_tokens: int | None = None
     isolated: bool = False
     """Whether every run was in a sandbox."""
 
@@ -62,6 +63,7 @@ class Reduced(TypedDict):
     failure: str
     files: Sequence[str]
     live_calls: int | None
+    live_tokens: int | None
     notes: Sequence[str]
     original_size: int
     output: Path | None
@@ -81,6 +83,7 @@ def reduced(result: Minimized) -> Reduced:
         "failure": str(result.case.expected.signature),
         "files": list(result.case.files),
         "live_calls": result.live_calls,
+        "live_tokens": result.live_tokens,
         "notes": result.notes,
         "original_size": result.original_size,
         "output": result.path,

@@ -36,6 +36,8 @@ class TapeReducer:
     """Tried before the installed ones."""
     live: bool = False
     """Whether the model's answers must be its own, so that only what tools said may change."""
+    asks_provider: bool = False
+    """Whether a changed request can be judged even if the recorded one was refused."""
     rewrite: bool = False
     """Whether answers and results may be edited inside."""
     isolated: bool = False
@@ -60,11 +62,12 @@ class _Cuts:
 
     def __init__(self, tape: Tape, settings: TapeReducer) -> None:
         self.tape, self.rewrite, self.isolated = tape, settings.rewrite, settings.isolated
+        self._asks_provider = settings.asks_provider
         self.turns = turns(tape, settings.adapters)
         self.reader = interpreter(tape, settings.adapters)
 
     def moves(self) -> Iterator[sdk.Move[Tape]]:
-        held = held_by_refusals(self.tape, self.reader)
+        held = set() if self._asks_provider else held_by_refusals(self.tape, self.reader)
         free = [turn for turn in self.turns if turn.position not in held]
         spoken = [turn for turn in free if turn.by_model]
         yield removal("turns", spoken, self._without_turns)

@@ -46,6 +46,10 @@ class Replay(Result):
     """After a mismatch, the differences from the machine that captured the case."""
     workspace: Path | None
     """The folder in which it ran, if that was kept."""
+    live_calls: int | None = None
+    """In live mode, how many requests went to a model."""
+    live_tokens: int | None = None
+    """What those cost, as far as the provider said."""
 
     @property
     def matched(self) -> bool:
@@ -91,7 +95,7 @@ def replay(
     settings = attrs.evolve(RunSettings.of(options), workspace=kept)
     case = settings.ignoring(case)
     judge.target(case)  # A predicate that makes no sense is refused before anything runs.
-    if case.faults or settings.traffic.finish:
+    if case.faults or settings.traffic.finish or settings.live:
         # Whether the home folder is needed is a question about the case's own program.
         is_own = case.faults or case.command == (NO_COMMAND,)
         unchanged = settings if is_own else settings.remaining()
@@ -118,6 +122,7 @@ def replay(
         same_failure=case.failure(same_failure())(outcome) is Verdict.SEEN,
         diff="".join(diff(*pair, (f"captured {s}", f"replayed {s}")) for s, pair in pairs.items()),
         differences=differences,
+        **settings.spent(),
     )
 
 
@@ -151,6 +156,8 @@ class Replayed(Identity):
     doubts: Sequence[str]
     expected_exit_code: int | None
     isolated: bool
+    live_calls: int | None
+    live_tokens: int | None
     matched: bool
     mismatches: Sequence[str]
     misses: Sequence[Miss]
@@ -180,6 +187,8 @@ def replayed(result: Replay) -> Replayed:
         "doubts": result.doubts,
         "expected_exit_code": case.expected.exit_code,
         "isolated": result.isolated,
+        "live_calls": result.live_calls,
+        "live_tokens": result.live_tokens,
         "matched": result.matched,
         "mismatches": [part for part, equal in result.comparisons.items() if not equal],
         "misses": outcome.misses,

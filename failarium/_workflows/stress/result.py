@@ -94,6 +94,10 @@ class Stress(Result):
     cases: tuple[StressCase, ...]
     seconds: float
     reports: tuple[Path, ...] = ()
+    live_calls: int | None = None
+    """In live mode, how many requests went to a model."""
+    live_tokens: int | None = None
+    """What those cost, as far as the provider said."""
     not_run: tuple[str, ...] = ()
     """The names of the planned cases that were not run. `status` says why."""
 

@@ -76,6 +76,7 @@ def stress(
         on_case: Called with each finished case, in order, and the number that are planned.
     """
     started, settings = time.monotonic(), RunSettings.of(options)
+    settings.check_executor(executor)
     case = settings.ignoring(load(source, passphrase))
     chosen = stress_plan(case, plan=plan, adapters=settings.traffic.adapters)
     planned = chosen.cases(only=only, budget=budget, seed=seed, pairs=pairs)
@@ -112,6 +113,7 @@ def stress(
         planned=len(planned),
         cases=tuple(done),
         seconds=round(time.monotonic() - started, 3),
+        **settings.spent(),
         not_run=tuple(each.name for each in planned[len(done) :]),
     )
     return reports.write(result, planned[len(done) :], folder.path) if folder else result
