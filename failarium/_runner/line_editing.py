@@ -8,7 +8,7 @@ _ESCAPES = {"A": "\x10", "B": "\x0e", "C": "\x06", "D": "\x02", "H": "\x01", "F"
 _DELETE = "\x1b[3~"
 
 
-class _Editor:
+class _LineEditor:
     def __init__(self) -> None:
         self.text = ""
         self._left = self._right = ""
@@ -52,7 +52,7 @@ def _after(key: str, left: str, right: str) -> tuple[str, str]:
 
 def edited(keys: bytes) -> bytes:
     """The lines that were entered."""
-    editor = _Editor()
+    editor = _LineEditor()
     for key in _KEY.findall(keys.decode(errors="surrogateescape")):
         editor.press(_ESCAPES.get(key[-1], key) if len(key) == 3 else key)
     return editor.text.encode(errors="surrogateescape")
