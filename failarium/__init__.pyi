@@ -21,6 +21,7 @@ from ._model.faults import Fault as Fault
 from ._model.faults import Mutation as Mutation
 from ._model.faults import Select as Select
 from ._model.files import Files as Files
+from ._model.fork_point import ForkPoint as ForkPoint
 from ._model.machine import Machine as Machine
 from ._model.minimization import Extent as Extent
 from ._model.minimization import Minimization as Minimization
@@ -82,6 +83,7 @@ from ._workflows.experiments.changes import Change as Change
 from ._workflows.experiments.compare import Comparison as Comparison
 from ._workflows.experiments.compare import ComparisonSide as ComparisonSide
 from ._workflows.experiments.compare import Divergence as Divergence
+from ._workflows.experiments.compare import TurnPair as TurnPair
 from ._workflows.experiments.compare import compare as compare
 from ._workflows.experiments.experiment import TrialOptions as TrialOptions
 from ._workflows.experiments.experiment import TrialProgress as TrialProgress
@@ -94,6 +96,12 @@ from ._workflows.experiments.run_result import Run as Run
 from ._workflows.experiments.run_result import TrialEnding as TrialEnding
 from ._workflows.experiments.verify_fix import Verification as Verification
 from ._workflows.experiments.verify_fix import verify_fix as verify_fix
+from ._workflows.live.blame import blame as blame
+from ._workflows.live.fork import Fork as Fork
+from ._workflows.live.fork import fork as fork
+from ._workflows.live.result import Blame as Blame
+from ._workflows.live.result import BlameProgress as BlameProgress
+from ._workflows.live.result import Cause as Cause
 from ._workflows.minimize.minimize import minimize as minimize
 from ._workflows.minimize.reduce import reduce as reduce
 from ._workflows.minimize.result import Minimized as Minimized

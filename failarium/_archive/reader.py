@@ -129,6 +129,7 @@ def _case(
         tape=recorded,
         varies=described.expected.varies or (),
         minimization=described.minimization,
+        parent=described.parent,
         faults=_part(described.faults or [], list[Fault], "its faults"),
         rules=None if described.rules is None else _part(described.rules, Rules, "its rules"),
         expected=Outcome(

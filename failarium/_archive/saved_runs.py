@@ -117,6 +117,12 @@ def new_place(kind: str, home: Path = Path()) -> Path:
     return home / STORAGE / "runs" / new_name(kind)
 
 
+def blame_place(case_id: str, home: Path = Path()) -> Path:
+    """It is the same for each blame of one case, so that the next goes on from the last."""
+    make_storage(home)
+    return home / STORAGE / "blame" / case_id[:12]
+
+
 def new_name(kind: str) -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{uuid.uuid4().hex[:4]}"
 

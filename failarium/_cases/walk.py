@@ -15,6 +15,7 @@ from failarium._model import decode
 from failarium._model.case import Case
 from failarium._model.faults import Fault
 from failarium._model.files import Files
+from failarium._model.fork_point import ForkPoint
 from failarium._model.machine import Machine
 from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate
@@ -46,6 +47,7 @@ PartKind = Literal[
     "machine",
     "time",
     "minimization",
+    "parent",
 ]
 
 
@@ -128,6 +130,7 @@ def edit(case: Case, editor: TrafficVisitor) -> Case:
             for folder, origin in case.runtimes.items()
         },
         machine=case.machine and _machine(case.machine, editor),
+        parent=_data(case.parent, ForkPoint, CasePart("parent"), editor),
         notes=(),
     )
 

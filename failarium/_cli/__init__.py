@@ -23,6 +23,7 @@ _FAILURES = {Exit.ERROR: "could not run", Exit.NO: "failed", Exit.INCONCLUSIVE: 
 _SECTIONS = {
     "Capture and replay": "record capture replay inspect report extract verify cases mcp",
     "Shrink": "minimize reduce",
+    "Ask the model again": "fork blame",
     "Prove a fix": "repeat compare bisect verify-fix runs actions",
     "Inject faults": "stress import otel testgen",
     "Share": "share bundle",

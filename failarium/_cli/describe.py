@@ -18,6 +18,7 @@ def summary(case: fa.Case, **more: object) -> Iterator[str]:
             "ended": case.expected.signature,
             "predicate": case.predicate is not None and repr(case.predicate),
             "checkpoint": case.checkpoint is not None and repr(case.checkpoint),
+            "forked": case.parent and f"from {case.parent.case_id[:12]} at turn {case.parent.turn}",
             "faults": terminal.some(fault.id for fault in case.faults),
             "files": files + (f": {terminal.some(case.files, 6)}" if case.files else ""),
             "stdin": case.stdin and terminal.size(case.stdin.size),

@@ -30,7 +30,8 @@ def reply(result: fa.Minimized, out: Path, data: Mapping[str, Any]) -> Reply:
     ending, code = _ENDINGS[result.status]
     reused = f" (and {result.reused:,} from the last attempt)" if result.reused else ""
     files = [f"{path} ({terminal.size(blob.size)})" for path, blob in case.files.blobs.items()]
-    rate = result.rate
+    rate, sent = result.rate, result.live_calls
+    tokens = terminal.count(result.live_tokens or 0, "token")
     rows = {
         "failure": case.expected.signature,
         "size": f"{terminal.size(result.size)}, from {terminal.size(result.original_size)}",
@@ -39,8 +40,7 @@ def reply(result: fa.Minimized, out: Path, data: Mapping[str, Any]) -> Reply:
         "exchanges": original.tape and f"{len(case.tape):,} of {len(original.tape):,}",
         "edits": "\n".join(result.edits),
         "cost": f"{terminal.count(result.calls, 'call')}{reused} in {result.seconds:.1f} s",
-        "live": result.live_calls
-        and f"{terminal.count(result.live_calls, 'request')} sent, {terminal.count(result.live_tokens or 0, 'token')}",
+        "live": sent and f"{terminal.count(sent, 'request')} sent, {tokens}",
         "rechecked": rate.runs and f"failed in {rate.hits} of {rate.runs} fresh runs",
     }
     if rate.hits < rate.runs:

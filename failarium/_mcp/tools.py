@@ -15,6 +15,8 @@ from failarium._mcp.calls import Judged, JudgesCase, RunsCase, Tool, ToolContext
 from failarium._mcp.pages import InspectTool
 from failarium._util import atomic
 from failarium._util.errors import invalid
+from failarium._workflows.live.fork import Forked, forked
+from failarium._workflows.live.result import progress_line
 from failarium._workflows.minimize.result import SmallCase, small_case
 from failarium._workflows.replay.replay import Replayed, replayed
 
@@ -25,7 +27,7 @@ _JOBS = "How many runs are made at once."
 
 class CaptureTool(Judged):
     """Run a command on a copy of a folder, record its model and tool traffic, and save it all as
-    a case. This is the one tool whose run of a case may reach real providers."""
+    a case. Other tools reach a real provider only if they are given `live`."""
 
     returns = summaries.Captured
 
@@ -227,6 +229,62 @@ class StressTool(RunsCase):
         )
 
 
+class ForkTool(JudgesCase):
+    """Replay a case up to a turn, go on with the real model, and save that as a new case. `live`
+    must be given, and bounds the paid calls."""
+
+    returns = Forked
+
+    case: str = Field(description=_CASE)
+    at: int = Field(description="The first turn to ask anew, counted from 1.")
+    out: str = Field(description="The .failarium file to write.")
+    command: list[str] | None = optional(_COMMAND)
+    model: str | None = optional("Another model of the same provider to ask.")
+    root: str | None = optional("A folder to take the source and the prompts from.")
+
+    def run(self, call: ToolContext) -> Forked:
+        out = call.path(self.out)
+        result = fa.fork(
+            call.case(self.case),
+            at=self.at,
+            program=self.command,
+            model=self.model,
+            root=None if self.root is None else call.path(self.root),
+            out=out,
+            passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else _sealing(out),
+            **self.running(call),
+        )
+        return forked(result)
+
+
+class BlameTool(JudgesCase):
+    """Find the turn after which a failure became likely, and the sentence, message, tool result or
+    tool definition that caused it, by asking the real model. `live` must be given, and bounds the
+    paid calls. The same call goes on from the samples that it has."""
+
+    returns = fa.Blame
+
+    case: str = Field(description=_CASE)
+    command: list[str] | None = optional(_COMMAND)
+    at: int | None = optional("Look only at this turn's request.")
+    jobs: int | None = optional(_JOBS)
+    out: str | None = optional("A folder for the samples. By default one in .failarium/blame.")
+
+    def run(self, call: ToolContext) -> fa.Blame:
+        case, out = call.case(self.case), None if self.out is None else call.path(self.out)
+        if out is None and not sealed.is_sealed(call.path(self.case)):
+            call.path(saved_runs.STORAGE)
+            out = call.path(saved_runs.blame_place(case.id, call.root))
+        return fa.blame(
+            case,
+            program=self.command,
+            out=out,
+            on_sample=lambda at: call.step(progress_line(at)),
+            **self.given("at", "jobs"),
+            **self.running(call),
+        )
+
+
 class CompareTool(Tool):
     """Show how two cases, saved runs or trials differ: output, rates, files, variables, and the
     first exchange at which the traffic differs. Nothing is run."""
@@ -287,6 +345,8 @@ TOOLS: dict[str, type[Tool]] = {
     "minimize": MinimizeTool,
     "verify_fix": VerifyFixTool,
     "stress": StressTool,
+    "fork": ForkTool,
+    "blame": BlameTool,
     "bundle": BundleTool,
     "inspect": InspectTool,
 }

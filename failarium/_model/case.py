@@ -10,6 +10,7 @@ import attrs
 from failarium._model import manifest
 from failarium._model.faults import Fault, faults
 from failarium._model.files import Files, parents, path_problem
+from failarium._model.fork_point import ForkPoint
 from failarium._model.machine import Machine
 from failarium._model.minimization import Minimization
 from failarium._model.outcome import Outcome
@@ -149,6 +150,8 @@ class Case(Viewable):
     """When the captured run began, in seconds since 1970, if capture was asked to note it."""
     minimization: Minimization | None = None
     """If `minimize` made this case: how much went, and at what cost."""
+    parent: ForkPoint | None = None
+    """If `fork` made this case: from which, and at which turn."""
     notes: tuple[Note, ...] = attrs.field(default=(), eq=False)
     """What capture left out or warns of. Notes are not stored in the file."""
     _as_read: Mapping[str, Any] | None = attrs.field(default=None, init=False, eq=False)
@@ -279,6 +282,7 @@ def _describe(case: Case) -> dict[str, Any]:
         faults=to_document(case.faults) or None,
         rules=to_document(case.rules),
         minimization=case.minimization,
+        parent=case.parent,
         predicate=None if case.predicate is None else stored_predicate(case.predicate),
         checkpoint=None if case.checkpoint is None else stored_predicate(case.checkpoint),
     )

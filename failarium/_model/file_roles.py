@@ -118,6 +118,8 @@ _INTERPRETERS = frozenset(
         "lua",
     ]
 )
+PROMPT_FILES = "*[Pp][Rr][Oo][Mm][Pp][Tt]*"
+"""In gitignore syntax, the inputs that are taken for prompts."""
 _PROGRAM_MAGIC = (b"#!/", b"#! /", b"\x7fELF")
 
 

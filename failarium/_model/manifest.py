@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import attrs
 
+from failarium._model.fork_point import ForkPoint
 from failarium._model.machine import Machine
 from failarium._model.minimization import Minimization
 
@@ -91,6 +92,7 @@ class Manifest:
     faults: list[dict[str, Any]] | None = None
     rules: dict[str, Any] | None = None
     minimization: Minimization | None = None
+    parent: ForkPoint | None = None
     tape: TapeEntry | None = None
     """The one thing that version 1 cannot hold."""
 

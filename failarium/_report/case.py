@@ -43,13 +43,16 @@ class Removal(NamedTuple):
     """What went, where the original is at hand."""
 
 
-def page(case: Case, *, original: Case | None = None, download: str | None = None) -> str:
+def page(
+    case: Case, *, original: Case | None = None, download: str | None = None, blame: object = None
+) -> str:
     """`download` is where a site keeps the case's file, beside the page and below the index."""
     output = {name: case.expected.stream(name) for name in reversed(STREAMS)}
     return render(
         "case.html",
         **outline(case, original, Room()),
         download=download,
+        blame=blame,
         files=list(_files(case)),
         stdin=case.stdin and _file("standard input", case.stdin, _FILE_BYTES),
         output=[

@@ -65,6 +65,11 @@ def is_volatile(change: FieldChange, *, model: bool) -> bool:
     return same_type and pattern.sub("\0", str(recorded)) == pattern.sub("\0", str(sent))
 
 
+def without_volatile(text: str) -> str:
+    """`text` without the times, ids and places that a request to a model may differ in."""
+    return _FOR_MODELS.sub("", text)
+
+
 def drift(found: Iterable[FieldChange]) -> int:
     """How many times, ids and places differ in these volatile changes."""
     values = ([_FOR_MODELS.findall(str(value)) for value in change[1:]] for change in found)
@@ -74,7 +79,7 @@ def drift(found: Iterable[FieldChange]) -> int:
 def distance(recorded: Any, sent: Any) -> int:
     """How many words one of two values has and the other lacks, volatile ones aside."""
     was, now = (
-        Counter(re.findall(r"\w+", _FOR_MODELS.sub("", _text(value)))) for value in (recorded, sent)
+        Counter(re.findall(r"\w+", without_volatile(_text(value)))) for value in (recorded, sent)
     )
     return (was - now).total() + (now - was).total()
 

@@ -73,7 +73,7 @@ def test_sharing_knows_every_field_of_a_case():
         *("command", "files", "env", "secrets", "requires", "stdin", "cwd", "timeout", "tape"),
         *("expected", "predicate", "checkpoint", "name", "description", "fixed_env", "runtimes"),
         *("machine", "captured_at", "faults", "rules", "minimization", "notes", "_as_read"),
-        *("exclude", "recording", "varies"),
+        *("exclude", "recording", "varies", "parent"),
     }
     tape = {"exchanges", "mode", "base_urls", "ignore", "adapters", "notes"}
     assert {field.name for field in attrs.fields(fa.Tape)} == tape

@@ -56,6 +56,10 @@ def _text(result: fa.Comparison) -> Iterator[str]:
             **experiments.changes(result.changes),
         }
     )
+    for pair in result.turns:
+        sides = {"first": pair.first or "(had ended)", "second": pair.second or "(had ended)"}
+        yield f"turn {pair.turn}" + ", alike" * (pair.first == pair.second)
+        yield from terminal.fields(sides) if pair.first != pair.second else ()
     yield from (f"warning: {warning}" for warning in result.warnings)
     yield from filter(None, [(result.stdout_diff + result.stderr_diff).rstrip("\n")])
 

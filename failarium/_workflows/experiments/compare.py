@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from itertools import dropwhile, islice, zip_longest
 from typing import Any, Literal
 
 import attrs
@@ -18,18 +18,20 @@ from failarium._model.tape import Exchange, Tape
 from failarium._model.verdict import Verdict
 from failarium._traffic import differences
 from failarium._traffic.interpret import Interpreter, interpreter
+from failarium._traffic.turns import Turn, turns
 from failarium._util.errors import invalid
 from failarium._util.public import public
 from failarium._util.stats import Rate, p_value
 from failarium._util.to_json import Result
-from failarium._util.wording import some
+from failarium._util.wording import brief, some
 from failarium._workflows.experiments.changes import Change, case_changes, condition_changes
 from failarium._workflows.experiments.experiment import Subject, as_case, load_subject
 from failarium._workflows.experiments.run_result import Run
-from failarium.sdk._frames import load_json
+from failarium.sdk._frames import dump_json, load_json
 
 DivergentPart = Literal["request", "response", "absent"]
 
+_MOST_TURNS, _WIDEST_STEP = 50, 200
 _MOST_DIFFERENCES = 5
 
 
@@ -68,6 +70,16 @@ class Divergence:
 
 
 @public
+@attrs.frozen(kw_only=True)
+class TurnPair:
+    """What the model did in one turn on each side, in a line. None if a side had ended."""
+
+    turn: int
+    first: str | None
+    second: str | None
+
+
+@public
 @attrs.frozen(kw_only=True, repr=False)
 class Comparison(Result):
     """How two runs differ. It gives no verdict on a fix: `verify_fix` does."""
@@ -83,6 +95,8 @@ class Comparison(Result):
     """For two runs: the chance of rates this far apart if the true ones are equal."""
     warnings: tuple[str, ...]
     """Why the two may not be comparable."""
+    turns: tuple[TurnPair, ...] = ()
+    """From the first turn in which the two conversations part, up to 50."""
 
     @property
     def same(self) -> bool:
@@ -233,6 +247,7 @@ def _compare(left: _Compared, right: _Compared, warnings: list[str]) -> Comparis
         changes=tuple(changes),
         p_value=chance,
         warnings=tuple(dict.fromkeys(warnings)),
+        turns=tuple(islice(_parted_turns(left.tape, right.tape), _MOST_TURNS)),
     )
 
 
@@ -266,6 +281,20 @@ def _divergence(left: _Compared, right: _Compared) -> Divergence | None:
     if extra := [*left.tape[at:], *right.tape[at:]]:
         return Divergence(exchange=at, part="absent", url=extra[0].request.url, differences=())
     return None
+
+
+def _parted_turns(left: Tape, right: Tape) -> Iterator[TurnPair]:
+    pairs = enumerate(zip_longest(map(_step, turns(left)), map(_step, turns(right))), 1)
+    for number, steps in dropwhile(lambda pair: pair[1][0] == pair[1][1], pairs):
+        first, second = (step and brief(step, _WIDEST_STEP) for step in steps)
+        yield TurnPair(turn=number, first=first, second=second)
+
+
+def _step(turn: Turn) -> str:
+    if turn.meaning is None:
+        return "a request"
+    calls = (f"{call.tool}({dump_json(call.arguments).decode()})" for call in turn.calls)
+    return " ".join(filter(None, [turn.meaning.text, *calls])) or turn.meaning.route
 
 
 def _asked(reader: Interpreter, exchange: Exchange) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from failarium._cases.host_inputs import relocate
 from failarium._cases.snapshot import globs
 from failarium._cases.swap_source import Roles, differing, swapped, version_in, with_source
 from failarium._model.case import Case, Command, words
+from failarium._model.file_roles import PROMPT_FILES
 from failarium._model.verdict import Verdict
 from failarium._redact.names import looks_secret
 from failarium._util import limits
@@ -20,7 +21,7 @@ from failarium._workflows.experiments.changes import Change, case_changes
 from failarium._workflows.experiments.experiment import Experiment, VerdictCounts
 
 _FIELDS = ("source", "command", "environment", "timeout", "concurrency", "output")
-_FILE_FIELDS = {"inputs": "*", "prompt": "*[Pp][Rr][Oo][Mm][Pp][Tt]*"}
+_FILE_FIELDS = {"inputs": "*", "prompt": PROMPT_FILES}
 _MOST_SOUGHT = 1000
 
 

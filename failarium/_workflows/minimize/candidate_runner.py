@@ -147,7 +147,7 @@ class CandidateRunner:
         if not self.unchecked.issubset(case.files):
             case = attrs.evolve(case, command=[NO_COMMAND], cwd=".", runtimes={})
         case = self.judge.stored_in(case)
-        return attrs.evolve(case, predicate=self.stored, minimization=None, notes=())
+        return attrs.evolve(case, predicate=self.stored, minimization=None, parent=None, notes=())
 
     def go_home(self) -> None:
         """Use the real home folder from now on."""

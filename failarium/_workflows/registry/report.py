@@ -7,11 +7,12 @@ from failarium._cases.load import CaseLike, check_apart, load_case
 from failarium._report.case import page
 from failarium._util import atomic
 from failarium._util.errors import invalid
+from failarium._workflows.live.result import Blame
 from failarium._workflows.minimize.result import Minimized
 
 
 def report(
-    case: CaseLike | Minimized,
+    case: CaseLike | Minimized | Blame,
     out: str | os.PathLike[str],
     *,
     original: CaseLike | None = None,
@@ -20,13 +21,15 @@ def report(
     """Write an owner-only HTML page that shows the failure and all that led to it. Nothing is run.
 
     Args:
-        case: A case, or what `minimize` returned, which brings its own `original`.
+        case: A case, or what `minimize` returned, which brings its own `original`, or `blame`.
         original: The case that this one was minimized from. With it, the page names what was
             removed. Without it, the page only counts that.
         force: Replace `out` if it exists.
     """
     if isinstance(case, Minimized):
         return report(case.case, out, original=original or case.original, force=force)
+    blame = case if isinstance(case, Blame) else None
+    case = case.case if isinstance(case, Blame) else case
     for given in (case, original):
         check_apart(given, out)
     case = load_case(case)
@@ -36,5 +39,5 @@ def report(
             f"{case.name!r} was not minimized from {original.name!r}, which has no {min(new)!r}"
         )
     with atomic.new_file(Path(out), force=force) as file:
-        file.write(page(case, original=original).encode())
+        file.write(page(case, original=original, blame=blame).encode())
     return Path(out)

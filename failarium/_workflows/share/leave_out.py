@@ -54,6 +54,7 @@ def without(case: Case, gone: Set[CasePart]) -> Case:
         faults=[fault for fault in case.faults if has("fault", fault.id)],
         rules=case.rules if has("rules") else None,
         minimization=case.minimization if has("minimization") else None,
+        parent=case.parent if has("parent") else None,
         name=case.name if has("name") else "case",
         description=case.description if has("description") else "",
         runtimes={f: origin for f, origin in case.runtimes.items() if has("runtime", f)},

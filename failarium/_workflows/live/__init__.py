@@ -1,0 +1,1 @@
+"""Asking the model anew: forking a recording, and finding what is to blame for a failure."""
