@@ -22,6 +22,7 @@ from failarium._model.predicates import Predicate
 from failarium._model.predicates.base import stored_predicate
 from failarium._model.rules import Rules
 from failarium._model.tape import Exchange, Frame, Headers, Request, Tape
+from failarium._traffic import content_encoding
 from failarium._util.blob import Blob
 from failarium._util.errors import invalid
 from failarium._util.to_json import all_fields, to_document, to_json
@@ -163,6 +164,10 @@ def _exchange(exchange: Exchange, editor: TrafficVisitor) -> Exchange:
         return tuple((n, editor.text(value, CasePart("header", n.lower()))) for n, value in pairs)
 
     request, response, part = exchange.request, exchange.response, host(exchange.request.url)
+    plain = content_encoding.opened(response)
+    edited = attrs.evolve(plain, frames=editor.frames(plain.frames, part))
+    if edited != plain:  # Otherwise a download stays coded.
+        response = edited
     return Exchange(
         request=Request(
             method=request.method,
@@ -170,9 +175,7 @@ def _exchange(exchange: Exchange, editor: TrafficVisitor) -> Exchange:
             headers=headers(request.headers),
             body=editor.blob(Blob.of(request.body), part).read(),
         ),
-        response=attrs.evolve(
-            response, headers=headers(response.headers), frames=editor.frames(response.frames, part)
-        ),
+        response=attrs.evolve(response, headers=headers(response.headers)),
     )
 
 

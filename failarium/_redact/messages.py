@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 
 import attrs
@@ -16,6 +16,7 @@ from failarium._redact import http_credentials, stand_ins
 from failarium._redact.http_credentials import NamedValue
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import PREFIX, ByteEdit, Finder, Redactor, is_jwt, placeholder
+from failarium.sdk._frames import Event, framed_events, unframed, write_events
 
 _PLACEHOLDER = re.compile(re.escape(PREFIX) + r"[\w-]+")
 _STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
@@ -62,7 +63,7 @@ class MessageRedactor:
             return
         for named in http_credentials.in_message(request):
             self._learn(named)
-        for named in http_credentials.in_message(response):
+        for named in http_credentials.in_message(unframed(response)):
             if named.value not in self._redactor.learned:
                 # A program may hold several tokens at once, so each gets a placeholder of its own.
                 self._issued[named.name] += 1
@@ -102,10 +103,10 @@ class MessageRedactor:
 
     def response(self, response: Response) -> Response:
         self.catch_up()
-        body = response.body
+        body = unframed(response).body
         fit = partial(stand_ins.fitted, binary=stand_ins.is_binary(body))
         fields = fit(lambda data, _=0: self._fields(data, sent=False))
-        frames = _apply(response.frames, body, list(fields(body)))
+        frames = _in_payloads(response.frames, fields, _replace)
         frames = rewrite(frames, fit(self._redactor.spans))
         if self._paths.spellings and is_text(body):
             frames = rewrite(frames, _finder(self._paths.spellings))
@@ -114,7 +115,7 @@ class MessageRedactor:
 
     def localise(self, response: Response) -> Response:
         """A stored response with this run's paths in place of their names."""
-        body = response.body
+        body = unframed(response).body
         spellings = self._paths.spellings.items()
         places = {n: path for path, n in spellings if n.endswith(b">") and n in body}
         if not places:
@@ -186,9 +187,50 @@ def rewrite(frames: Sequence[Frame], find: Finder) -> tuple[Frame, ...]:
     """`frames` with all that `find` finds replaced, and their boundaries and delays kept.
 
     It is found across frames, and also across the events of a stream that spells it out in pieces.
+    A stream that an adapter frames gets new lengths and checksums.
     """
+    return _in_payloads(frames, find, _replace_in_pieces)
+
+
+def _in_payloads(
+    frames: Sequence[Frame],
+    find: Finder,
+    replace: Callable[[Sequence[Frame], Finder], tuple[Frame, ...]],
+) -> tuple[Frame, ...]:
+    """Apply `replace` to a body or, if an adapter frames it, to its payloads as lines of text."""
+    response = Response(frames=tuple(frames))
+    events = framed_events(response)
+    if not events:
+        return replace(frames, find)
+
+    @cache  # Most events have the same headers.
+    def overwritten(data: bytes) -> bytes:
+        return _replace([Frame(data)], stand_ins.fitted(find, binary=True))[0].data
+
+    def edited(event: Event, payload: bytes) -> Event:
+        if event.framer is None:  # What is cut or damaged stays so.
+            raw = overwritten(event.raw)
+        else:
+            envelope = event.framer.wrap(event.raw, b"")
+            is_same = payload == event.data and overwritten(envelope) == envelope
+            raw = event.raw if is_same else event.framer.wrap(overwritten(envelope), payload)
+        if raw == event.raw:
+            return event
+        return attrs.evolve(event, frames=(Frame(raw, sum(f.delay for f in event.frames)),))
+
+    lines = replace([Frame(event.data + b"\n") for event in events], find)
+    payloads = (line.data.removesuffix(b"\n") for line in lines)
+    new = list(map(edited, events, payloads))
+    return response.frames if new == events else write_events(response, new).frames
+
+
+def _replace(frames: Sequence[Frame], find: Finder) -> tuple[Frame, ...]:
     body = b"".join(frame.data for frame in frames)
-    frames = _apply(frames, body, list(find(body)))
+    return _apply(frames, body, list(find(body)))
+
+
+def _replace_in_pieces(frames: Sequence[Frame], find: Finder) -> tuple[Frame, ...]:
+    frames = _replace(frames, find)
     body = b"".join(frame.data for frame in frames)
     if b"\n" not in body.rstrip():
         return frames

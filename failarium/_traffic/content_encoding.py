@@ -2,21 +2,34 @@
 
 The `Content-Encoding` header stays, and delivery codes the body again, because a client may
 expect the coding that it asked for.
+
+But coding it again gives other bytes, and a program may save a download as it is or check its
+digest. So a download stays coded, unless something in it has to be redacted.
 """
 
+import hashlib
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from failarium._model.tape import Frame, Headers
+import attrs
+
+from failarium._model.tape import MAX_BODY, Frame, Headers, Request, Response
 
 KEPT = "Failarium-Kept-Encoding"
-"""Stands for `Content-Encoding` on a body that could not be decoded and is stored as it came."""
+"""Stands for `Content-Encoding` on a body that is stored as it came."""
 
 _WINDOW_BITS = {"gzip": 31, "x-gzip": 31, "deflate": 15}
 _KNOWN = (*_WINDOW_BITS, "zstd", "identity")
 _SLICE = 256
 """Input is fed in slices, so that a small body cannot unfold into gigabytes in one step."""
+_DOCUMENT = re.compile(r"text/|json|xml|javascript|urlencoded|eventstream")
+"""The media types that servers code as they send them."""
+_PACKED_FILE = re.compile(r"[^?#]*\.(?:t?gz|svgz|zst|zz)(?:[?#]|$)")
+_ABOUT_THE_BYTES = re.compile(
+    r"content-(?:md5|range)|(?:content-|repr-)?digest|x-goog-hash|x-(?:amz-)?checksum.*"
+)
 
 
 def with_known_offer(headers: Headers) -> Headers:
@@ -55,6 +68,40 @@ def encode(headers: Headers, frames: Sequence[Frame]) -> tuple[Headers, list[Fra
     coded = [Frame(encoder.compress(f.data) + encoder.flush(flush), f.delay) for f in frames]
     coded[-1] = Frame(coded[-1].data + encoder.flush(), coded[-1].delay)
     return headers, coded
+
+
+def is_download(request: Request, response: Response) -> bool:
+    """Whether a coded response is a stored file, rather than a document coded for the journey."""
+    coding = _coding(response.headers)
+    if coding == "identity" or request.method != "GET" or not response.frames:
+        return False
+    media_type = (response.header("content-type") or "").lower()
+    is_unasked = coding not in (request.header("accept-encoding") or "").lower()
+    # An object store gives a file's MD5 as its ETag.
+    md5 = hashlib.md5(response.body, usedforsecurity=False).hexdigest()
+    return bool(
+        (media_type and not _DOCUMENT.search(media_type))
+        or (is_unasked and media_type.startswith("text/") and "stream" not in media_type)
+        or _PACKED_FILE.match(request.url)
+        or "attachment" in (response.header("content-disposition") or "")
+        or md5 in (response.header("etag") or "")
+        or any(_ABOUT_THE_BYTES.fullmatch(name.lower()) for name, _ in response.headers)
+    )
+
+
+def kept(response: Response) -> Response:
+    """A response that is still coded, marked to be stored and delivered as it is."""
+    return attrs.evolve(response, headers=_renamed(response.headers, "content-encoding", KEPT))
+
+
+def opened(response: Response) -> Response:
+    """The reverse of `kept`, with the coding undone. It is `response` if that cannot be done."""
+    if response.header(KEPT) is None:
+        return response
+    named = _renamed(response.headers, KEPT.lower(), "Content-Encoding")
+    headers, frames = decode(named, response.frames, MAX_BODY)
+    plain = attrs.evolve(response, headers=headers, frames=tuple(frames))
+    return plain if plain.size <= MAX_BODY else response
 
 
 def _coding(headers: Headers) -> str:

@@ -29,7 +29,7 @@ from failarium._traffic import id_shapes
 from failarium._traffic.interpret import Interpreter
 from failarium._util import limits
 from failarium._util.blob import Blob
-from failarium.sdk._frames import dump_json
+from failarium.sdk._frames import dump_json, unframed
 
 IdPairs = Mapping[str, str]
 """For each recorded id, the one that this run made."""
@@ -279,5 +279,6 @@ def _in_response(response: Response, ids: Mapping[str, str]) -> Response:
     if not ids:
         return response
     headers = [(name, _replace_in_text(value, ids)) for name, value in response.headers]
-    frames = rewrite(response.frames, _finder(ids)) if is_text(response.body) else response.frames
+    is_readable = is_text(unframed(response).body)
+    frames = rewrite(response.frames, _finder(ids)) if is_readable else response.frames
     return attrs.evolve(response, headers=headers, frames=frames)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 
 import attrs
 
@@ -49,6 +50,13 @@ class PendingExchange:
         self.began = self.heard = self._last = time.monotonic()
         """When the request came, and when the latest part of the answer did."""
 
+    @property
+    def upgrade(self) -> str | None:
+        """The protocol that the server switched to, if it did."""
+        if self._response.status != HTTPStatus.SWITCHING_PROTOCOLS:
+            return None
+        return self._response.header("upgrade") or "another protocol"
+
     def settle(self) -> Request:
         """Cut the request into shared pieces. That takes time, so it waits for the answer's end."""
         request = self._request
@@ -83,10 +91,11 @@ class PendingExchange:
         """What has passed so far, redacted."""
         response = self._decoded()
         self.size = max(self.size, response.size)
-        return Exchange(
-            request=self._redactor.request(self.settle()),
-            response=self._redactor.response(response),
-        )
+        request, redacted = self._redactor.request(self.settle()), self._redactor.response(response)
+        coded = attrs.evolve(self._response, frames=tuple(self._frames))
+        if content_encoding.is_download(request, coded) and redacted.body == response.body:
+            redacted = self._redactor.response(content_encoding.kept(coded))
+        return Exchange(request=request, response=redacted)
 
     def _decoded(self) -> Response:
         response = self._response

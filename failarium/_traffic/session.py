@@ -33,13 +33,14 @@ from failarium._traffic.ignore import ignoring, is_telemetry
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.player import Match, Player
+from failarium._traffic.readdress import Readdresser
 from failarium._traffic.recorder import PendingExchange, plain_request
 from failarium._traffic.response_schedule import Pause, ResponseSchedule, instant
 from failarium._traffic.siblings import Company, Wait
 from failarium._traffic.stand_in import StandIns
 from failarium._util.errors import FailariumError
 from failarium.sdk._adapter import Meaning
-from failarium.sdk._frames import dump_json
+from failarium.sdk._frames import dump_json, unframed
 from failarium.sdk._session import SessionAdapter
 
 MISS_STATUS = 424
@@ -79,6 +80,7 @@ class TrafficSession:
         self._ids = FreshIds(tape, self._interpreter, case)
         self._player = Player(tape, self._interpreter, self._ids, options, plan)
         self._stand_ins = StandIns(tape, self._interpreter, self._player)
+        self._readdresser = Readdresser(self._interpreter)
         self._crash = case.expected.signature if case and case.expected.exit_code else None
         self._order = CompletionOrder(tape)
         self._company = Company(was_concurrent=self._order.has_overlaps)
@@ -137,7 +139,7 @@ class TrafficSession:
         """All that happened. A recording that went past a limit is an error, not a part of one."""
         self.closed.set()
         with self._lock:
-            log = list(self._log)
+            log = [entry for entry in self._log if not self._was_upgraded(entry)]
         entries = [(self._recorded(e), None) if isinstance(e, PendingExchange) else e for e in log]
         for entry in log:
             if isinstance(entry, PendingExchange):
@@ -266,7 +268,7 @@ class TrafficSession:
         recorded = self.tape[match.position]
         response = recorded.response
         if rpc:
-            response = rpc.readdress(response, recorded.request, request)
+            response = self._readdresser.response(rpc, recorded, request)
         played = Exchange(request=request, response=response)
         self._log.append((recorded if played == recorded else played, match))
         response = unmarked(response if self.options.realtime else instant(response))
@@ -330,6 +332,14 @@ class TrafficSession:
         exchange = self._ids.for_the_tape(pending.exchange())
         self.options.live.settle(exchange, self._interpreter.meaning(exchange))
 
+    def _was_upgraded(self, entry: PendingExchange | _LoggedExchange) -> bool:
+        """Report a request that was answered in another protocol. It stays off the tape."""
+        if not (isinstance(entry, PendingExchange) and entry.upgrade):
+            return False
+        what = f"a connection that was upgraded to {entry.upgrade}"
+        self.note(TapeNote(kind="unrecorded", what=what, url=entry.settle().url))
+        return True
+
     def _recorded(self, pending: PendingExchange) -> Exchange:
         exchange = self._ids.for_the_tape(pending.exchange())
         url = exchange.request.url
@@ -337,7 +347,8 @@ class TrafficSession:
             self._too_large("request to", url)
         if pending.size > self.options.max_body:
             self._too_large("response from", url)
-        for side, message in (("request", exchange.request), ("response", exchange.response)):
+        scanned = unframed(content_encoding.opened(exchange.response))
+        for side, message in (("request", exchange.request), ("response", scanned)):
             if coding := message.header(content_encoding.KEPT):
                 self.note(
                     TapeNote(kind="unscanned", what=f"a {side} body coded as {coding}", url=url)

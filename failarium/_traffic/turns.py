@@ -8,7 +8,7 @@ import attrs
 from failarium._model.calls import Call
 from failarium._model.tape import Tape
 from failarium._traffic.interpret import Interpreter, interpreter
-from failarium._traffic.tool_calls import tool_calls
+from failarium._traffic.tool_calls import linked
 from failarium.sdk._adapter import Adapter, Meaning
 
 
@@ -22,6 +22,8 @@ class Turn:
     """That of the exchange at `position`, if an adapter knows it."""
     calls: tuple[Call, ...] = ()
     """One for each of `meaning.calls`, with its result, wherever on the tape that shows."""
+    more: frozenset[int] = frozenset()
+    """The other exchanges of calls that took several, such as to ask for a confirmation."""
 
     @property
     def by_model(self) -> bool:
@@ -30,7 +32,9 @@ class Turn:
     @property
     def positions(self) -> set[int]:
         """All of its exchanges."""
-        return {self.position} | {c.exchange for c in self.calls if c.exchange is not None}
+        return {self.position, *self.more} | {
+            c.exchange for c in self.calls if c.exchange is not None
+        }
 
 
 def turns(tape: Tape, adapters: Sequence[Adapter] = ()) -> list[Turn]:
@@ -41,13 +45,18 @@ def turns(tape: Tape, adapters: Sequence[Adapter] = ()) -> list[Turn]:
 def turns_read_by(tape: Tape, reader: Interpreter) -> list[Turn]:
     meanings = list(map(reader.meaning, tape))
     calls: defaultdict[int | None, list[Call]] = defaultdict(list)
-    caused = set()
-    for call in tool_calls((at, meaning) for at, meaning in enumerate(meanings) if meaning):
-        calls[call.exchange if call.asked is None else call.asked].append(call)
+    more: defaultdict[int | None, set[int]] = defaultdict(set)
+    caused: set[int | None] = set()
+    linker = linked((at, meaning) for at, meaning in enumerate(meanings) if meaning)
+    for number, call in enumerate(linker.calls):
+        turn = call.exchange if call.asked is None else call.asked
+        calls[turn].append(call)
+        more[turn].update(linker.more_exchanges[number])
+        caused.update(linker.more_exchanges[number])
         if call.sent and call.asked is not None:
             caused.add(call.exchange)
     return [
-        Turn(position=at, meaning=meaning, calls=tuple(calls[at]))
+        Turn(position=at, meaning=meaning, calls=tuple(calls[at]), more=frozenset(more[at]))
         for at, meaning in enumerate(meanings)
         if at not in caused
     ]

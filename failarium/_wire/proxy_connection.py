@@ -316,6 +316,7 @@ class ProxyConnection:
                     pending.data(bytes(event.data))
                     self._client.send(h11.Data(data=event.data))
                 elif event.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+                    pending.head(event.status_code, from_wire(event.headers.raw_items()))
                     self._client.send(event)
                     self._client.sock.sendall(server.http.trailing_data[0])
                     splice(self._client.sock, server.sock)

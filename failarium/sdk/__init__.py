@@ -30,7 +30,7 @@ from failarium.sdk._faults import (
     check_path,
     edit_json,
 )
-from failarium.sdk._frames import Event, dump_json, load_json, read_events, write_events
+from failarium.sdk._frames import Event, Framer, dump_json, load_json, read_events, write_events
 from failarium.sdk._model_adapter import Link, ModelAdapter
 from failarium.sdk._reducer import (
     Blob,
@@ -63,6 +63,7 @@ __all__ = [
     "Event",
     "FaultAction",
     "Frame",
+    "Framer",
     "Greeter",
     "Link",
     "Meaning",

@@ -81,6 +81,20 @@ class Meaning:
     usage: Usage | None = None
     effect: bool | None = None
     """For a tool, whether the call changes the world, if the request itself says so."""
+    earlier_results: tuple[ToolResult, ...] = ()
+    """For a model, the results just before its last message in this request.
+
+    They are old, unless the program wrote that message itself.
+    """
+    hosted_results: tuple[ToolResult, ...] = ()
+    """For a model, the results in its response, which are of tools that the provider ran."""
+    suspended: str | None = None
+    """If the answer goes on in a later exchange, the name by which that one `resumes` it.
+
+    A tool that gives a result all the same has only asked for more input, and has not yet acted.
+    """
+    resumes: tuple[str, ...] = ()
+    """The earlier answers that this exchange goes on with, or fetches again."""
 
 
 @public_in_sdk

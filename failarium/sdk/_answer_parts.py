@@ -11,7 +11,7 @@ import attrs
 
 from failarium._util.json_tree import walk
 from failarium._util.public import public_in_sdk
-from failarium.sdk._adapter import ToolCall, Usage
+from failarium.sdk._adapter import ToolCall, ToolResult, Usage
 from failarium.sdk._frames import dump_json, load_json
 
 JsonObject = dict[str, Any]
@@ -109,6 +109,8 @@ class AnswerParts:
     """The parsed events, or the one whole body. What is changed in them is written back."""
     calls: dict[Hashable, CallParts] = attrs.Factory(dict)
     texts: dict[Hashable, ValueParts] = attrs.Factory(dict)
+    hosted_results: dict[Hashable, ToolResult] = attrs.Factory(dict)
+    """The results of the calls that the provider ran itself."""
     id: str = ""
     """The response's own id, if a later request can refer to it."""
     usage: Usage | None = None

@@ -1,22 +1,25 @@
 """The one reader and writer of response bodies: SSE, NDJSON, JSON sequences and plain JSON.
 
+An adapter may add a framing of its own, as a `Framer`.
+
 A frame is a network read, and an event is a unit of the format. Neither respects the other's
 boundaries. Reading and writing back loses nothing: not a byte, a boundary or a delay.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, Protocol
 
 import attrs
 
 from failarium._model.tape import Frame, Response
+from failarium._util.plugins import ADAPTERS
 from failarium._util.public import public_in_sdk
 
-__all__ = ["Event", "dump_json", "load_json", "read_events", "write_events"]
+__all__ = ["Event", "Framer", "dump_json", "load_json", "read_events", "write_events"]
 
-Framing = Literal["sse", "ndjson", "json-seq", "whole"]
+Framing = Literal["sse", "ndjson", "json-seq", "whole", "adapter"]
 
 _BOM = b"\xef\xbb\xbf"
 _NOT_JSON = object()
@@ -55,15 +58,41 @@ def dump_json(value: Any) -> bytes:
 
 
 @public_in_sdk
+class Framer(Protocol):
+    """What an installed adapter may also do: read and write a framing of its own for streams.
+
+    Redaction, `share`, faults and `minimize` then work on the payloads, and leave lengths and
+    checksums to it. Each method is pure and never raises.
+    """
+
+    def event_ends(self, body: bytes, /) -> Sequence[int]:
+        """Return the offset at which each event ends, up to the first that is cut or damaged.
+
+        It is asked of every response, and returns nothing for a body in another framing.
+        """
+
+    def unwrap(self, raw: bytes, /) -> tuple[str | None, bytes]:
+        """Return the name of one event, if it has one, and its payload."""
+
+    def wrap(self, raw: bytes, data: bytes, /) -> bytes:
+        """Return the event `raw` with `data` as its payload, and new lengths and checksums.
+
+        A secret in its headers may have been overwritten, so the old checksums need not be right.
+        """
+
+
+@public_in_sdk
 @attrs.frozen(kw_only=True)
 class Event:
-    """One SSE event, NDJSON line or JSON-sequence record, or all of a body that is no stream."""
+    """One event, line or record of a stream, or all of a body that is no stream."""
 
     framing: Framing
     frames: tuple[Frame, ...]
     """Its bytes, terminator included, in the pieces in which they arrived."""
     joined: bool = False
     """Whether it began in the same read in which the event before it ended."""
+    framer: Framer | None = attrs.field(default=None, eq=False, repr=False)
+    """The adapter whose framing it is in, if `framing` is "adapter"."""
 
     @property
     def raw(self) -> bytes:
@@ -71,13 +100,17 @@ class Event:
 
     @property
     def name(self) -> str | None:
-        """The value of an SSE `event:` line."""
+        """The value of an SSE `event:` line, or the name that its framer gives."""
+        if self.framer:
+            return self.framer.unwrap(self.raw)[0]
         names = self._field(b"event") if self.framing == "sse" else []
         return names[-1].decode(errors="replace") if names else None
 
     @property
     def data(self) -> bytes:
         """The payload, without framing."""
+        if self.framer:
+            return self.framer.unwrap(self.raw)[1]
         if self.framing == "sse":
             return b"\n".join(self._field(b"data"))
         return self.raw if self.framing == "whole" else self.raw.strip(b"\x1e\r\n")
@@ -94,7 +127,9 @@ class Event:
     def with_data(self, data: bytes) -> "Event":
         """This event with any bytes as its payload. SSE keeps its other lines and line ends."""
         raw = self.raw
-        if self.framing == "sse":
+        if self.framer:
+            raw = self.framer.wrap(raw, data)
+        elif self.framing == "sse":
             raw = _with_sse_data(raw, data)
         else:
             start = len(raw) - len(raw.lstrip(b"\x1e\r\n"))
@@ -109,10 +144,36 @@ class Event:
 
 def read_events(response: Response) -> list[Event]:
     """Split the body of `response` into events. A comment, or a cut last event, is one too."""
+    if framed := framed_events(response):
+        return framed
     body = response.body
     framing = _framing(response, body)
     ends = sorted({found.end() for found in _EVENT_END[framing].finditer(body)} | {len(body)})
     return list(_cut(response.frames, (end for end in ends if end), framing))
+
+
+def framed_events(response: Response) -> list[Event]:
+    """The events of a body that some adapter frames. Any other body gives none.
+
+    All from the first cut or damaged event on is one last event, whose framing is "whole".
+    """
+    body = response.body
+    for adapter in ADAPTERS.working().values():
+        # Every response comes by here, and `isinstance` with a protocol is slow.
+        ends = adapter.event_ends(body) if hasattr(adapter, "event_ends") else ()
+        if ends:
+            events = list(_cut(response.frames, iter(sorted({*ends, len(body)})), "whole"))
+            sound = [
+                attrs.evolve(e, framing="adapter", framer=adapter) for e in events[: len(ends)]
+            ]
+            return sound + events[len(ends) :]
+    return []
+
+
+def unframed(response: Response) -> Response:
+    """`response` as it is searched and shown: in an adapter's framing, one payload to a line."""
+    lines = tuple(Frame(event.data + b"\n") for event in framed_events(response))
+    return attrs.evolve(response, frames=lines) if lines else response
 
 
 def write_events(response: Response, events: Iterable[Event]) -> Response:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import attrs
 
@@ -15,6 +15,10 @@ from failarium._util.public import public_in_sdk
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
 from failarium.sdk._answer_parts import AnswerParts, CallParts, JsonObject, split
 from failarium.sdk._frames import dump_json, load_json, read_events, write_events
+
+_LOOK_BACK = 8
+"""How many messages before the new ones may hold `earlier_results`. A program adds only a few of
+its own, and reading the whole history for each request would take quadratic time."""
 
 
 @public_in_sdk
@@ -109,17 +113,18 @@ class ModelAdapter(ABC):
         body = load_json(request.body)
         if not isinstance(body, dict) or not self.accepts(body):
             return None
-        in_path = {k: v for k, v in found.groupdict().items() if v} if found else {}
+        in_path = {k: unquote(v) for k, v in found.groupdict().items() if v} if found else {}
         return self._meaning(in_path | body, _Draft(self, response or Response()).answer)
 
     def _meaning(self, body: JsonObject, answer: AnswerParts) -> Meaning:
         history = body.get(self.history)
-        messages = _objects(history) if isinstance(history, list) else []
-        links = (link for message in self.latest(messages) for link in self.links(message))
-        results = tuple(self.result(link) for link in links if link.is_result)
+        messages = _objects(history if isinstance(history, list) else [history])
+        new = self._since_answer(messages)
+        results = self._results(self.latest(messages))
+        before = messages[: len(messages) - len(new)][-_LOOK_BACK:]
+        earlier = self._results([message for message in before if not self.by_model(message)])
         quoted = self._quoted(messages)
         calls = tuple(call.get() for call in answer.calls.values())
-        new = self._since_answer(messages)
         said = (self.said(message) for message in new if message.get("role", "user") == "user")
         return Meaning(
             kind="model",
@@ -133,7 +138,13 @@ class ModelAdapter(ABC):
             prompt=_text(history) or "\n".join(filter(None, said)),
             text="".join(str(text.get()) for text in answer.texts.values()),
             usage=answer.usage,
+            earlier_results=earlier,
+            hosted_results=tuple(answer.hosted_results.values()),
         )
+
+    def _results(self, messages: list[JsonObject]) -> tuple[ToolResult, ...]:
+        links = (link for message in messages for link in self.links(message))
+        return tuple(self.result(link) for link in links if link.is_result)
 
     def _since_answer(self, messages: list[JsonObject]) -> list[JsonObject]:
         start = len(messages)

@@ -44,13 +44,10 @@ def account(
             heard = injector.facts(attrs.evolve(exchange, response=got))
         reply = heard.reply if heard.tool or entry.effect else None
         meaning, on_tape = _as_heard(heard, entry, reply), position if taped else None
-        if meaning.kind == "tool":
-            linker.tool(on_tape, meaning, {"entry": entry, "reply": reply})
-        elif meaning.kind == "model":
-            asked = injector.interpreter.key(exchange.request).identity
-            for at in linker.model(on_tape, meaning, asked):
-                local = books.enter_local(number + 1, linker.calls[at])
-                linker.calls[at] = attrs.evolve(linker.calls[at], entry=local)
+        asked = injector.interpreter.key(exchange.request).identity
+        for at in linker.add(on_tape, meaning, asked, {"entry": entry, "reply": reply}):
+            local = books.enter_local(number + 1, linker.calls[at])
+            linker.calls[at] = attrs.evolve(linker.calls[at], entry=local)
     return attrs.evolve(
         traffic,
         calls=tuple(linker.calls),

@@ -89,6 +89,11 @@ class Facts:
         return calls[0].name if calls and self.meaning.kind == "tool" else None
 
     @property
+    def only_asks(self) -> bool:
+        """Whether a tool asked for more input. Only the request that brings it counts."""
+        return bool(self.tool and self.meaning.suspended and self.meaning.results)
+
+    @property
     def safe_tool(self) -> str | None:
         """`tool`, unless it is only named after its URL, which may hold arguments."""
         return None if self.tool and self.tool.partition(" ")[2].startswith("/") else self.tool
@@ -162,6 +167,7 @@ class Facts:
         request = self.exchange.request
         return (
             select.kind in ("any", self.kind)
+            and not self.only_asks
             and (select.method or request.method).upper() == request.method
             and is_at(request, select.host_regex, select.path_regex)
             and (not (select.tool or select.call) or self.call(select) is not None)

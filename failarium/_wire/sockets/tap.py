@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from http import HTTPStatus
 
 import h11
 
@@ -105,9 +106,12 @@ class _TappedExchange:
         self._max_body = max(session.options.max_body for session in sessions)
         self._pending: list[PendingExchange] | None = None
         self.is_sent = False
-        # How a response is framed depends on nothing of its request but the method.
+        # How a response is framed depends only on its request's method and offer of an upgrade.
+        offer = [pair for pair in head.headers if pair[0] == b"upgrade"]
         self._response = parser(h11.CLIENT)
-        self._response.send(h11.Request(method=head.method, target="/", headers=[("Host", "-")]))
+        self._response.send(
+            h11.Request(method=head.method, target="/", headers=[(b"Host", b"-"), *offer])
+        )
 
     def add_to_request(self, data: bytes) -> None:
         if len(self._body) <= self._max_body:
@@ -132,13 +136,16 @@ class _TappedExchange:
                 return self._response.trailing_data[0]
             elif not isinstance(event, h11.InformationalResponse):
                 raise ConnectionError
+            elif event.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+                self._head(event)
+                return b""
         return None
 
     def broke(self) -> None:
         for pending in self._pending or ():
             pending.end("reset")
 
-    def _head(self, response: h11.Response) -> None:
+    def _head(self, response: h11.Response | h11.InformationalResponse) -> None:
         headers = from_wire(response.headers.raw_items())
         if any(name == b"transfer-encoding" for name, _ in response.headers):
             headers = without(headers, frozenset(["content-length"]))

@@ -10,6 +10,7 @@ from failarium import sdk
 from failarium._model.tape import Response
 from failarium._util import json_tree
 from failarium._workflows.minimize.moves import removal
+from failarium.sdk._frames import unframed
 
 _MANY = 8
 """So many events of one shape are worth a move of their own, even at quick effort."""
@@ -64,7 +65,9 @@ class ModelFiller:
         for _ in self.meaning.calls:
             bare = self.editor.with_call(bare, 0, None)
         silent = {event.raw for event in sdk.read_events(bare)}
-        is_signed = b"signature" in response.body.lower()  # It covers all of the reasoning.
+        is_signed = (
+            b"signature" in unframed(response).body.lower()
+        )  # It covers all of the reasoning.
         beats = [at for at, event in enumerate(events) if _is_keep_alive(event)]
         rest = sorted(set(range(len(events))).difference(beats))
         spare = list(beats)

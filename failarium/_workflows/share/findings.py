@@ -10,7 +10,7 @@ from itertools import chain
 import attrs
 
 from failarium._cases.walk import CasePart, host
-from failarium._model.tape import Frame, Request, Tape
+from failarium._model.tape import Frame, Request, Response, Tape
 from failarium._redact import http_credentials, messages, names, personal_data, stand_ins
 from failarium._redact.compressed import unpacked
 from failarium._redact.passwords import PASSWORD, PASSWORDS, TOKEN, WHOLE_VALUE
@@ -19,6 +19,7 @@ from failarium._redact.secrets import PREFIX, ByteEdit, Redactor, placeholder
 from failarium._util.blob import Blob, Spool
 from failarium._util.encoding import wide_codec
 from failarium._util.public import public
+from failarium.sdk._frames import unframed
 
 KEY = "key"
 """The kind of what no recording would have stored: a provider's key, or a credential in traffic.
@@ -100,7 +101,7 @@ class FindingRedactor(Redactor):
 
     def frames(self, frames: Sequence[Frame], part: CasePart, /) -> tuple[Frame, ...]:
         self._enter(part)
-        binary = stand_ins.is_binary(b"".join(frame.data for frame in frames))
+        binary = stand_ins.is_binary(unframed(Response(frames=tuple(frames))).body)
         if binary:
             self.opaque.add(part)
         return messages.rewrite(frames, stand_ins.fitted(self.spans, binary=binary))

@@ -55,6 +55,7 @@ def call_groups(seen: Sequence[Facts]) -> list[CallGroup]:
     """The groups of the tool calls and plain requests in `seen`, in the order of first use."""
     hints = {str(t.get("name")): t.get("annotations") for f in seen for t in f.listed_tools}
     calls = {at: facts for at, facts in enumerate(seen) if facts.tool or not facts.adapter}
+    calls = {at: facts for at, facts in calls.items() if not facts.only_asks}
     operations = {at: facts.operation for at, facts in calls.items()}
     named = {at: _selector(facts, _named_path) for at, facts in calls.items()}
     siblings: defaultdict[Select, set[str]] = defaultdict(set)

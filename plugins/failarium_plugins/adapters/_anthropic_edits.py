@@ -15,7 +15,7 @@ from failarium_plugins.adapters._json import (
     remove,
     string,
 )
-from failarium_plugins.adapters._repair import ids_in, make_direct
+from failarium_plugins.adapters._repair import ids_in, keep_opening_reasoning, make_direct
 from failarium_plugins.adapters._texts import STAND_IN
 
 
@@ -132,29 +132,16 @@ def restore(body: Object, original: Object) -> None:
     if not _silent_errors(before):
         for block in _silent_errors(messages):
             block["content"] = STAND_IN
-    thinking = list(takewhile(_is_thinking, children(_turn_opener(before), "content")))
-    opener = _turn_opener(messages)
-    blocks = children(opener, "content")
-    if thinking and blocks and body.get("thinking") and not _is_thinking(blocks[0]):
-        if any(block in thinking for m in messages for block in children(m, "content")):
-            # It still opens an earlier message, and a signature may not be used twice.
-            del body["thinking"]
-        else:
-            opener["content"] = thinking + blocks
+    keep_opening_reasoning(
+        messages,
+        before,
+        settings=body,
+        is_reasoning=_is_thinking,
+        is_result=lambda block: block.get("type") == "tool_result",
+    )
 
 
 def _silent_errors(messages: list[Object]) -> list[Object]:
     blocks = (block for message in messages for block in children(message, "content"))
     failed = (b for b in blocks if b.get("type") == "tool_result" and b.get("is_error"))
     return [b for b in failed if not (string(b, "content").strip() or children(b, "content"))]
-
-
-def _turn_opener(messages: list[Object]) -> Object:
-    """The first answer of the loop of calls and results that a request ends in, if it does."""
-    opener: Object = {}
-    for message in reversed(messages):
-        if message.get("role") == "assistant":
-            opener = message
-        elif not any(b.get("type") == "tool_result" for b in children(message, "content")):
-            break
-    return opener

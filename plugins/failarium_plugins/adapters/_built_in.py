@@ -12,6 +12,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 from typing import Any, ClassVar, Literal, NamedTuple
+from urllib.parse import quote, unquote
 
 import attrs
 
@@ -19,11 +20,9 @@ from failarium import sdk
 from failarium_plugins.adapters._json import Object, child, children, remove, string
 from failarium_plugins.adapters._repair import Repair
 from failarium_plugins.adapters._texts import TextPlace, joined, text_of, text_places, write_text
+from failarium_plugins.adapters._tools import SCHEMA_KEYS, function_of
 
-ANY_OBJECT: Object = {"type": "object"}
-"""The schema of plain JSON mode, and of a tool that was given none."""
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
-SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 
 # Most protocols have no flag for a tool that failed, so frameworks say it in these ways.
 _FAILED = re.compile(
@@ -55,6 +54,11 @@ class BuiltInAdapter(sdk.ModelAdapter):
     alternates: ClassVar[bool] = True
     """Whether some servers of the protocol refuse two messages in a row from one side."""
     opens_with_user: ClassVar[bool] = False
+    about_tools: ClassVar[tuple[str, ...]] = (
+        *("tool_choice", "parallel_tool_calls", "function_call"),
+        *("toolConfig", "tool_config"),
+    )
+    """The fields of a request that go when the tools that they are about do."""
 
     @abstractmethod
     def payload(self, link: sdk.Link) -> tuple[Object, str]:
@@ -172,7 +176,7 @@ class BuiltInAdapter(sdk.ModelAdapter):
         named = in_url.groupdict() if in_url else {}
         stream = named.get("stream") or body.get("stream")
         return sdk.Conversation(
-            model=string(body, "model") or named.get("model") or "",
+            model=string(body, "model") or unquote(named.get("model") or ""),
             system=joined(self._system(body, system)),
             messages=tuple(self._message(at, group) for at, group in enumerate(groups)),
             tools=tuple(tool for tool, _ in self.tools(body)),
@@ -241,7 +245,7 @@ class BuiltInAdapter(sdk.ModelAdapter):
         if "model" in body or not in_url:
             body["model"] = model
         if found and in_url:
-            return url[: found.start("model")] + model + url[found.end("model") :]
+            return url[: found.start("model")] + quote(model, safe="@") + url[found.end("model") :]
         return url
 
     def set_stream(self, url: str, body: Object, stream: bool) -> str:
@@ -380,24 +384,3 @@ def _separator(role: str) -> str:
 
 def _answers(result: sdk.ToolResult, call: sdk.ToolCall) -> bool:
     return result.id == call.id if result.id and call.id else result.name in (None, call.name)
-
-
-def function_of(tool: Object) -> Object:
-    """The object that has a tool's name, description and schema."""
-    return child(tool, "function") or child(tool, "custom") or tool
-
-
-def read_tool(node: Object, *, hosted: bool = False, name: str = "") -> sdk.ToolDefinition:
-    function = function_of(node)
-    return sdk.ToolDefinition(
-        name=string(function, "name") or name or string(node, "type"),
-        description=string(function, "description"),
-        parameters=next((function[key] for key in SCHEMA_KEYS if key in function), None),
-        hosted=hosted,
-    )
-
-
-def spell_function(tool: sdk.ToolDefinition, schema_key: str) -> Object:
-    described = {"description": tool.description} if tool.description else {}
-    schema = copy.deepcopy(tool.parameters or ANY_OBJECT)
-    return {"name": tool.name, **described, schema_key: schema}

@@ -8,8 +8,8 @@ First, whatever the edit left with no purpose goes. Then `STAND_IN` fills each p
 protocol needs a message. What is particular to one protocol is in its `Rules`.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise, takewhile
 from typing import Any, ClassVar, Protocol
 
 from failarium import sdk
@@ -17,7 +17,6 @@ from failarium_plugins.adapters._json import Object, children, objects, remove, 
 from failarium_plugins.adapters._texts import STAND_IN
 
 _TOOL_LISTS = ("tools", "functions", "mcp_servers")
-_ABOUT_TOOLS = ("tool_choice", "toolConfig", "tool_config", "parallel_tool_calls", "function_call")
 _NEEDS = {"stream_options": "stream", "top_logprobs": "logprobs"}
 """Fields that OpenAI refuses unless another one is set."""
 
@@ -31,6 +30,7 @@ class Rules(Protocol):
     history: ClassVar[str]
     alternates: ClassVar[bool]
     opens_with_user: ClassVar[bool]
+    about_tools: ClassVar[tuple[str, ...]]
 
     def links(self, message: Object) -> Iterable[sdk.Link]: ...
     def role(self, item: Object) -> str: ...
@@ -129,8 +129,9 @@ class Repair:
                 del body[key]
         gone = {tool.name for tool in was} - {tool.name for tool in now}
         no_functions = any(not t.hosted for t in was) and all(t.hosted for t in now)
-        if no_functions or not now or gone & _chosen(body):
-            for key in _ABOUT_TOOLS:
+        choices = [body.get(key) for key in self._rules.about_tools]
+        if no_functions or not now or gone & strings_in(choices):
+            for key in self._rules.about_tools:
                 body.pop(key, None)
 
 
@@ -154,11 +155,41 @@ def pairs(rules: Rules, items: list[Object]) -> list[CallAndResults]:
     return found
 
 
-def _chosen(body: Object) -> set[str]:
+def strings_in(choice: Any) -> set[str]:
     """The strings in a request's choice of tool, among which are the names that it insists on."""
-    members = [v for key in _ABOUT_TOOLS for node in objects(body.get(key)) for v in node.values()]
+    members = [v for node in objects(choice) for v in node.values()]
     flat = (item for v in members for item in (v if isinstance(v, list) else [v]))
     return {item for item in flat if isinstance(item, str)}
+
+
+def keep_opening_reasoning(
+    messages: list[Object],
+    before: list[Object],
+    *,
+    settings: Object,
+    is_reasoning: Callable[[Object], bool],
+    is_result: Callable[[Object], bool],
+) -> None:
+    """While `settings` have `thinking` on, Claude wants the current turn to open with it."""
+
+    def opener(history: list[Object]) -> Object:
+        """The first answer of the loop of calls and results that a history ends in, if it does."""
+        found: Object = {}
+        for message in reversed(history):
+            if message.get("role") == "assistant":
+                found = message
+            elif not any(map(is_result, children(message, "content"))):
+                break
+        return found
+
+    reasoning = list(takewhile(is_reasoning, children(opener(before), "content")))
+    blocks = children(opener(messages), "content")
+    if reasoning and blocks and settings.get("thinking") and not is_reasoning(blocks[0]):
+        if any(block in reasoning for m in messages for block in children(m, "content")):
+            # It still opens an earlier message, and a signature may not be used twice.
+            del settings["thinking"]
+        else:
+            opener(messages)["content"] = reasoning + blocks
 
 
 def ids_in(items: Any) -> set[str]:

@@ -44,7 +44,9 @@ def as_text(value: Any) -> str:
 
 
 def _is_text_block(block: Any) -> bool:
-    return isinstance(block, dict) and string(block, "type").endswith("text") and "text" in block
+    if not (isinstance(block, dict) and isinstance(block.get("text"), str)):
+        return False
+    return len(block) == 1 or string(block, "type").endswith("text")  # Bedrock's have no type.
 
 
 def write_text(places: list[TextPlace], text: str, separator: str = "\n") -> list[Object]:

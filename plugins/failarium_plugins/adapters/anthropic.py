@@ -8,11 +8,7 @@ import attrs
 
 from failarium import sdk
 from failarium_plugins.adapters import _anthropic_edits as edits
-from failarium_plugins.adapters._built_in import (
-    BuiltInAdapter,
-    read_tool,
-    spell_function,
-)
+from failarium_plugins.adapters._built_in import BuiltInAdapter
 from failarium_plugins.adapters._compose import (
     arguments_of,
     json_response,
@@ -29,6 +25,7 @@ from failarium_plugins.adapters._json import (
     string,
 )
 from failarium_plugins.adapters._texts import TextPlace, as_text, text_places
+from failarium_plugins.adapters._tools import read_tool, spell_function
 
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _RUN_BY_THE_PROGRAM = ("custom", "bash_", "text_editor_", "computer_", "memory_")
@@ -177,6 +174,13 @@ def _read_block(block: Object, index: Hashable, answer: sdk.AnswerParts) -> None
         call = answer.calls[index] = sdk.CallParts(id=string(block, "id"), nodes=[block])
         call.name.add_copy(block, "name")
         call.arguments.add_copy(block, "input")
+    elif kind.endswith("_tool_result"):
+        failed = string(child(block, "content"), "type").endswith("_error")
+        answer.hosted_results[index] = sdk.ToolResult(
+            content=block.get("content"),
+            id=string(block, "tool_use_id") or None,
+            error=failed or block.get("is_error") is True,
+        )
 
 
 def _tool_use(call: sdk.ToolCall, id: str | None) -> Object:

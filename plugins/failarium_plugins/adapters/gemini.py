@@ -9,12 +9,7 @@ from typing import Any
 import attrs
 
 from failarium import sdk
-from failarium_plugins.adapters._built_in import (
-    ANY_OBJECT,
-    BuiltInAdapter,
-    read_tool,
-    spell_function,
-)
+from failarium_plugins.adapters._built_in import BuiltInAdapter
 from failarium_plugins.adapters._compose import (
     arguments_of,
     json_response,
@@ -32,11 +27,14 @@ from failarium_plugins.adapters._json import (
     string,
 )
 from failarium_plugins.adapters._texts import TextPlace, text_places
+from failarium_plugins.adapters._tools import ANY_OBJECT, read_tool, spell_function
 
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 """What Google accepts as the signature of a call that no Gemini model made."""
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 _SCHEMAS = ("responseJsonSchema", "responseSchema")
+_HOSTED_PARTS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_CODE_TOOL = "code_execution"
 
 
 class Gemini(BuiltInAdapter):
@@ -162,14 +160,17 @@ class Gemini(BuiltInAdapter):
             for part in children(child(candidate, "content"), "parts"):
                 if call := child(part, "functionCall"):
                     answer.add_whole_call(part, call, "args", string(call, "id"))
+                elif not part.keys().isdisjoint(_HOSTED_PARTS):
+                    _read_hosted(part, answer)
                 elif not part.get("thought") and number(candidate, "index") == 0:
                     answer.text().add_piece(part, "text", None if _signature(part) else part)
 
     def drop_call(self, answer: sdk.AnswerParts, call: sdk.CallParts) -> None:
         super().drop_call(answer, call)
         # Only the first of parallel calls is signed, and Gemini 3 refuses them without that.
-        first = next((left.nodes[0] for left in answer.calls.values()), None)
-        if first and not _signature(first):
+        parts = (left.nodes[0] for left in answer.calls.values())
+        first = next((part for part in parts if "functionCall" in part), None)
+        if first and "functionCall" in call.nodes[0] and not _signature(first):
             first.update(_signature(call.nodes[0]))
         _end_with_parts(answer)
 
@@ -201,6 +202,26 @@ class Gemini(BuiltInAdapter):
             or any(any(part.values()) for part in children(child(candidate, "content"), "parts"))
             for candidate in children(event, "candidates")
         )
+
+
+def _read_hosted(part: Object, answer: sdk.AnswerParts) -> None:
+    """Read the call or the result of a tool that Google runs."""
+    key = next(key for key in _HOSTED_PARTS if key in part)
+    node = child(part, key)
+    id, kind = string(node, "id"), string(node, "toolType").lower() or _CODE_TOOL
+    if key in ("executableCode", "toolCall"):
+        call = answer.calls[len(answer.calls)] = sdk.CallParts(id=id, kind=kind, nodes=[part])
+        call.arguments.add_copy(node, "args" if key == "toolCall" else "code")
+        return
+    answer.hosted_results[len(answer.hosted_results)] = sdk.ToolResult(
+        content=node.get("response", node.get("output")),
+        id=id or None,
+        name=kind,
+        error=node.get("outcome") in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED"),
+    )
+    waiting = (c for c in answer.calls.values() if (c.id, c.kind, len(c.nodes)) == (id, kind, 1))
+    if own := next(waiting, None):
+        own.nodes.append(part)  # The result goes when its call does.
 
 
 def _signature(part: Object) -> Object:

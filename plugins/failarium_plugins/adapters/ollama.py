@@ -5,9 +5,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from failarium import sdk
-from failarium_plugins.adapters._built_in import (
-    ANY_OBJECT,
-)
 from failarium_plugins.adapters._compose import (
     CREATED,
     arguments_of,
@@ -21,6 +18,7 @@ from failarium_plugins.adapters._json import (
     close_gap,
     string,
 )
+from failarium_plugins.adapters._tools import ANY_OBJECT
 from failarium_plugins.adapters.openai_chat import OpenAIChat, forget_no_calls
 
 _FIELDS = {

@@ -7,12 +7,7 @@ from typing import Any
 import attrs
 
 from failarium import sdk
-from failarium_plugins.adapters._built_in import (
-    ANY_OBJECT,
-    BuiltInAdapter,
-    read_tool,
-    spell_function,
-)
+from failarium_plugins.adapters._built_in import BuiltInAdapter
 from failarium_plugins.adapters._compose import (
     CREATED,
     arguments_text,
@@ -31,6 +26,7 @@ from failarium_plugins.adapters._json import (
     string,
 )
 from failarium_plugins.adapters._texts import as_text, drop_annotations
+from failarium_plugins.adapters._tools import ANY_OBJECT, function_of, read_tool, spell_function
 
 
 class OpenAIChat(BuiltInAdapter):
@@ -240,9 +236,8 @@ def _calls(message: Object) -> list[Object]:
 
 def _function(node: Object) -> tuple[Object, str]:
     """The object that has a call's name, and the key of the arguments in it."""
-    if custom := child(node, "custom"):
-        return custom, "input"
-    return child(node, "function") or node, "arguments"
+    function = function_of(node)
+    return function, "input" if function is node.get("custom") else "arguments"
 
 
 def _read_content(message: Object, answer: sdk.AnswerParts) -> None:

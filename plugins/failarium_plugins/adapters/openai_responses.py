@@ -8,12 +8,7 @@ import attrs
 
 from failarium import sdk
 from failarium_plugins.adapters import _responses_edits as edits
-from failarium_plugins.adapters._built_in import (
-    ANY_OBJECT,
-    BuiltInAdapter,
-    read_tool,
-    spell_function,
-)
+from failarium_plugins.adapters._built_in import BuiltInAdapter
 from failarium_plugins.adapters._compose import (
     CREATED,
     arguments_text,
@@ -31,16 +26,20 @@ from failarium_plugins.adapters._json import (
     string,
 )
 from failarium_plugins.adapters._texts import TextPlace, as_text, text_places
+from failarium_plugins.adapters._tools import ANY_OBJECT, read_tool, spell_function
 from failarium_plugins.adapters.openai_chat import OpenAIChat, mention_json
 
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "queries")
 """Where each type of call keeps what it was given."""
 
+_OUTCOMES = ("error", "output", "outputs", "result", "results", "tools")
+"""Where each type of tool that the provider runs keeps what came of it."""
+
 _MOST_PARALLEL = 32
 
 _ASKS = {"input", "prompt", "instructions", "previous_response_id", "conversation"}
 _OWN_FIELDS = {"instructions", "max_output_tokens", "reasoning", "tool_choice", "tools"}
-_API_ROOT = re.compile(r"(?://[^/]+|/v\d\w*|/openai|/codex|/deployments/[^/]+)/responses/?(?:\?|$)")
+API_ROOT = re.compile(r"(?://[^/]+|/v\d\w*|/openai|/codex|/deployments/[^/]+)/responses/?(?:\?|$)")
 """A survey's responses belong to some resource. A model's stand right under the API's root."""
 
 _RUN_BY_THE_PROGRAM = ("function", "custom", "namespace", "computer", "local_shell", "apply_patch")
@@ -66,11 +65,11 @@ class OpenAIResponses(BuiltInAdapter):
         if not string(body, "model"):  # A gateway may supply the model.
             items = body.get("input")
             has_roles = isinstance(items, list) and self.has_roles(body)
-            return has_roles and bool(_API_ROOT.search(request.url))
+            return has_roles and bool(API_ROOT.search(request.url))
         if not body.keys() & _ASKS:
             return False
         has_items = any("role" in item for item in children(body, "input"))
-        return bool(has_items or body.keys() & _OWN_FIELDS or _API_ROOT.search(request.url))
+        return bool(has_items or body.keys() & _OWN_FIELDS or API_ROOT.search(request.url))
 
     def links(self, message: Object) -> Iterator[sdk.Link]:
         if "call_id" in message:
@@ -256,9 +255,28 @@ def _read_item(item: Object, index: Hashable, answer: sdk.AnswerParts, *, done: 
         call.nodes.append(item)
         call.name.add_copy(item, "name")
         _read_value(item, _arguments_key(item), call.arguments, done=done)
+    if done:
+        _read_hosted_result(item, answer)
     for position, part in enumerate(children(item, "content")):
         if part.get("type") == "output_text":
             _read_value(part, "text", answer.text((index, position)), done=done)
+
+
+def _read_hosted_result(item: Object, answer: sdk.AnswerParts) -> None:
+    """A call that the provider ran holds its own result, or is followed by an output."""
+    kind, status = string(item, "type"), item.get("status")
+    content = next((item[key] for key in _OUTCOMES if item.get(key) is not None), None)
+    if kind.endswith("_output"):
+        latest = next((call for call in reversed(answer.calls.values())), sdk.CallParts())
+        id = string(item, "call_id") or latest.id  # A tool search has no call id.
+    elif kind.endswith("_call") and not item.get("call_id"):
+        is_over = content is not None or status in ("completed", "failed")
+        id = _id(item) if is_over and not kind.startswith(_RUN_BY_THE_PROGRAM) else ""
+    else:
+        return
+    if id:
+        failed = status == "failed" or bool(item.get("error"))
+        answer.hosted_results.setdefault(id, sdk.ToolResult(content=content, id=id, error=failed))
 
 
 def _read_value(node: Object, key: str, value: sdk.ValueParts, *, done: bool) -> None:

@@ -6,12 +6,15 @@ from functools import partial
 from typing import Any
 
 from failarium import sdk
-from failarium_plugins.adapters._built_in import BuiltInAdapter, function_of
+from failarium_plugins.adapters._built_in import BuiltInAdapter
 from failarium_plugins.adapters._json import Object, children, remove, string
 from failarium_plugins.adapters._repair import Repair, pairs
 from failarium_plugins.adapters._texts import STAND_IN, put_text
+from failarium_plugins.adapters._tools import function_of
 from failarium_plugins.adapters.anthropic import AnthropicMessages
+from failarium_plugins.adapters.bedrock import BedrockConverse, has_converse_blocks
 from failarium_plugins.adapters.gemini import Gemini
+from failarium_plugins.adapters.gemini_interactions import GeminiInteractions
 from failarium_plugins.adapters.openai_chat import OpenAIChat
 from failarium_plugins.adapters.openai_responses import OpenAIResponses
 from failarium_plugins.reducers._encoding import decode
@@ -19,13 +22,23 @@ from failarium_plugins.reducers._parsed import Parsed
 from failarium_plugins.reducers._schema import Schema
 from failarium_plugins.reducers.payload import Payload
 
-_REQUIRED = {"model", "max_tokens", "anthropic_version", "tools", "messages", "input", "contents"}
+_REQUIRED = {
+    *("model", "modelId", "agent", "max_tokens", "anthropic_version"),
+    *("tools", "messages", "input", "contents"),
+}
 _PROSE = ("content", "text", "input", "system", "instructions", "description")
-_PAYLOADS = ("arguments", "args", "input", "output", "response")
+_PAYLOADS = ("arguments", "args", "input", "output", "response", "result", "json")
 _OPTIONAL_IN_A_TOOL = ("description", "title", "annotations", "outputSchema", "_meta")
 _SIGNATURES = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
 _RUN_BY_GEMINI = ("executablecode", "codeexecutionresult", "toolcall", "toolresponse")
 _ANTHROPIC_FIELDS = ("system", "thinking", "mcp_servers", "anthropic_version")
+_GEMINI_STEPS = ("user_input", "model_output", "function_result")
+_INTERACTION_FIELDS = (
+    "agent",
+    "generation_config",
+    "previous_interaction_id",
+    "system_instruction",
+)
 
 Spot = tuple[Object, str | None]
 """An object, or one of its members."""
@@ -70,7 +83,11 @@ def _adapter_for(body: Object) -> BuiltInAdapter:
     if "contents" in body:
         return Gemini()
     if "input" in body and "messages" not in body:
-        return OpenAIResponses()
+        has_steps = any(item.get("type") in _GEMINI_STEPS for item in children(body, "input"))
+        is_gemini = has_steps or not body.keys().isdisjoint(_INTERACTION_FIELDS)
+        return GeminiInteractions() if is_gemini else OpenAIResponses()
+    if has_converse_blocks(body):
+        return BedrockConverse()
     messages = children(body, "messages")
     if OpenAIChat().own_links(messages):  # Some servers of this protocol also take `thinking`.
         return OpenAIChat()
@@ -190,12 +207,14 @@ def _take_out(spots: list[Spot], body: Object, copies: dict[int, Any]) -> None:
 
 def _is_sealed(node: Object) -> bool:
     """Whether a provider refuses a message in which `node` is changed or missing."""
-    if node.get("type") == "redacted_thinking" or any(string(node, key) for key in _SIGNATURES):
+    if node.get("type") == "redacted_thinking" or "reasoningContent" in node:
+        return True
+    if any(string(node, key) for key in _SIGNATURES):
         return True
     return any(key.replace("_", "").lower() in _RUN_BY_GEMINI for key in node)
 
 
 def _is_schema(key: str, value: Any) -> bool:
-    if not (isinstance(value, dict) and key.lower().endswith(("schema", "parameters"))):
+    if not (isinstance(value, dict) and key.lower().endswith(("schema", "parameters", "json"))):
         return False
     return not value.keys().isdisjoint({"type", "properties", "anyOf", "oneOf", "allOf", "$ref"})
