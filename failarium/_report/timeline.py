@@ -13,6 +13,7 @@ from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt
 from failarium._report.failure import clues
 from failarium._traffic import run_marks
+from failarium._traffic.content_encoding import readable
 from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.options import TrafficOptions
@@ -234,6 +235,8 @@ def _unwrapped(result: Any) -> Any:
     match result:
         case [{"type": "text", "text": str(text)}]:
             return text
+        case [{"text": str(text), **rest}] if not rest:
+            return text
         case {"content": [{"type": "text", "text": str(text)}], **rest} if rest.keys() <= _WRAPPING:
             copy = rest.get("structuredContent")
             if copy is None or copy in (load_json(text), {"result": text}):
@@ -256,5 +259,5 @@ def _excerpt(said: Any, most: int) -> Excerpt:
     """Of a JSON value, or of a message, whose body is joined only now that it is to be shown."""
     if not attrs.has(type(said)):
         return excerpts.of_value(said, most)
-    body = Blob.of(said.body)
+    body = Blob.of((readable(said) if isinstance(said, Response) else said).body)
     return excerpts.of_blob(body, most) if excerpts.is_text(body) else Excerpt("(not text)")

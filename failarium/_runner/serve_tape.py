@@ -48,6 +48,9 @@ def served(
     if tape.mode is None:  # It recorded no request, so an empty tape refuses them all.
         tape = attrs.evolve(tape, mode="proxy" if case.recording == "proxy" else "base-url")
         env |= (providers.DEFAULTS if case.recording == "base-url" else {}) | env
+    if not options.record and (aws := providers.for_bedrock(tape)):
+        env |= aws | env
+        env.pop("AWS_PROFILE", None)  # An SDK stops if this machine lacks the profile.
     injector = Injector.of(case, options)
     session = TrafficSession(tape, options, redactor, paths, injector, case)
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.

@@ -16,6 +16,7 @@ from typing import Any
 import attrs
 
 from failarium._model.tape import MAX_BODY, Frame, Headers, Request, Response
+from failarium.sdk._frames import unframed
 
 KEPT = "Failarium-Kept-Encoding"
 """Stands for `Content-Encoding` on a body that is stored as it came."""
@@ -102,6 +103,11 @@ def opened(response: Response) -> Response:
     headers, frames = decode(named, response.frames, MAX_BODY)
     plain = attrs.evolve(response, headers=headers, frames=tuple(frames))
     return plain if plain.size <= MAX_BODY else response
+
+
+def readable(response: Response) -> Response:
+    """A stored response as it is searched and shown, with no coding and no binary framing."""
+    return unframed(opened(response))
 
 
 def _coding(headers: Headers) -> str:

@@ -40,7 +40,7 @@ from failarium._traffic.siblings import Company, Wait
 from failarium._traffic.stand_in import StandIns
 from failarium._util.errors import FailariumError
 from failarium.sdk._adapter import Meaning
-from failarium.sdk._frames import dump_json, unframed
+from failarium.sdk._frames import dump_json
 from failarium.sdk._session import SessionAdapter
 
 MISS_STATUS = 424
@@ -347,7 +347,7 @@ class TrafficSession:
             self._too_large("request to", url)
         if pending.size > self.options.max_body:
             self._too_large("response from", url)
-        scanned = unframed(content_encoding.opened(exchange.response))
+        scanned = content_encoding.readable(exchange.response)
         for side, message in (("request", exchange.request), ("response", scanned)):
             if coding := message.header(content_encoding.KEPT):
                 self.note(

@@ -41,6 +41,27 @@ _SHARED_CLOUD_HOSTS = re.compile(
 )
 """Those of them that no customer can own."""
 
+_BEDROCK_HOST = re.compile(r"https://bedrock-runtime(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com/")
+_BEDROCK_PATH = re.compile(r"/model/.+/(?:converse|invoke)[a-z-]*$")
+_BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
+_ANY_REGION = "us-east-1"
+
+
+def for_bedrock(tape: Tape) -> dict[str, str]:
+    """Variables with which an AWS SDK calls Bedrock on a machine that has no AWS settings.
+
+    The SDK signs each request, and first looks for credentials in files and on the network. With
+    placeholders it looks no further, and the tape does not check a signature.
+    """
+    urls = (exchange.request.url for exchange in tape)
+    url = next((url for url in urls if _BEDROCK_HOST.match(url) or _BEDROCK_PATH.search(url)), None)
+    if url is None:
+        return {}
+    host = _BEDROCK_HOST.match(url)
+    region = host[1] if host else _ANY_REGION
+    keys = {name: placeholder(name) for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
+    return keys | {"AWS_DEFAULT_REGION": region}
+
 
 def known_urls(tape: Tape) -> list[str]:
     """Where providers are: by default, when `tape` was recorded, and by this machine's settings."""
@@ -94,6 +115,10 @@ class TrustedHosts:
             if name in os.environ
             and (self._gets_any_key(url) or origin == ("https", _OWN_HOSTS.get(name)))
         }
+        # A signature that was made with placeholders is of no use, but Bedrock also takes a key.
+        if _BEDROCK_HOST.match(url) and os.environ.get(_BEDROCK_KEY):
+            others = (header for header in headers if header[0].lower() != "authorization")
+            headers = (*others, ("Authorization", f"Bearer {os.environ[_BEDROCK_KEY]}"))
         return _reveal(url, keys), tuple((n, _reveal(v, keys)) for n, v in with_host(headers, url))
 
     def _gets_any_key(self, url: str) -> bool:

@@ -20,6 +20,7 @@ from failarium._model.tape import Tape
 from failarium._redact.secrets import placeholder
 from failarium._runner import environment, workspace
 from failarium._runner.run import NO_COMMAND
+from failarium._traffic.content_encoding import readable
 from failarium._util import atomic
 from failarium._util.blob import Blob, Spool
 from failarium._util.wording import safe
@@ -174,6 +175,6 @@ def _transcript(tape: Tape) -> Iterator[bytes]:
             "url": request.url,
             "request": request.body.decode(errors="backslashreplace"),
             "status": response.status,
-            "response": response.body.decode(errors="backslashreplace"),
+            "response": readable(response).body.decode(errors="backslashreplace"),
         }
         yield json.dumps(line).encode() + b"\n"

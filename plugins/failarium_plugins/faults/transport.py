@@ -8,6 +8,11 @@ from failarium import sdk
 
 _WAIT: Any = [attrs.validators.ge(0), attrs.validators.le(60)]
 _FINAL_STATUS: Any = [attrs.validators.ge(200), attrs.validators.le(599)]
+_AWS_ERRORS = {
+    429: "ThrottlingException",
+    500: "InternalServerException",
+    503: "ServiceUnavailableException",
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -30,7 +35,10 @@ class Reject:
     def apply(self, response: sdk.Response, meaning: sdk.Target, /) -> sdk.Delivery | None:
         body = sdk.dump_json({"error": {"type": "injected_fault", "message": self.message}})
         # The OpenAI and Anthropic SDKs heed the second, and so retry without a wait.
-        headers = ("Content-Type", "application/json"), ("Retry-After-Ms", "1")
+        headers = [("Content-Type", "application/json"), ("Retry-After-Ms", "1")]
+        # AWS's SDKs choose the class of an error by this header, and not by the status.
+        if response.header("x-amzn-requestid") and self.status in _AWS_ERRORS:
+            headers.append(("X-Amzn-ErrorType", _AWS_ERRORS[self.status]))
         refusal = sdk.Response(status=self.status, headers=headers, frames=(sdk.Frame(body),))
         return sdk.Delivery(refusal, committed=False)
 
