@@ -16,7 +16,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 _OUTSIDE_WORLD = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_API_BASE", "_PROXY", "OLLAMA_HOST")
-_HOST_SETTINGS = ("FAILARIUM_", "GITHUB_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "PYTHONPATH")
+_HOST_SETTINGS = ("FAILARIUM_", "GITHUB_", "ANTHROPIC_", "OPENAI_", "AWS_", "CLAUDE", "PYTHONPATH")
 
 
 def pytest_configure():
@@ -25,6 +25,9 @@ def pytest_configure():
         if name.upper().endswith(_OUTSIDE_WORLD) or name.startswith(_HOST_SETTINGS):
             del os.environ[name]
     os.environ.update(
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         DO_NOT_TRACK="1",
         LANGSMITH_TRACING="false",
         OPENAI_AGENTS_DISABLE_TRACING="1",

@@ -48,7 +48,7 @@ def served(
     if tape.mode is None:  # It recorded no request, so an empty tape refuses them all.
         tape = attrs.evolve(tape, mode="proxy" if case.recording == "proxy" else "base-url")
         env |= (providers.DEFAULTS if case.recording == "base-url" else {}) | env
-    if not options.record and (aws := providers.for_bedrock(tape)):
+    if not options.record and (aws := providers.for_bedrock(tape, env)):
         env |= aws | env
         env.pop("AWS_PROFILE", None)  # An SDK stops if this machine lacks the profile.
     injector = Injector.of(case, options)

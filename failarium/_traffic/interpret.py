@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import attrs
 
@@ -21,7 +21,7 @@ from failarium._traffic.ignore import Ignored
 from failarium._util.errors import FailariumError
 from failarium._util.plugins import ADAPTERS, is_first_party
 from failarium._util.rope import Rope
-from failarium.sdk._adapter import Adapter, Meaning
+from failarium.sdk._adapter import Adapter, Meaning, ToolResult
 from failarium.sdk._frames import load_json
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=repr).encode
@@ -81,6 +81,7 @@ class Interpreter:
         self.ignored = ignored
         self._keys: WeakKeyDictionary[Request, RequestKey] = WeakKeyDictionary()
         self._meanings: WeakKeyDictionary[Exchange, Meaning | None] = WeakKeyDictionary()
+        self._results: WeakValueDictionary[str | None, ToolResult] = WeakValueDictionary()
 
     def adapter(self, request: Request) -> Adapter | None:
         return self.key(request).adapter
@@ -103,9 +104,20 @@ class Interpreter:
             return self._meanings[exchange]
         except KeyError:
             meaning = self._describe(exchange.request, exchange.response)[1]
-            meaning = meaning and attrs.evolve(meaning, key=None, quoted=())
+            meaning = meaning and attrs.evolve(
+                meaning,
+                key=None,
+                quoted=(),
+                results=tuple(map(self._shared, meaning.results)),
+                earlier_results=tuple(map(self._shared, meaning.earlier_results)),
+            )
             self._meanings[exchange] = meaning
             return meaning
+
+    def _shared(self, result: ToolResult) -> ToolResult:
+        """Several requests in a row repeat a result, and one copy of it is enough to remember."""
+        known = self._results.setdefault(result.id, result) if result.id else result
+        return known if repr(known) == repr(result) else result  # To `==`, 1 is the same as true.
 
     def content(self, request: Request) -> dict[str, Any]:
         """All that matching compares of a request, apart from where it goes."""

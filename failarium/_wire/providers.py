@@ -44,10 +44,11 @@ _SHARED_CLOUD_HOSTS = re.compile(
 _BEDROCK_HOST = re.compile(r"https://bedrock-runtime(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com/")
 _BEDROCK_PATH = re.compile(r"/model/.+/(?:converse|invoke)[a-z-]*$")
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
+_REGIONS = ("AWS_DEFAULT_REGION", "AWS_REGION")
 _ANY_REGION = "us-east-1"
 
 
-def for_bedrock(tape: Tape) -> dict[str, str]:
+def for_bedrock(tape: Tape, env: Mapping[str, str]) -> dict[str, str]:
     """Variables with which an AWS SDK calls Bedrock on a machine that has no AWS settings.
 
     The SDK signs each request, and first looks for credentials in files and on the network. With
@@ -58,9 +59,9 @@ def for_bedrock(tape: Tape) -> dict[str, str]:
     if url is None:
         return {}
     host = _BEDROCK_HOST.match(url)
-    region = host[1] if host else _ANY_REGION
+    region = host[1] if host else next(filter(None, map(env.get, _REGIONS)), _ANY_REGION)
     keys = {name: placeholder(name) for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
-    return keys | {"AWS_DEFAULT_REGION": region}
+    return keys | dict.fromkeys(_REGIONS, region)
 
 
 def known_urls(tape: Tape) -> list[str]:

@@ -30,6 +30,8 @@ class ValueParts:
 
     _pieces: list[_Piece] = attrs.field(factory=list, init=False)
     _copies: list[tuple[JsonObject, str]] = attrs.field(factory=list, init=False)
+    _vacancy: tuple[JsonObject, str, bool] | None = attrs.field(default=None, init=False)
+    """Where the value goes if the response left it out, and whether it goes there as text."""
 
     def add_piece(self, owner: JsonObject, key: str, carrier: JsonObject | None = None) -> None:
         """Note `owner[key]`, if it is text, as the next piece. `carrier` goes if it is emptied."""
@@ -58,6 +60,9 @@ class ValueParts:
     def _set(self, value: Any) -> list[JsonObject]:
         """Write `value` everywhere, and return the carriers that are left with nothing to carry."""
         text = value if isinstance(value, str) else dump_json(value).decode()
+        if self._vacancy and not self._is_found():
+            owner, key, as_text = self._vacancy
+            owner[key] = text if as_text else value
         for owner, key in self._copies:
             owner[key] = text if isinstance(owner[key], str) else value
         lengths = [len(owner[key]) for owner, key, _ in self._pieces]
@@ -124,12 +129,22 @@ class AnswerParts:
         return self.texts.setdefault(key, ValueParts())
 
     def add_whole_call(
-        self, node: JsonObject, function: JsonObject, arguments: str, id: str
+        self,
+        node: JsonObject,
+        function: JsonObject,
+        arguments: str,
+        id: str,
+        *,
+        as_text: bool = False,
     ) -> None:
-        """Note a call that comes in one piece: `function` has its `name` and its arguments."""
+        """Note a call that comes in one piece: `function` has its `name` and its arguments.
+
+        `as_text` says that the protocol has arguments as JSON text, for a call that came with none.
+        """
         call = self.calls[len(self.calls)] = CallParts(id=id, nodes=[node])
         call.name.add_copy(function, "name")
         call.arguments.add_copy(function, arguments)
+        call.arguments._vacancy = function, arguments, as_text
 
     def count(self, usage: JsonObject, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
         """Note token counts, each the sum of some fields. A stream's counts are running totals."""

@@ -4,7 +4,8 @@ import copy
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import attrs
 
@@ -47,6 +48,8 @@ def check_adapter(
         sample = _Sample(plugin, request, response, f" (sample {number}, {request.url})")
         sample.check_reading()
         sample.check_damage()
+        if hasattr(plugin, "event_ends"):
+            sample.check_framing(cast(sdk.Framer, plugin))
         if isinstance(plugin, sdk.Editor):
             sample.check_editing(plugin)
         if isinstance(plugin, sdk.ConversationReader):
@@ -107,6 +110,21 @@ class _Sample:
         for how, broken in damaged(whole):
             with self.promise(f"copes with a request {how}"):
                 self.adapter.describe(attrs.evolve(self.request, body=broken.body), self.response)
+
+    def check_framing(self, framer: sdk.Framer) -> None:
+        body = self.response.body
+        ends = list(framer.event_ends(body))
+        with self.promise("is installed, since only then is its framing used"):
+            expect(any(event.framer for event in sdk.read_events(self.response)), bool(ends))
+        for start, end in spread(list(pairwise([0, *ends])), _MOST_VARIANTS):
+            name = framer.unwrap(body[start:end])[0]
+            for data in (b"", '{"new": "é"}'.encode()):
+                with self.promise("wraps a payload as one whole event, and unwraps it again"):
+                    raw = framer.wrap(body[start:end], data)
+                    expect(
+                        (list(framer.event_ends(raw)), framer.unwrap(raw)),
+                        ([len(raw)], (name, data)),
+                    )
 
     def check_editing(self, editor: sdk.Editor) -> None:
         before = self.meaning(self.response)

@@ -24,6 +24,12 @@ LOOK_ALIKES = [
     ("/api/chat", {"model": "m", "messages": SAID, "conversation_id": 7}),
     ("/api/chat", {"model": "m", "messages": [{"role": "user", "id": "1", "parts": []}]}),
     ("/api/chat", {"model": "m", "messages": ["Hi"]}),
+    ("/model/civic/converse", {"messages": [{"to": "15550100", "text": "Hi"}]}),
+    ("/model/churn/invoke", {"messages": SAID}),
+    ("/model/amazon.titan-embed-text-v2/invoke", {"inputText": "Hi"}),
+    ("/model/stability.sd3/invoke", {"prompt": "A cat"}),
+    ("/v1/interactions", {"agent": "Ann", "input": "Hi"}),
+    ("/v1/interactions", {"model": "Civic", "input": "Too loud"}),
 ]
 MODELS = [
     ("/v1/messages", {"model": "m", "messages": SAID}),
@@ -33,6 +39,11 @@ MODELS = [
     ("/gateway/7/responses", {"model": "m", "input": SAID}),
     ("/gateway/7/responses", {"prompt": {"id": "pmpt_1"}}),
     ("/api/chat", {"model": "m", "messages": SAID, "options": {}, "new_field": 1}),
+    ("/model/m/converse", {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}),
+    ("/model/m/invoke", {"messages": SAID, "anthropic_version": "bedrock-2023-05-31"}),
+    ("/model/openai.gpt-oss-20b-1%3A0/invoke", {"messages": SAID}),
+    ("/model/us.meta.llama3-3-70b-instruct-v1%3A0/invoke", {"prompt": "Hi"}),
+    ("/v1beta/interactions", {"model": "gemini-3-flash", "input": "Hi"}),
 ]
 
 

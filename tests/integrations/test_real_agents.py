@@ -1,4 +1,4 @@
-"""Codex CLI and Aider themselves, from real/install.sh, where the only network is loopback."""
+"""Codex CLI, Aider and Strands, from real/install.sh, where the only network is loopback."""
 
 import json
 import os
@@ -13,6 +13,8 @@ from support.tools import REPOSITORY, needs
 
 REAL = Path(__file__).parent / "real"
 CODEX, AIDER = REAL / "node_modules/.bin/codex", REAL / ".venv/bin/aider"
+STRANDS = REAL / "strands/.venv/bin/python"
+OFFLINE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
 EDIT = "calc.py\n```python\n<<<<<<< SEARCH\ntotal = 1\n=======\ntotal = 2\n>>>>>>> REPLACE\n```\n"
 SHELL_CALL = [["exec_command", {"cmd": "sed -i s/1/2/ calc.py && cat calc.py"}]]
 
@@ -47,11 +49,10 @@ def test_an_agents_edit_is_captured_and_made_again_on_replay(
     project({"calc.py": "total = 1\n"})
     (home := tmp_path / "home").mkdir()
     env = {"HOME": home, "PATH": os.environ["PATH"], "PYTHONPATH": REPOSITORY / "tests"}
-    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
     session = [sys.executable, REAL / "session.py", json.dumps(answers), *command]
 
     finished = subprocess.run(
-        [*offline, *session], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
+        [*OFFLINE, *session], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
     )
 
     assert finished.returncode == 0, finished.stderr
@@ -62,3 +63,22 @@ def test_an_agents_edit_is_captured_and_made_again_on_replay(
     assert not case.tape.notes
     assert said["replayed"]["comparisons"] == {"exit_code": True, "stdout": True, "stderr": True}
     assert (tmp_path / "replayed/calc.py").read_text() == "total = 2\n"
+
+
+@needs(STRANDS)
+@pytest.mark.parametrize("where", ["child", "in-process"])
+def test_strands_on_bedrock_replays_shrinks_and_is_fixed_without_aws(where, tmp_path):
+    env = {"HOME": tmp_path, "PATH": os.environ["PATH"], "PYTHONPATH": REPOSITORY / "tests"}
+    session = [*OFFLINE, STRANDS, REAL / "strands/session.py", where]
+
+    finished = subprocess.run(
+        session, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=280
+    )
+
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout) == {
+        "recorded": 4,
+        "replays": True,
+        "small": [["lookup", {"order": "A-37"}]],
+        "fixed": "not_seen",
+    }

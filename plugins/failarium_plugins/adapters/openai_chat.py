@@ -147,7 +147,7 @@ class OpenAIChat(BuiltInAdapter):
                 _read_content(message, answer)
             for node in _calls(message):
                 function, arguments = _function(node)
-                answer.add_whole_call(node, function, arguments, string(node, "id"))
+                answer.add_whole_call(node, function, arguments, string(node, "id"), as_text=True)
             for fragment in _calls(delta):
                 _read_fragment(fragment, answer.call(_key(which, fragment, answer)))
 
@@ -230,8 +230,8 @@ def forget_no_calls(message: Object) -> None:
 
 
 def _calls(message: Object) -> list[Object]:
-    legacy = child(message, "function_call")
-    return children(message, "tool_calls") or ([legacy] if legacy else [])
+    legacy = child(message, "function_call")  # Some servers send a blank one with every answer.
+    return children(message, "tool_calls") or ([legacy] if any(legacy.values()) else [])
 
 
 def _function(node: Object) -> tuple[Object, str]:

@@ -256,27 +256,26 @@ def _read_item(item: Object, index: Hashable, answer: sdk.AnswerParts, *, done: 
         call.name.add_copy(item, "name")
         _read_value(item, _arguments_key(item), call.arguments, done=done)
     if done:
-        _read_hosted_result(item, answer)
+        _read_hosted_result(item, index, answer)
     for position, part in enumerate(children(item, "content")):
         if part.get("type") == "output_text":
             _read_value(part, "text", answer.text((index, position)), done=done)
 
 
-def _read_hosted_result(item: Object, answer: sdk.AnswerParts) -> None:
+def _read_hosted_result(item: Object, index: Hashable, answer: sdk.AnswerParts) -> None:
     """A call that the provider ran holds its own result, or is followed by an output."""
     kind, status = string(item, "type"), item.get("status")
     content = next((item[key] for key in _OUTCOMES if item.get(key) is not None), None)
+    result = sdk.ToolResult(content=content, error=status == "failed" or bool(item.get("error")))
     if kind.endswith("_output"):
-        latest = next((call for call in reversed(answer.calls.values())), sdk.CallParts())
-        id = string(item, "call_id") or latest.id  # A tool search has no call id.
-    elif kind.endswith("_call") and not item.get("call_id"):
-        is_over = content is not None or status in ("completed", "failed")
-        id = _id(item) if is_over and not kind.startswith(_RUN_BY_THE_PROGRAM) else ""
-    else:
-        return
-    if id:
-        failed = status == "failed" or bool(item.get("error"))
-        answer.hosted_results.setdefault(id, sdk.ToolResult(content=content, id=id, error=failed))
+        before = answer.calls.get(index - 1) if isinstance(index, int) else None
+        id = string(item, "call_id") or (before.id if before else "")  # A tool search has none.
+        if id:
+            answer.hosted_results[id] = attrs.evolve(result, id=id)
+    elif kind.endswith("_call") and not kind.startswith(_RUN_BY_THE_PROGRAM):
+        id = "" if item.get("call_id") else string(item, "id")
+        if id and (content is not None or status in ("completed", "failed")):
+            answer.hosted_results.setdefault(id, attrs.evolve(result, id=id))
 
 
 def _read_value(node: Object, key: str, value: sdk.ValueParts, *, done: bool) -> None:
