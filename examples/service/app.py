@@ -11,6 +11,12 @@ import failarium as fa
 
 ROOT = Path(__file__).parent
 FAILURES = Path("failures")
+VARIABLES = [
+    "AWS_ENDPOINT_URL",
+    "DESK_FRAMEWORK",
+    "LITELLM_LOCAL_MODEL_COST_MAP",
+    "OPENAI_AGENTS_DISABLE_TRACING",
+]
 
 app = FastAPI()
 
@@ -22,7 +28,7 @@ async def refund(task: str) -> float:
         root=ROOT,
         files={"task.txt": task},
         command=[sys.executable, "job.py"],
-        env=["DESK_FRAMEWORK", "LITELLM_LOCAL_MODEL_COST_MAP", "OPENAI_AGENTS_DISABLE_TRACING"],
+        env=VARIABLES,
     )
     try:
         async with recording:

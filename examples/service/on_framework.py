@@ -82,3 +82,14 @@ async def langgraph(task: str) -> str:
 
     graph = create_agent(f"openai:{MODEL}", tools=TOOLS, system_prompt=instructions())
     return (await graph.ainvoke({"messages": [task]}))["messages"][-1].text
+
+
+async def strands(task: str) -> str:
+    from strands import Agent, tool
+    from strands.models import BedrockModel
+
+    # Making a boto3 client blocks for a while.
+    model = await asyncio.to_thread(BedrockModel, model_id="amazon.nova-lite-v1:0")
+    tools = list(map(tool, TOOLS))
+    agent = Agent(model, tools=tools, system_prompt=instructions(), callback_handler=None)
+    return str(await agent.invoke_async(task))

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
+from support import bedrock
 from support.provider import serve
 from support.tools import REPOSITORY
 
@@ -39,7 +40,12 @@ def model(body):
     return [call] if call else total[1]
 
 
-def main(framework):
+def model_on_bedrock(body):
+    turn = model(body)
+    return (turn, []) if isinstance(turn, str) else (None, turn)
+
+
+def main(framework, python):
     database = sqlite3.connect("desk.db", isolation_level=None)
     database.executescript("create table orders (id, total); create table refunds (id)")
     database.executemany("insert into orders values (?, ?)", TOTALS.items())
@@ -51,12 +57,14 @@ def main(framework):
 
     with contextlib.ExitStack() as stack:
         provider = stack.enter_context(serve(model))
+        aws = stack.enter_context(bedrock.bedrock(model_on_bedrock))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         env = {"DESK_FRAMEWORK": framework, "DESK_DATABASE": os.path.abspath("desk.db")}
         env |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", **provider.env}
+        env |= {"AWS_ENDPOINT_URL": aws.url, **bedrock.KEYS}
         options = ["--app-dir", SERVICE, "--fd", str(listener.fileno()), "--no-access-log"]
         service = subprocess.Popen(
-            [sys.executable, "-m", "uvicorn", "app:app", *options],
+            [python, "-m", "uvicorn", "app:app", *options],
             env=os.environ | env,
             stdout=sys.stderr,
             pass_fds=[listener.fileno()],
@@ -81,7 +89,8 @@ def main(framework):
         over.set()
         for user in users:
             user.result()
-        asked = sum(b"Refund B-2" in request["body"] for request in provider.requests)
+        bodies = [r["body"] for r in provider.requests] + [visit[-1] for visit in aws.visits]
+        asked = sum(b"Refund B-2" in body for body in bodies)
 
     refunds = dict(database.execute("select id, count(*) from refunds group by id"))
     real = {"answers": answers, "refunds": refunds, "asked": asked, "kept": os.listdir("failures")}
@@ -89,4 +98,4 @@ def main(framework):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

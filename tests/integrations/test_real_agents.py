@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 import failarium as fa
-from support.tools import REPOSITORY, needs
+from support.tools import REPOSITORY, STRANDS, needs
 
 REAL = Path(__file__).parent / "real"
 CODEX, AIDER = REAL / "node_modules/.bin/codex", REAL / ".venv/bin/aider"
-STRANDS = REAL / "strands/.venv/bin/python"
 OFFLINE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
 EDIT = "calc.py\n```python\n<<<<<<< SEARCH\ntotal = 1\n=======\ntotal = 2\n>>>>>>> REPLACE\n```\n"
 SHELL_CALL = [["exec_command", {"cmd": "sed -i s/1/2/ calc.py && cat calc.py"}]]
@@ -66,10 +65,9 @@ def test_an_agents_edit_is_captured_and_made_again_on_replay(
 
 
 @needs(STRANDS)
-@pytest.mark.parametrize("where", ["child", "in-process"])
-def test_strands_on_bedrock_replays_shrinks_and_is_fixed_without_aws(where, tmp_path):
+def test_strands_on_bedrock_replays_shrinks_and_is_fixed_without_aws(tmp_path):
     env = {"HOME": tmp_path, "PATH": os.environ["PATH"], "PYTHONPATH": REPOSITORY / "tests"}
-    session = [*OFFLINE, STRANDS, REAL / "strands/session.py", where]
+    session = [*OFFLINE, STRANDS, REAL / "strands/session.py"]
 
     finished = subprocess.run(
         session, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=280
@@ -77,7 +75,7 @@ def test_strands_on_bedrock_replays_shrinks_and_is_fixed_without_aws(where, tmp_
 
     assert finished.returncode == 0, finished.stderr
     assert json.loads(finished.stdout) == {
-        "recorded": 4,
+        "recorded": 3,
         "replays": True,
         "small": [["lookup", {"order": "A-37"}]],
         "fixed": "not_seen",

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.tools import REPOSITORY, needs
+from support.tools import REPOSITORY, STRANDS, needs
 
 pytestmark = [pytest.mark.slow, needs("bwrap")]
 
@@ -24,13 +24,14 @@ FRAMEWORKS = {
 }
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", [*FRAMEWORKS, pytest.param("strands", marks=needs(STRANDS))])
 def test_a_service_keeps_replays_shrinks_stresses_and_verifies_a_run(framework, tmp_path):
-    module = FRAMEWORKS[framework]
-    if not (os.environ.get("CI") or all(map(importlib.util.find_spec, ["fastapi", module]))):
+    python = STRANDS if framework == "strands" else sys.executable
+    modules = ["fastapi", FRAMEWORKS[framework]] if framework in FRAMEWORKS else []
+    if not (os.environ.get("CI") or all(map(importlib.util.find_spec, modules))):
         pytest.skip("install the `frameworks` extra")
     offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
-    session = [sys.executable, "-m", "integrations.service_session", framework]
+    session = [sys.executable, "-m", "integrations.service_session", framework, python]
     env = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": str(REPOSITORY / "tests")}
 
     done = subprocess.run([*offline, *session], cwd=tmp_path, env=env, capture_output=True)

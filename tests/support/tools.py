@@ -15,6 +15,8 @@ import failarium as fa
 
 REPOSITORY = Path(__file__).parents[2]
 NODE_MODULES = REPOSITORY / "tests" / "node" / "node_modules"
+STRANDS = REPOSITORY / "tests/integrations/real/strands/.venv/bin/python"
+"""The Python in which real/install.sh has installed Strands."""
 REFERENCE_VECTORS = REPOSITORY.parent / "shared" / "vectors"
 
 
