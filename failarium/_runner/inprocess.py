@@ -47,7 +47,6 @@ def playing(case: Case, session: TrafficSession, *, patch: bool = True) -> Itera
     # A case may be a stranger's, so it sets only variables that are known to be harmless.
     wanted = {name: placeholder(name) for name in case.secrets if name in PROVIDER_KEYS}
     wanted |= {name: url for name, url in case.tape.base_urls if name in providers.VARIABLES}
-    wanted |= providers.for_bedrock(case.tape, os.environ)
     with patching.lending(wanted if patch else {}), patching.attached(session, patch=patch):
         yield
 

@@ -53,6 +53,9 @@ def for_bedrock(tape: Tape, env: Mapping[str, str]) -> dict[str, str]:
 
     The SDK signs each request, and first looks for credentials in files and on the network. With
     placeholders it looks no further, and the tape does not check a signature.
+
+    They are only for a child. In this process they would displace the role or the profile with
+    which a service is making real requests at the same time.
     """
     urls = (exchange.request.url for exchange in tape)
     url = next((url for url in urls if _BEDROCK_HOST.match(url) or _BEDROCK_PATH.search(url)), None)

@@ -1,6 +1,7 @@
 """Bedrock's Converse and InvokeModel, as boto3 sends and parses them."""
 
 import json
+import os
 import runpy
 import sys
 import uuid
@@ -264,12 +265,29 @@ def test_every_derived_fault_fires_and_none_breaks_the_framing(agent, served):
     }
 
 
-def test_a_program_in_this_process_replays_with_no_aws_settings(agent, served):
+def test_a_playback_leaves_the_hosts_aws_settings_alone(agent, served):
     served.script = mock.orders(0)
     case = recorded(lambda _: agent.run(served.client))
 
     with fa.playback(case):
-        assert agent.run(agent.connect(served.server.url)) == "All done."
+        assert agent.run(served.client) == "All done."
+        assert "AWS_ACCESS_KEY_ID" not in os.environ
+
+
+@pytest.mark.slow
+def test_a_child_finds_its_region_in_a_recording_of_the_real_host(project):
+    url = "https://bedrock-runtime.eu-west-3.amazonaws.com/model/m/converse"
+    said = response(mock.answer("converse", BODY, "Hi.", []))
+    asked = sdk.Request(url=url, body=sdk.dump_json({"messages": [USER]}))
+    tape = fa.Tape([fa.Exchange(request=asked, response=said)])
+    source = (
+        f"import boto3; boto3.client('bedrock-runtime').converse(modelId='m', messages=[{USER}])"
+    )
+    env = {"AWS_EC2_METADATA_DISABLED": "true", "HOME": str(project({}))}
+
+    outcome = fa.replay(fa.Case(command=[sys.executable, "-c", source], env=env, tape=tape)).outcome
+
+    assert (outcome.exit_code, outcome.traffic.used, outcome.traffic.tolerated) == (0, (0,), ())
 
 
 @pytest.mark.slow
