@@ -10,6 +10,8 @@ from failarium import sdk
 from failarium.testing import check_adapter
 from failarium_plugins.adapters.background import OpenAIBackground
 from support.answers import CHAT, GOOGLE, HOST, MESSAGES, RESPONSES, response, sse
+from support.audit import recorded
+from support.origin import origin
 
 MINTED = "pyd_ai_" + "0" * 32
 CALL = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "pay", "arguments": "{}"}
@@ -145,3 +147,41 @@ def test_blank_members_beside_a_call_are_passed_over():
         rb'"name":"a","arguments":"{\"n\":1}"'
         in CHAT.adapter.with_call(said(function), 0, new).body
     )
+
+
+@pytest.mark.slow
+def test_a_conversation_in_background_mode_shrinks_and_is_finished():
+    def respond(visit):
+        number = sum(method == "POST" for method, *_ in visit.server.visits)
+        call = CALL | {"call_id": f"c{number}", "arguments": json.dumps({"n": number})}
+        output = [call] if visit.command == "GET" else []
+        visit.reply(json.dumps({"id": f"resp_{number}", "output": output}))
+
+    def program(_, bad=4):
+        body = {"model": "m", "input": "Hi", "background": True}
+        with httpx.Client(base_url=f"{server.url}/v1", verify=False) as http:
+            while True:
+                said = http.post("/responses", json=body).raise_for_status().json()
+                while not said["output"]:
+                    said = http.get(f"/responses/{said['id']}").raise_for_status().json()
+                (item,) = said["output"]
+                if item["type"] == "message":
+                    return item["content"][0]["text"]
+                if json.loads(item["arguments"])["n"] == bad:
+                    raise ValueError("the bug")
+                result = {
+                    "type": "function_call_output",
+                    "call_id": item["call_id"],
+                    "output": "ok",
+                }
+                body |= {"input": [result], "previous_response_id": said["id"]}
+
+    with origin(respond) as server:
+        case = recorded(program)
+
+    small = fa.minimize(case, program=program, effort="quick").case
+
+    assert len(case.tape) == 8
+    assert len(small.tape) <= 2
+    with fa.playback(small, finish=True):
+        assert program(None, bad=None) == "Done."

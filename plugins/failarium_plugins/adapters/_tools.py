@@ -18,13 +18,9 @@ def function_of(tool: Object) -> Object:
     function, custom = child(tool, "function"), child(tool, "custom")
     # Some servers send both, with one left blank. A fragment of a stream need not say which.
     kind = string(tool, "type") or ("custom" if any(custom.values()) else "function")
-    return (
-        (custom if kind == "custom" else {})
-        or function
-        or custom
-        or child(tool, "toolSpec")
-        or tool
-    )
+    if custom and kind == "custom":
+        return custom
+    return function or custom or child(tool, "toolSpec") or tool
 
 
 def read_tool(node: Object, *, hosted: bool = False, name: str = "") -> sdk.ToolDefinition:

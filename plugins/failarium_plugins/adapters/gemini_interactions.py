@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -85,11 +85,13 @@ class GeminiInteractions(BuiltInAdapter):
         is_step = kind in ("model_output", "thought") or kind.endswith(("_call", "_result"))
         return is_step and kind != "function_result"
 
-    def role(self, item: Object) -> Any:
+    def role(self, item: Object) -> Literal["system", "user", "assistant"]:
         return "system" if item.get("type") == _STEPS["system"] else super().role(item)
 
     def said(self, message: Object) -> str:
-        return string(message, "text") or (super().said(message) * (self.role(message) == "user"))
+        if self.role(message) != "user":
+            return ""
+        return string(message, "text") or super().said(message)  # Input may be bare content.
 
     def items(self, body: Object) -> list[Object]:
         if text := string(body, "input"):
@@ -209,9 +211,8 @@ class GeminiInteractions(BuiltInAdapter):
             for part in children(node, "content"):
                 drop_annotations(part)
                 answer.remove([part] if part.get("text") == "" else [])
-        speaking = {
-            key[0] for key, text in answer.texts.items() if isinstance(key, tuple) and text.get()
-        }
+        texts = answer.texts.items()
+        speaking = {key[0] for key, text in texts if isinstance(key, tuple) and text.get()}
         showing = {
             at for at, node in _steps(answer) if children(node, "content") or "delta" in node
         }
