@@ -36,12 +36,11 @@ CLOUD_HOSTS = re.compile(
     r"|[\w.-]+\.(?:openai|services\.ai)\.azure\.com"
 )
 """The providers that have a host for each region or customer."""
-_SHARED_CLOUD_HOSTS = re.compile(
-    r"bedrock-runtime\.[a-z]+(?:-[a-z]+)+-\d\.amazonaws\.com|(?:[\w-]+-)?aiplatform\.googleapis\.com"
-)
+_BEDROCK = r"bedrock-runtime(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d)\.amazonaws\.com"
+_SHARED_CLOUD_HOSTS = re.compile(rf"{_BEDROCK}|(?:[\w-]+-)?aiplatform\.googleapis\.com")
 """Those of them that no customer can own."""
 
-_BEDROCK_HOST = re.compile(r"https://bedrock-runtime(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com/")
+_BEDROCK_HOST = re.compile(f"https://{_BEDROCK}/")
 _BEDROCK_PATH = re.compile(r"/model/.+/(?:converse|invoke)[a-z-]*$")
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _REGIONS = ("AWS_DEFAULT_REGION", "AWS_REGION")

@@ -65,9 +65,8 @@ class ModelFiller:
         for _ in self.meaning.calls:
             bare = self.editor.with_call(bare, 0, None)
         silent = {event.raw for event in sdk.read_events(bare)}
-        is_signed = (
-            b"signature" in unframed(response).body.lower()
-        )  # It covers all of the reasoning.
+        # A signature covers all of the reasoning.
+        is_signed = b"signature" in unframed(response).body.lower()
         beats = [at for at, event in enumerate(events) if _is_keep_alive(event)]
         rest = sorted(set(range(len(events))).difference(beats))
         spare = list(beats)
