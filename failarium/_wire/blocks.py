@@ -1,17 +1,20 @@
 """The `record` and `playback` blocks that are open in this process, and who is in which."""
 
+import asyncio
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from failarium._model.tape import TapeNote
 from failarium._traffic.session import TrafficSession
 from failarium._util.errors import FailariumError
+from failarium._wire import tool_route
 from failarium._wire.destinations import Destinations
+from failarium._wire.patches import Patches
 from failarium._wire.proxy_server import ProxyServer
 from failarium._wire.upstream import Upstream
 
@@ -24,8 +27,29 @@ class Block:
         """For a recording inside another block: that block, by which its requests go on."""
         self.is_aside: bool = False
         """Whether it stands for a tool's body, of which `session` is to record nothing."""
+        self.player: Block | None = around and around.player if session.options.record else self
+        """The playback that it is, or that it is inside."""
+        self.is_over = False
+        """Whether it has ended. A playback then stays in `opened`, to refuse its `work`."""
+        self.work: WeakSet[Any] = WeakSet()
+        """The unfinished threads, tasks and pool jobs that were started under a playback."""
+        self.backlog: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        """For each queue that others have fed since the end: how many items are ahead of theirs."""
+        self.strangers: WeakSet[threading.Thread] = WeakSet()
+        """The threads that are doing work for live code."""
+        self.loops: WeakSet[Any] = WeakSet(filter(None, [_callers_loop()]))
+        """The event loop that it was opened on, and those that were started while it was open."""
         self.destinations = Destinations(session)
+        self._thread = threading.current_thread()
         self._proxy: ProxyServer | None = None
+
+    def is_plainly_not_callers(self) -> bool:
+        """Whether a caller from outside every block cannot be a worker that acts for this one."""
+        thread, loop = threading.current_thread(), _callers_loop()
+        if thread is self._thread:
+            return False
+        is_on_another_loop = loop is not None and loop not in self.loops
+        return thread is threading.main_thread() or thread in self.strangers or is_on_another_loop
 
     def outward(self) -> Iterator["Block"]:
         """This block, and each open one that its requests go through. Only the last can play."""
@@ -37,12 +61,16 @@ class Block:
     def proxy(self) -> ProxyServer:
         """Its server, which is started for the first `mcp wrap` or diverted connection."""
         with lock:
-            if self not in opened:
+            if self.is_over or self not in opened:
                 raise ConnectionRefusedError("failarium's block has ended")
             self._proxy = self._proxy or ProxyServer(self.session, Upstream.like({}))
             return self._proxy
 
     def close(self) -> None:
+        if self.player is self:
+            self.session.closed.set()
+        self.is_over = True
+        release(self, self)
         self.around = None
         self.destinations.close()
         if self._proxy:
@@ -50,23 +78,53 @@ class Block:
 
 
 lock = threading.RLock()
+patches = Patches()
 opened: dict[Block, None] = {}
 here: ContextVar[Block | None] = ContextVar("failarium_block", default=None)
-_started_in: WeakKeyDictionary[threading.Thread, Block] = WeakKeyDictionary()
+started_in: WeakKeyDictionary[threading.Thread, Block] = WeakKeyDictionary()
+
+
+def release(block: Block, work: object) -> None:
+    """Note that `work` is done. Drop each ended block that has none left, and then the patches."""
+    with lock:
+        block.work.discard(work)
+        for ended in [each for each in opened if each.is_over and not each.work]:
+            del opened[ended]
+            tool_route.listeners.remove(ended)
+        if not any(each.patch for each in opened):
+            patches.undo()
 
 
 def own() -> Block | None:
     """The open block that the caller is in, or that started its task or thread."""
     # This takes no lock, because each write to a socket asks, even from a signal handler.
-    if (block := here.get()) in opened:
+    block = here.get()
+    if block in opened:
         return block
-    block = _started_in.get(threading.current_thread())
-    return block if block in opened else None
+    if block and block.player in opened:  # It has outlived a recording inside a playback.
+        return block.player
+    block = started_in.get(threading.current_thread())
+    return block if block and block in opened and not block.is_over else None
+
+
+def own_player() -> Block | None:
+    """The playback that the caller is under, even if that has ended."""
+    block = own()
+    return block.player if block else None
+
+
+def _callers_loop() -> object:
+    thread = threading.current_thread()
+    # FastAPI runs a sync endpoint in one of AnyIO's threads, each of which serves one loop.
+    is_anyios = type(thread).__module__.startswith("anyio.")
+    return asyncio._get_running_loop() or (getattr(thread, "loop", None) if is_anyios else None)
 
 
 def running(*, patched: bool = True) -> list[Block]:
+    """The blocks that a caller from outside them all may be acting for."""
     live = [b for b in opened.copy() if not (b.is_aside or b.session.closed.is_set())]
-    return [b for b in live if b.patch or not patched]
+    live = [b for b in live if b.patch or not patched]
+    return [b for b in live if not (b.player and b.player.is_plainly_not_callers())]
 
 
 def current(*, patched: bool = True) -> Block | None:
@@ -99,7 +157,7 @@ def note_outsider(host: str, *, patched: bool = True) -> None:
 def set_aside(session: TrafficSession) -> Iterator[None]:
     """Record nothing inside this block, nor in its tasks and threads for as long as it lasts."""
     aside, outer = Block(session, patch=False, around=None), here.get()
-    aside.is_aside = True
+    aside.is_aside, aside.player = True, None
     with lock:
         opened[aside] = None
     here.set(aside)
@@ -109,28 +167,6 @@ def set_aside(session: TrafficSession) -> Iterator[None]:
         here.set(outer)
         with lock:
             opened.pop(aside, None)
-
-
-def start_thread(real: Any, thread: threading.Thread) -> None:
-    if block := here.get() or _started_in.get(threading.current_thread()):
-        _started_in[thread] = block
-    real(thread)
-
-
-def submit(real: Any, pool: Any, work: Any, /, *args: Any, **options: Any) -> Any:
-    """A pool's threads serve every block, whichever one happened to start them."""
-    block = own()
-
-    def within() -> Any:
-        # Work from outside must not fall to the block in which this thread was started.
-        _started_in.pop(threading.current_thread(), None)
-        token = here.set(block)
-        try:
-            return work(*args, **options)
-        finally:
-            here.reset(token)
-
-    return real(pool, within)
 
 
 def _after_fork() -> None:

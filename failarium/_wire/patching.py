@@ -3,29 +3,26 @@
 httpx is caught at its transports, where requests are whole and its own errors can be raised again.
 Every other client is caught at its connections: see `sockets`.
 
-Nothing is patched before the first block begins or after the last one ends.
+Nothing is patched before the first block begins, or after the last one ends. A playback counts until
+the work that was started under it has ended too: see `handover`.
 """
 
 import importlib
 import os
 import subprocess
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
 from failarium._traffic.session import TrafficSession
-from failarium._wire import blocks, httpx_transport, sockets, tool_route
+from failarium._wire import blocks, handover, httpx_transport, sockets, tool_route
 from failarium._wire.blocks import Block
 from failarium._wire.bypass import bypassed
-from failarium._wire.patches import Patches
 
 _LIBRARIES = ("httpx", "httpx2")
 
-_patches = Patches()
 _lent: Counter[str] = Counter()
 
 
@@ -35,21 +32,16 @@ def attached(session: TrafficSession, *, patch: bool = True) -> Iterator[None]:
     # Blocks side by side stay apart: a service's live run must not nest in another's playback.
     block = Block(session, patch, blocks.own() if session.options.record else None)
     outer = blocks.here.get()
-    tool_route.listeners.append(block)
     try:
         with blocks.lock:
             if patch:
                 _install()
             blocks.opened[block] = None
+            tool_route.listeners.append(block)
         blocks.here.set(block)
         yield
     finally:
         blocks.here.set(outer)  # not by token: a fixture may end its block in another context
-        with blocks.lock:
-            blocks.opened.pop(block, None)
-            if not any(other.patch for other in blocks.opened):
-                _patches.undo()
-        tool_route.listeners.remove(block)
         block.close()
 
 
@@ -149,12 +141,11 @@ def _install() -> None:
         for name in _LIBRARIES:
             with suppress(ImportError):
                 library = importlib.import_module(name)
-                _patches.wrap(library.HTTPTransport, "handle_request", _handle)
-                _patches.wrap(library.AsyncHTTPTransport, "handle_async_request", _handle_async)
-        _patches.wrap(threading.Thread, "start", blocks.start_thread)
-        _patches.wrap(ThreadPoolExecutor, "submit", blocks.submit)
-        _patches.wrap(subprocess.Popen, "__init__", _start_process)
-    sockets.install(_patches)
+                blocks.patches.wrap(library.HTTPTransport, "handle_request", _handle)
+                blocks.patches.wrap(library.AsyncHTTPTransport, "handle_async_request", _handle_async)
+        handover.install(blocks.patches)
+        blocks.patches.wrap(subprocess.Popen, "__init__", _start_process)
+    sockets.install(blocks.patches)
 
 
 def _handle(real: Any, transport: Any, request: Any) -> Any:

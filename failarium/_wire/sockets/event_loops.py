@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
 
+from failarium._wire import handover
 from failarium._wire.bypass import bypassed
 from failarium._wire.patches import Patches
 from failarium._wire.places import Place
@@ -24,6 +25,7 @@ def install(patches: Patches) -> None:
         patches.wrap(loop, "sock_connect", _sock_connect)
         patches.wrap(loop, "create_connection", _create_connection)
         patches.wrap(loop, "start_tls", _start_tls)
+        patches.wrap(loop, "create_task", handover.create_task)
     for transport in (_SOCKET_TRANSPORT, sslproto._SSLProtocolTransport):
         patches.wrap(transport, "write", _write)
         patches.wrap(transport, "writelines", _writelines)
