@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 import typing
+import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,15 @@ _INJECTED = re.compile(
 )
 """What Pydantic AI, OpenAI Agents, LangChain, LlamaIndex and MCP servers call the objects that they
 pass to a tool. Those hold ids, usage and the history, so they differ between any two runs."""
+_INJECTED_BY_AGNO = ("Agent", "Team")
+"""Elsewhere, a class of such a name may well be data."""
+_IDENTIFYING = re.compile(
+    r"(?!_|(?:session|run|request|trace|span|thread|conversation|correlation)_id$)"
+    r"(?:\w+_)?(?:id|pk|name|number|sku|email)"
+)
+"""Public attributes that say which thing an object is. Others, such as a counter, may be changed by
+a tool's body, and a run's own ids are new each time. With those, a replay would miss."""
+_RANDOM = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}")
 _DEEPEST = 50
 _LONGEST_INTEGER = 2000
 """In bits. Python may refuse to write a number of more than 640 digits."""
@@ -34,16 +44,22 @@ class Parameters:
         self._home = str(getattr(function, "__module__", "")).partition(".")[0]
         annotations = hints.of_function(function).items()
         self._left_out = {name for name, hint in annotations if self._is_injected_hint(hint)}
-        self._left_out.update({"self", "cls"}.intersection(self._positional[:1]))
+        self._left_out.update({"cls"}.intersection(self._positional[:1]))
 
     def describe(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments by name. It takes a call that does not fit, whose error is recorded too."""
         named = dict(zip(self._positional, args, strict=False))
         if len(args) > len(named):
             named[self._rest] = args[len(named) :]
+        named.update(kwargs)
+        if self._positional[:1] == ["self"]:
+            # A client or a toolkit often gives itself a UUID, which is another in each run.
+            identity = _identity(named.pop("self", None))
+            stable = {n: value for n, value in identity.items() if not _RANDOM.search(str(value))}
+            named |= {"self": stable} if stable else {}
         return {
             name: _plain(value, ())
-            for name, value in {**named, **kwargs}.items()
+            for name, value in named.items()
             if name not in self._left_out and not self._is_injected(type(value))
         }
 
@@ -57,10 +73,24 @@ class Parameters:
 
     def _is_injected(self, cls: type) -> bool:
         """A class of the program's own may have such a name, and still be an ordinary argument."""
-        return any(
-            _INJECTED.fullmatch(base.__name__) and base.__module__.partition(".")[0] != self._home
-            for base in cls.__mro__
-        )
+        for base in cls.__mro__:
+            package = base.__module__.partition(".")[0]
+            if package == "agno" and base.__name__ in _INJECTED_BY_AGNO:
+                return True
+            if package != self._home and _INJECTED.fullmatch(base.__name__):
+                return True
+        return False
+
+
+def _identity(value: Any) -> dict[str, Any]:
+    """What tells an object from others of its class. No property is run for this."""
+    slots = [n for n in getattr(type(value), "__slots__", ()) if _IDENTIFYING.fullmatch(n)]
+    held = {name: getattr(value, name, None) for name in slots} | dict(getattr(value, "__dict__", {}))
+    return {
+        name: each
+        for name, each in held.items()
+        if _IDENTIFYING.fullmatch(name) and isinstance(each, str | int | uuid.UUID)
+    }
 
 
 def _plain(value: Any, above: tuple[int, ...]) -> Any:
@@ -85,6 +115,8 @@ def _data(value: Any, above: tuple[int, ...]) -> Any:
     if isinstance(value, values.ARRAYS):
         items = [_plain(item, above) for item in value]
         return sorted(items, key=json.dumps) if isinstance(value, set | frozenset) else items
-    if classes.declared_fields(type(value)) is None:
+    is_record = classes.declared_fields(type(value)) is not None
+    members = classes.fields_of(value) if is_record else _identity(value)
+    if not (is_record or members):
         raise classes.UnstorableError
-    return {name: _plain(member, above) for name, member in classes.fields_of(value).items()}
+    return {name: _plain(member, above) for name, member in members.items()}

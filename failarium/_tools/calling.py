@@ -21,6 +21,7 @@ from urllib.parse import quote
 
 from failarium._tools import arguments, exceptions, hints, values
 from failarium._tools.classes import UnstorableError
+from failarium._tools.fault_errors import fault_error
 from failarium._util.errors import FailariumError
 from failarium._wire import tool_bodies, tool_route
 from failarium._wire.tool_route import Route, ToolReply
@@ -173,10 +174,10 @@ class _CallInProgress(ExitStack):
             with suppress(Exception):
                 return exceptions.restore(stored, values.Restorer(lacking))
         if reply.status == tool_route.BROKEN:
-            return ConnectionResetError(f"the connection broke during {name}")
+            return fault_error(ConnectionResetError, f"the connection broke during {name}")
         if reply.faulted:
             kind = _FAULT_ERRORS.get(reply.status, ConnectionError)
-            return kind(f"injected fault: {name} failed with status {reply.status}")
+            return fault_error(kind, f"injected fault: {name} failed with status {reply.status}")
         if reply.status == HTTPStatus.FAILED_DEPENDENCY:  # The session has counted this miss.
             return FailariumError(str(stored.get("message")), code="unavailable")
         is_explained = reply.status == _UNSTORED

@@ -18,6 +18,9 @@ from failarium._tools import classes, tracebacks, values
 
 _MOST_LINKS = 50
 """How many exceptions of one chain or group are stored."""
+_DEEPEST_PART = 3
+"""How far exceptions are followed through attributes. requests has the socket's error two deep."""
+_PART = "$exception"
 _INTERRUPTIONS = ("KeyboardInterrupt", "GeneratorExit", "CancelledError", "Cancelled")
 
 
@@ -33,16 +36,34 @@ def store(error: BaseException, handled: BaseException | None) -> dict[str, Any]
 
 def _store(error: BaseException, seen: set[int]) -> dict[str, Any]:
     seen.add(id(error))
+    stored = _without_chain(error, seen, 0)
+    stored["frames"] = tracebacks.store(error.__traceback__)
+    link = "cause" if error.__suppress_context__ else "context"
+    earlier = error.__cause__ if error.__suppress_context__ else error.__context__
+    is_new = id(earlier) not in seen and len(seen) < _MOST_LINKS
+    stored[link] = _store(earlier, seen) if earlier is not None and is_new else None
+    return stored
+
+
+def _without_chain(error: BaseException, seen: set[int], depth: int) -> dict[str, Any]:
+    def part(value: Any) -> Any:
+        """An argument or an attribute. It may be an exception, as SQLAlchemy's `orig` is."""
+        is_single = isinstance(value, BaseException) and not isinstance(value, BaseExceptionGroup)
+        if is_single and depth < _DEEPEST_PART:
+            return {_PART: _without_chain(value, seen, depth + 1)}
+        return values.store_if_possible(value)
+
     cls = type(error)
     is_group = isinstance(error, BaseExceptionGroup)
     stored: dict[str, Any] = {
         "type": classes.name_of(cls),
         "message": _message(error),
         "bases": [classes.name_of(base) for base in cls.__mro__[1:-2]],
-        "args": [values.store_if_possible(arg) for arg in _args(error)],
-        "attributes": {n: values.store_if_possible(v) for n, v in vars(error).items()},
-        "frames": tracebacks.store(error.__traceback__),
+        "args": [part(arg) for arg in _args(error)],
+        "attributes": {name: part(value) for name, value in vars(error).items()},
     }
+    if isinstance(error, OSError):  # A subclass may keep these out of `args`, as aiohttp's do.
+        stored["os_error"] = {"errno": part(error.errno), "strerror": part(error.strerror)}
     if is_group:
         members = error.exceptions[: max(_MOST_LINKS - len(seen), 1)]  # type: ignore[attr-defined]
         stored["members"] = [_store(member, seen) for member in members]
@@ -51,10 +72,6 @@ def _store(error: BaseException, seen: set[int]) -> dict[str, Any]:
     if _is_pydantic(cls):
         stored["complaints"] = json.loads(error.json(include_url=False))  # type: ignore[attr-defined]
         stored["title"] = error.title  # type: ignore[attr-defined]
-    link = "cause" if error.__suppress_context__ else "context"
-    earlier = error.__cause__ if error.__suppress_context__ else error.__context__
-    is_new = id(earlier) not in seen and len(seen) < _MOST_LINKS
-    stored[link] = _store(earlier, seen) if earlier is not None and is_new else None
     return stored
 
 
@@ -116,11 +133,19 @@ def _rebuilt(stored: dict[str, Any], restorer: values.Restorer) -> BaseException
     members = [restore(member, restorer) for member in stored.get("members", ())]
 
     def made(cls: type, restorer: values.Restorer) -> BaseException:
-        args = [restorer.restore(arg) for arg in stored["args"]]
+        def part(data: Any) -> Any:
+            is_exception = isinstance(data, dict) and _PART in data
+            return _rebuilt(data[_PART], restorer) if is_exception else restorer.restore(data)
+
+        args = [part(arg) for arg in stored["args"]]
         error: BaseException = _instance(cls, [*args, members] if members else args, stored)
         for name, value in stored["attributes"].items():
             if not callable(getattr(cls, name, None)):  # None may take the place of a method.
-                vars(error)[name] = restorer.restore(value)
+                vars(error)[name] = part(value)
+        for name in ("errno", "strerror") if "os_error" in stored else ():
+            value = part(stored["os_error"][name])
+            if value is not getattr(error, name, None):  # Even a None would show in the message.
+                object.__setattr__(error, name, value)
         return error
 
     for cls in _classes(stored):

@@ -14,6 +14,7 @@ never makes a row with too few columns.
 """
 
 import enum
+import inspect
 import json
 import math
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -30,6 +31,8 @@ ReportGap = Callable[[str], NoReturn]
 
 TYPE, VALUE, _PAIRS, _FACTORY = "$type", "$value", "$pairs", "$factory"
 _UNRECORDED = "unrecorded"
+_OF_OBJECT = ("__eq__", "__str__")
+"""A stand-in inherits these, which is right only if the real class did too."""
 SCALARS = (type(None), bool, int, float, str)
 ARRAYS = (list, tuple, set, frozenset, deque)
 MAPPINGS = (dict, OrderedDict, defaultdict, Counter)
@@ -58,7 +61,13 @@ def store_if_possible(value: Any) -> Any:
     # A handler often wants only a response's status. Text might be a secret that nobody has seen.
     held = getattr(value, "__dict__", {})
     numbers = {name: each for name, each in held.items() if type(each) in (int, bool)}
-    return {TYPE: _UNRECORDED, "class": type(value).__qualname__, "numbers": numbers}
+    cls = type(value)
+    stored = {TYPE: _UNRECORDED, "class": cls.__qualname__, "numbers": numbers}
+    stored["bases"] = " ".join(map(classes.name_of, cls.__mro__[:-1]))
+    stored["defines"] = " ".join(n for n in _OF_OBJECT if getattr(cls, n) is not getattr(object, n))
+    with suppress(Exception):  # An array has no truth value.
+        stored["truth"] = bool(value)
+    return stored
 
 
 def _restored_class(value: Any) -> type:
@@ -88,6 +97,10 @@ def _plain(value: Any, option: Option, *, is_annotated: bool) -> Any:
         return _plain_mapping(value, option)
     if _is_record(cls, is_annotated=is_annotated):
         return _plain_record(value)
+    if inspect.isawaitable(value):
+        raise UnstorableError(
+            "it is an awaitable, whose work runs after the call; put @tool on the async def itself"
+        )
     raise UnstorableError(
         f"a {cls.__module__}.{cls.__qualname__} cannot be stored; return plain data or a dataclass"
     )
@@ -139,6 +152,8 @@ def _is_array(option: Option) -> bool:
 
 def _is_record(cls: type, *, is_annotated: bool) -> bool:
     """An ordinary class may stand for a connection as well as for data, so it must be asked for."""
+    if hasattr(cls, "_sa_class_manager"):  # SQLAlchemy's rows do not work without its own state.
+        return False
     if classes.declared_fields(cls) is not None:
         return not hasattr(cls, "__del__")
     return is_annotated and classes.is_plain(cls)
@@ -194,7 +209,7 @@ class Restorer:
         if not (isinstance(data, dict) and isinstance(data.get(TYPE), str)):
             return self._as(_pick(data, allowed), data)
         if data[TYPE] == _UNRECORDED:
-            return _Unrecorded(str(data.get("class")), data.get("numbers"), self._lacking)
+            return _Unrecorded(data, self._lacking)
         members = {name: member for name, member in data.items() if name != TYPE}
         return self._as(self._named(data[TYPE], allowed), members.get(VALUE, members))
 
@@ -271,9 +286,28 @@ def _or_else(convert: Callable[[Any], Any], data: Any) -> Any:
 class _Unrecorded:
     """Stands where an object could not be stored. A run that uses it is no fair replay."""
 
-    def __init__(self, name: str, numbers: Any, lacking: ReportGap) -> None:
+    def __init__(self, stored: dict[str, Any], lacking: ReportGap) -> None:
+        numbers = stored.get("numbers")
         vars(self).update(numbers if isinstance(numbers, dict) else {})
-        self.__name, self.__lacking = name, lacking
+        self.__name, self.__stored, self.__lacking = str(stored.get("class")), stored, lacking
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` asks for: the real class, or else its nearest base that is loaded."""
+        bases = map(classes.loaded, str(self.__stored.get("bases", "")).split())
+        return next(filter(None, bases), _Unrecorded)
+
+    def __bool__(self) -> bool:
+        return bool(self.__stored["truth"] if "truth" in self.__stored else self.__use())
+
+    def __eq__(self, other: object) -> bool:
+        is_unknown = other is not self and other is not None and self.__defines("__eq__")
+        return self.__use() if is_unknown else other is self
+
+    __hash__ = object.__hash__
+
+    def __str__(self) -> str:
+        return self.__use() if self.__defines("__str__") else repr(self)
 
     def __repr__(self) -> str:
         return f"<unrecorded {self.__name}>"
@@ -283,7 +317,12 @@ class _Unrecorded:
             raise AttributeError(name)
         self.__lacking(f"{self.__name}.{name}, which a tool gave and which could not be stored")
 
-    def __getitem__(self, *_: object, **__: object) -> Any:
+    def __defines(self, method: str) -> bool:
+        return method in str(self.__stored.get("defines"))
+
+    def __use(self, *_: object, **__: object) -> NoReturn:
         self.__lacking(f"a {self.__name}, which a tool gave and which could not be stored")
 
-    __iter__ = __call__ = __getitem__
+    # Python looks these up on the class, and would raise a TypeError that the real run never saw.
+    __getitem__ = __iter__ = __next__ = __len__ = __call__ = __enter__ = __exit__ = __use
+    __lt__ = __le__ = __gt__ = __ge__ = __index__ = __float__ = __add__ = __sub__ = __use

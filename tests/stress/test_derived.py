@@ -54,6 +54,8 @@ APIS = {
     "id after a verb": (rest("/getorder/A-1"), rest("/refundorder/A-1")),
     "name beside an id": (rest("/orders/search"), rest("/orders/A-1")),
     "write that sounds like a read": (rest("/check_order"), rest("/check_and_refund")),
+    "status of one thing": (rest("/orders/A-1/search"), rest("/orders/A-1/status")),
+    "phrasal verb": (rest("/bookings/check"), rest("/bookings/check-out")),
     "graphql": (graphql("{ order { id } }"), graphql("# pay\nmutation { refund { id } }")),
     "graphql by name": (graphql(BOTH, operationName="Read"), graphql(BOTH, operationName="Write")),
     "json-rpc": (rpc("orders.get"), rpc("orders.refund")),

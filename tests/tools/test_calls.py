@@ -329,3 +329,107 @@ def test_an_effect_that_raised_when_it_was_recorded_is_still_counted():
     plan = fa.stress_plan(recorded(program))
 
     assert [effect.name for effect in plan.effects] == ["pay"]
+
+
+@pytest.mark.parametrize(
+    ("mutation", "caught", "not_caught"),
+    [
+        ("reset", [requests.ConnectionError, httpx.ReadError, openai.APIError], httpx.ConnectError),
+        ("timeout", [TimeoutError, requests.Timeout, httpx.TimeoutException], ConnectionError),
+    ],
+)
+def test_a_fault_is_caught_as_the_error_of_any_loaded_client(mutation, caught, not_caught):
+    case = faulted(recorded(lambda _: lookup("A-1")), mutation)
+
+    with fa.playback(case), pytest.raises(OSError, match="lookup") as raised:
+        lookup("A-1")
+
+    assert [kind for kind in [*caught, not_caught] if isinstance(raised.value, kind)] == caught
+
+
+def test_objects_of_an_ordinary_class_are_told_apart_by_what_identifies_them():
+    class Account:
+        def __init__(self, number):
+            self.number, self.calls, self.session_id = number, 0, uuid.uuid4()
+
+        @fa.tool
+        def pay(self, other):
+            self.calls += 1
+            return f"{self.number} to {other.number}"
+
+    def pay(pairs):
+        accounts = {number: Account(number) for number in "ABC"}
+        return [accounts[payer].pay(accounts[payee]) for payer, payee in pairs]
+
+    with fa.playback(recorded(lambda _: pay(["AB", "AC", "BC"]))):
+        assert pay(["BC", "AC", "AB"]) == ["B to C", "A to C", "A to B"]
+
+
+@pytest.mark.parametrize(("module", "name"), [("agno.agent.agent", "Agent"), ("agno.team", "Team")])
+def test_the_agent_that_agno_passes_in_is_left_out(module, name):
+    injected = dataclasses.make_dataclass(name, ["id"])
+    injected.__module__ = module
+    find = fa.tool(lambda order, agent: order, name="find")
+
+    case = recorded(lambda _: find("A-1", injected(uuid.uuid4())))
+
+    assert calls_in(case) == [("find", b'{"order":"A-1"}')]
+
+
+@pytest.mark.parametrize(("key", "passes"), [("k-1", True), ("", False), (" ", False)])
+def test_an_empty_idempotency_key_is_no_key(key, passes):
+    pay = fa.tool(lambda order, idempotency_key: None, effect=True, name="pay")
+
+    def program(_):
+        with suppress(OSError):
+            return pay("A-1", key)
+        return pay("A-1", key)
+
+    assert fa.stress(recorded(program), program=program).passed is passes
+
+
+def test_a_sync_tool_that_returns_a_coroutine_is_told_where_the_mark_belongs():
+    with pytest.warns(fa.FailariumWarning, match="on the async def"), fa.record():
+        fa.tool(lambda: asyncio.sleep(0), name="nap")().close()
+
+
+def test_an_orm_row_is_reported_when_it_is_recorded():
+    orm = pytest.importorskip("sqlalchemy.orm")
+
+    class Base(orm.MappedAsDataclass, orm.DeclarativeBase):
+        pass
+
+    class Row(Base):
+        __tablename__ = "orders"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+    with pytest.warns(fa.FailariumWarning, match="Row cannot be stored"), fa.record():
+        fa.tool(lambda: Row(1), name="row")()
+
+
+def test_an_exceptions_attributes_act_as_they_did_or_make_the_run_inconclusive():
+    @fa.tool
+    def fail():
+        error = OSError(111, "refused")
+        error.args = ("shop.test",)
+        error.orig = sqlite3.OperationalError("locked")
+        error.response, error.headers = requests.Response(), httpx.Headers()
+        error.response.status_code = 404
+        raise error
+
+    def handling(read):
+        def program(_):
+            try:
+                fail()
+            except OSError as error:
+                return read(error)
+
+        return fa.replay(recorded(program), program=program)
+
+    known = handling(
+        lambda e: (e.errno, e.orig, bool(e.response), isinstance(e.response, requests.Response))
+    )
+
+    assert known.outcome.stdout == b"(111, OperationalError('locked'), False, True)\n"
+    for read in (lambda e: e.headers == {}, lambda e: len(e.headers)):
+        assert handling(read).verdict is fa.Verdict.INCONCLUSIVE

@@ -87,6 +87,7 @@ def verified(shop, project, old, new):
     [
         ('_parse("1,299.00")', '_parse("1299")', "total"),
         ("def _parse(text):\n    return float(text)", "import re\ndef _parse(t):\n re", "_parse"),
+        ('_parse("1,299.00")', '_parse("1,299.00".replace(",", ""))', "total"),
         ("LIMIT = 1", "LIMIT = 2", "LIMIT"),
     ],
 )

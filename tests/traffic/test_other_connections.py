@@ -118,6 +118,22 @@ def test_another_protocol_never_reaches_a_provider_under_playback(database, pool
     assert len(played.traffic.misses) == 1
 
 
+@pytest.mark.parametrize("is_on_tape", [False, True])
+def test_a_request_that_is_written_in_pieces_is_never_sent_under_playback(server, is_on_tape):
+    def program(_):
+        with socket.create_connection(server.server_address) as sock:
+            for byte in b"POST /pay HTTP/1.1\r\nHost: shop\r\n\r\n":
+                sock.send(bytes([byte]))
+            sock.recv(100)
+
+    with fa.record() as run, client("urllib") as post:
+        if is_on_tape:
+            post(server.url)
+
+    assert len(fa.replay(run.case, program=program).outcome.misses) == 1
+    assert len(server.visits) == is_on_tape
+
+
 def test_a_websocket_is_reported_when_recording_and_refused_in_playback():
     def upgrade():
         with socket.create_connection(server.server_address) as sock:

@@ -171,7 +171,7 @@ class _Ledger:
         key = values(effect.deduplicate_by)
         # Keys that were taken for secrets all read the same, whether or not they were.
         legible = any(not str(value).startswith(PREFIX) for found in key for value in found)
-        if acted and legible and all(value and value != [None] for value in key):
+        if acted and legible and all(map(_holds_a_key, key)):
             repeated = repeated or digest(effect.name, key) in self._keys
             self._keys.add(digest(effect.name, key))
         keyless: Any = call  # A retry under a new key is still the same effect, and commits again.
@@ -186,6 +186,11 @@ class _Ledger:
             deduplicated=repeated,
             ambiguous=acted and not entry.delivered and not entry.missed,
         )
+
+
+def _holds_a_key(found: list[Any]) -> bool:
+    """A server takes an empty key for none."""
+    return any(value not in (None, [], {}) and str(value).strip() for value in found)
 
 
 def _parts(facts: Facts) -> dict[str, Any]:

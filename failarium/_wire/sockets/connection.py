@@ -21,6 +21,8 @@ _REQUEST = re.compile(rb"([A-Z-]+) (\S+) HTTP/1\.[01]\r?\n(?:[^\r\n]+\r?\n)*")
 _HOST = re.compile(rb"\nhost:[ \t]*(\S+)", re.IGNORECASE)
 _WEBSOCKET = re.compile(rb"\nupgrade:[ \t]*websocket", re.IGNORECASE)
 _CODINGS = re.compile(rb"\naccept-encoding:([^\r\n]*)", re.IGNORECASE)
+_LONGEST_LINE = 8192
+"""In bytes. It is the usual limit of servers on a request line."""
 
 Reroute = Callable[[socket.socket], None]
 """Makes a connection's bytes go by another socket from now on."""
@@ -37,6 +39,8 @@ class Connection:
         self._secure = tls is not None
         self._server_name: str | None = getattr(tls, "server_hostname", None)
         self._speaks_http: bool | None = None
+        self._opening = b""
+        """The first bytes that began no request. A request may have been written in pieces."""
         self._is_reported = True
         with suppress(OSError):
             if sock is not None and sock.type == socket.SOCK_STREAM:
@@ -59,7 +63,7 @@ class Connection:
             return data
         head = _REQUEST.match(data) if self._speaks_http is not False else None
         if head is None:
-            self._route_other()
+            self._route_other(data)
             return data
         self._speaks_http = True
         self._route_request(head, reroute)
@@ -83,7 +87,7 @@ class Connection:
             return self.diversion.place
         return Place(self._server_name or self._peer.host, self._peer.port)
 
-    def _route_other(self) -> None:
+    def _route_other(self, data: Any) -> None:
         """Bytes that begin no request: another protocol's, or a body that no block records."""
         through = dialing.callers_blocks() if self.diversion is None else []
         if not through:
@@ -91,7 +95,9 @@ class Connection:
         if self._speaks_http is None:
             self._speaks_http = False  # From now on, a value that reads like a request is none.
         place = self._place()
-        if player := dialing.player_for(place):
+        self._opening += data[: _LONGEST_LINE - len(self._opening)]
+        # A server does nothing until the line is whole, so holding back its last piece is enough.
+        if player := dialing.player_for(place, http=bool(_REQUEST.match(self._opening))):
             reason = "a connection that carries no readable HTTP/1 cannot be recorded or replayed"
             player.session.refuse("CONNECT", f"//{player.destinations.named(place)}", reason)
             raise ConnectionResetError(f"failarium refused to send to {place}: {reason}")

@@ -121,7 +121,8 @@ class _SourceWithoutTools:
         return found
 
     def _is_only_for_tools(self, name: str) -> bool:
-        return name in self._in_tools and self._elsewhere[name] <= 0
+        # A statement that defines nothing has the name "", which a tool may hold as a string.
+        return bool(name) and name in self._in_tools and self._elsewhere[name] <= 0
 
 
 def _parse(text: bytes) -> ast.Module | None:

@@ -5,6 +5,7 @@ an effect that the user must take out of the plan.
 """
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from failarium._traffic.faults.operations import Operation
@@ -38,6 +39,9 @@ _COMPUTES = _set_of(
 )
 """Words for what tools inside a program often do, and servers seldom."""
 _RUN_TOGETHER = re.compile(r"\b(get|fetch|lookup|search)(?=[a-z]{4})")
+_PHRASAL_WRITES = {("check", "in"), ("check", "out"), ("check", "off")}
+_PART_OF_ONE_THING = re.compile(r"/(?!v\d)[^/]*\d[^/]*/[^/]+/?$|/status/?$")
+"""A path whose last name follows an id, or is a bare `status`. There, a noun is what gets set."""
 
 
 def words(name: str) -> list[str]:
@@ -85,6 +89,8 @@ def call_writes(facts: Facts, hints: Any, name: str, *, has_siblings: bool) -> b
         return True
     if endpoint_writes(facts, hints):
         return not _leads_with_a_read(name)  # as `/getOrder/A-1` does
+    if not facts.safe_tool and _PART_OF_ONE_THING.search(place(facts.exchange.request)[1]):
+        return not _reads(name) or _READ_VERBS.isdisjoint(words(name))
     return not _reads(name)
 
 
@@ -120,7 +126,8 @@ def _reads(name: str) -> bool:
     found = words(name)
     if _READS.isdisjoint(found) or not _WRITES.isdisjoint(found) or _goes_on_to_write(found):
         return False
-    return found[0] not in _COMMANDS
+    is_phrasal = not _PHRASAL_WRITES.isdisjoint(pairwise(found))
+    return found[0] not in _COMMANDS and not is_phrasal
 
 
 def _leads_with_a_read(name: str) -> bool:
