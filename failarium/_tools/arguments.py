@@ -85,7 +85,9 @@ class Parameters:
 def _identity(value: Any) -> dict[str, Any]:
     """What tells an object from others of its class. No property is run for this."""
     slots = [n for n in getattr(type(value), "__slots__", ()) if _IDENTIFYING.fullmatch(n)]
-    held = {name: getattr(value, name, None) for name in slots} | dict(getattr(value, "__dict__", {}))
+    held = {name: getattr(value, name, None) for name in slots} | dict(
+        getattr(value, "__dict__", {})
+    )
     return {
         name: each
         for name, each in held.items()

@@ -1,8 +1,8 @@
 """The error that a tool raises for an injected fault.
 
-The body does not run, so nothing says which client it uses. Its caller catches that client's errors,
-though, and a retry that never runs is never tested. So the error is a built-in one, and also an
-instance of what each loaded client raises for the same mishap.
+The body does not run, so nothing says which client it uses. Its caller catches that client's
+errors, though, and a retry that never runs is never tested. So the error is a built-in one, and
+also an instance of what each loaded client raises for the same mishap.
 
 Errors that promise that nothing was sent, such as httpx's `ConnectError`, are left out. A retry
 after one of those is safe.
@@ -31,7 +31,7 @@ _USUAL_ATTRIBUTES = ("request", "response", "reason", "message", "orig")
 
 
 def fault_error(kind: type[OSError], message: str) -> OSError:
-    if not issubclass(kind, ConnectionError | TimeoutError):
+    if kind is PermissionError:
         return kind(message)
     found = []
     for module, (broken, timeout) in _CLIENT_ERRORS.items():
@@ -42,12 +42,12 @@ def fault_error(kind: type[OSError], message: str) -> OSError:
 
 
 @cache
-def _combined(kind: type[OSError], others: tuple[type, ...]) -> type[OSError]:
+def _combined(kind: Any, others: tuple[type, ...]) -> type[OSError]:
     """A class that is all of these. It prints as `kind`, whichever clients happen to be loaded."""
     body: dict[str, Any] = dict.fromkeys(_USUAL_ATTRIBUTES)
     body |= {name: getattr(kind, name) for name in ("__init__", "__str__", "__repr__")}
     body |= {"__module__": kind.__module__, "__reduce__": lambda error: (kind, error.args)}
-    combined = kind
+    combined: type[OSError] = kind
     for other in others:
         with suppress(TypeError):  # Python cannot combine every pair of classes.
             if not issubclass(combined, other):

@@ -62,7 +62,7 @@ def store_if_possible(value: Any) -> Any:
     held = getattr(value, "__dict__", {})
     numbers = {name: each for name, each in held.items() if type(each) in (int, bool)}
     cls = type(value)
-    stored = {TYPE: _UNRECORDED, "class": cls.__qualname__, "numbers": numbers}
+    stored: dict[str, Any] = {TYPE: _UNRECORDED, "class": cls.__qualname__, "numbers": numbers}
     stored["bases"] = " ".join(map(classes.name_of, cls.__mro__[:-1]))
     stored["defines"] = " ".join(n for n in _OF_OBJECT if getattr(cls, n) is not getattr(object, n))
     with suppress(Exception):  # An array has no truth value.

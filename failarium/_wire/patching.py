@@ -3,8 +3,8 @@
 httpx is caught at its transports, where requests are whole and its own errors can be raised again.
 Every other client is caught at its connections: see `sockets`.
 
-Nothing is patched before the first block begins, or after the last one ends. A playback counts until
-the work that was started under it has ended too: see `handover`.
+Nothing is patched before the first block begins, or after the last one ends. A playback counts
+until the work that was started under it has ended too: see `handover`.
 """
 
 import importlib
@@ -142,7 +142,9 @@ def _install() -> None:
             with suppress(ImportError):
                 library = importlib.import_module(name)
                 blocks.patches.wrap(library.HTTPTransport, "handle_request", _handle)
-                blocks.patches.wrap(library.AsyncHTTPTransport, "handle_async_request", _handle_async)
+                blocks.patches.wrap(
+                    library.AsyncHTTPTransport, "handle_async_request", _handle_async
+                )
         handover.install(blocks.patches)
         blocks.patches.wrap(subprocess.Popen, "__init__", _start_process)
     sockets.install(blocks.patches)

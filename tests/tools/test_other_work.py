@@ -49,7 +49,11 @@ def test_work_that_outlives_a_replay_is_refused_and_then_the_patches_go(way, is_
             thread.start() if way == "thread" else pool.submit(late)
         raise ValueError("early")
 
-    over, thread, unpatched = threading.Event(), threading.Thread(target=late), threading.Thread.start
+    over, thread, unpatched = (
+        threading.Event(),
+        threading.Thread(target=late),
+        threading.Thread.start,
+    )
     with origin(lambda visit: visit.reply("")) as server, ThreadPoolExecutor(1) as pool:
         fa.replay(EMPTY, program=program)
         refund("live")

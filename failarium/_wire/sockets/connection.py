@@ -21,8 +21,8 @@ _REQUEST = re.compile(rb"([A-Z-]+) (\S+) HTTP/1\.[01]\r?\n(?:[^\r\n]+\r?\n)*")
 _HOST = re.compile(rb"\nhost:[ \t]*(\S+)", re.IGNORECASE)
 _WEBSOCKET = re.compile(rb"\nupgrade:[ \t]*websocket", re.IGNORECASE)
 _CODINGS = re.compile(rb"\naccept-encoding:([^\r\n]*)", re.IGNORECASE)
-_LONGEST_LINE = 8192
-"""In bytes. It is the usual limit of servers on a request line."""
+_REQUEST_START = re.compile(rb"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) (?:/|https?:)")
+_LONGEST_START = len("OPTIONS https:")
 
 Reroute = Callable[[socket.socket], None]
 """Makes a connection's bytes go by another socket from now on."""
@@ -95,9 +95,9 @@ class Connection:
         if self._speaks_http is None:
             self._speaks_http = False  # From now on, a value that reads like a request is none.
         place = self._place()
-        self._opening += data[: _LONGEST_LINE - len(self._opening)]
-        # A server does nothing until the line is whole, so holding back its last piece is enough.
-        if player := dialing.player_for(place, http=bool(_REQUEST.match(self._opening))):
+        self._opening += data[: _LONGEST_START - len(self._opening)]
+        # The whole line is not waited for, since a server may act on one that is cut short.
+        if player := dialing.player_for(place, http=bool(_REQUEST_START.match(self._opening))):
             reason = "a connection that carries no readable HTTP/1 cannot be recorded or replayed"
             player.session.refuse("CONNECT", f"//{player.destinations.named(place)}", reason)
             raise ConnectionResetError(f"failarium refused to send to {place}: {reason}")
