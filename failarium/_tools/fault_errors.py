@@ -38,12 +38,13 @@ def fault_error(kind: type[OSError], message: str) -> OSError:
         loaded = getattr(sys.modules.get(module), "__dict__", {})
         names = timeout if kind is TimeoutError else broken
         found += [loaded[name] for name in names.split() if name in loaded]
-    return _combined(kind, tuple(found))(message)
+    return _combined((kind, *found))(message)
 
 
 @cache
-def _combined(kind: Any, others: tuple[type, ...]) -> type[OSError]:
-    """A class that is all of these. It prints as `kind`, whichever clients happen to be loaded."""
+def _combined(classes: tuple[Any, ...]) -> type[OSError]:
+    """A class that is all of these. It prints as the first, whichever clients are loaded."""
+    kind, *others = classes
     body: dict[str, Any] = dict.fromkeys(_USUAL_ATTRIBUTES)
     body |= {name: getattr(kind, name) for name in ("__init__", "__str__", "__repr__")}
     body |= {"__module__": kind.__module__, "__reduce__": lambda error: (kind, error.args)}

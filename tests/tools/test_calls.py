@@ -393,6 +393,7 @@ def test_a_sync_tool_that_returns_a_coroutine_is_told_where_the_mark_belongs():
         fa.tool(lambda: asyncio.sleep(0), name="nap")().close()
 
 
+@pytest.mark.slow
 def test_an_orm_row_is_reported_when_it_is_recorded():
     orm = pytest.importorskip("sqlalchemy.orm")
 
