@@ -33,12 +33,12 @@ _USUAL_ATTRIBUTES = ("request", "response", "reason", "message", "orig")
 def fault_error(kind: type[OSError], message: str) -> OSError:
     if kind is PermissionError:
         return kind(message)
-    found = []
+    found: list[Any] = [kind]
     for module, (broken, timeout) in _CLIENT_ERRORS.items():
         loaded = getattr(sys.modules.get(module), "__dict__", {})
         names = timeout if kind is TimeoutError else broken
         found += [loaded[name] for name in names.split() if name in loaded]
-    return _combined((kind, *found))(message)
+    return _combined(tuple(found))(message)
 
 
 @cache
