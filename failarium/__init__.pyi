@@ -96,6 +96,7 @@ from ._workflows.experiments.run_result import Run as Run
 from ._workflows.experiments.run_result import TrialEnding as TrialEnding
 from ._workflows.experiments.verify_fix import Verification as Verification
 from ._workflows.experiments.verify_fix import verify_fix as verify_fix
+from ._workflows.importing.import_trace import import_trace as import_trace
 from ._workflows.live.blame import blame as blame
 from ._workflows.live.fork import Fork as Fork
 from ._workflows.live.fork import fork as fork
@@ -135,4 +136,5 @@ from ._workflows.stress.stress import stress as stress
 from ._workflows.stress.testgen import generate_tests as generate_tests
 from .sdk._adapter import Adapter as Adapter
 from .sdk._faults import FaultAction as FaultAction
+from .sdk._importer import Importer as Importer
 from .sdk._reducer import Reducer as Reducer

@@ -8,7 +8,7 @@ from failarium._model import decode
 from failarium._util import encoding, limits
 from failarium._util.errors import FailariumError
 
-_GAP = re.compile(r"[\s\x1e\ufeff\x1a]*")
+GAP = re.compile(r"[\s\x1e\ufeff\x1a]*")
 """Between values: space, and the marks that are left where files were joined."""
 
 
@@ -23,7 +23,7 @@ def _values(text: str, label: str) -> list[tuple[str, Any]]:
     decode.check_values(text, label, most)
     found: list[tuple[str, Any]] = []
     at, line, count, read = 0, 1, 0, json.JSONDecoder().raw_decode
-    while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+    while (start := GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", at, start)
         try:
             value, at = read(text, start)

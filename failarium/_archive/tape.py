@@ -86,7 +86,9 @@ def dump(tape: Tape) -> bytes:
 
     limits.check("the tape", len(tape), MAX_EXCHANGES, "exchanges")
     lines = (json.dumps(record, separators=(",", ":")).encode() for record in _records(tape))
-    plain = b"\n".join(lines) + b"\n"
+    plain = bytearray()
+    for line in lines:  # Joining them would hold the content twice.
+        plain += line + b"\n"
     limits.check("the tape's distinct content", len(plain), limits.FILE_BYTES)
     settings = zstandard.ZstdCompressionParameters.from_level(
         _LEVEL, source_size=len(plain), window_log=_WINDOW_LOG, enable_ldm=True, write_checksum=True

@@ -19,7 +19,7 @@ _KINDS = {"model": "model call", "tool": "tool call"}
 
 def tally(tape: Tape) -> str:
     kinds = Counter[str](
-        meaning.kind for meaning in map(interpreter(tape).meaning, tape) if meaning
+        meaning.kind for meaning in map(interpreter(tape).meaning_once, tape) if meaning
     )
     known = ", ".join(terminal.count(kinds[k], noun) for k, noun in _KINDS.items() if kinds[k])
     return terminal.count(len(tape), "exchange") + (f" ({known})" if known else "")

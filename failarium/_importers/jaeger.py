@@ -1,26 +1,19 @@
-"""A trace as Jaeger's own query API and its viewer's download have it, rewritten as OTLP."""
+"""A span as Jaeger's own query API and its viewer's download have it, rewritten as OTLP."""
 
+from collections import ChainMap
+from collections.abc import Sequence
 from typing import Any
 
 _NS_PER_MICROSECOND = 1000
 
 
-def resource_spans(trace: dict[str, Any]) -> list[dict[str, Any]]:
-    """The spans of `trace` in OTLP's shape, each under a resource that names its service."""
-    resources = []
-    for span in trace["spans"]:
-        process = span.get("process") or trace["processes"][span["processID"]]
-        service = {"key": "service.name", "value": process.get("serviceName")}
-        resources.append(
-            {
-                "resource": {"attributes": _attributes([service])},
-                "scopeSpans": [{"spans": [_span(span)]}],
-            }
-        )
-    return resources
+def service(span: dict[str, Any], around: Sequence[dict[str, Any]]) -> Any:
+    """The name of the service that made `span`, which the trace around it may hold."""
+    process = span.get("process") or ChainMap(*around)["processes"][span["processID"]]
+    return process.get("serviceName")
 
 
-def _span(span: dict[str, Any]) -> dict[str, Any]:
+def as_otlp(span: dict[str, Any]) -> dict[str, Any]:
     tags = span.get("tags") or []
     failed = any(tag["key"] == "error" and tag["value"] in (True, "true") for tag in tags)
     references = span.get("references") or []
@@ -31,6 +24,7 @@ def _span(span: dict[str, Any]) -> dict[str, Any]:
         "traceId": span["traceID"].zfill(32),
         "spanId": span["spanID"].zfill(16),
         "parentSpanId": parents[0].zfill(16) if parents else None,
+        "name": span.get("operationName"),
         "startTimeUnixNano": start * _NS_PER_MICROSECOND,
         "endTimeUnixNano": (start + int(span["duration"])) * _NS_PER_MICROSECOND,
         "status": {"code": "ERROR" if failed else "UNSET"},
@@ -39,5 +33,5 @@ def _span(span: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _attributes(tags: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{"key": tag["key"], "value": {"stringValue": tag.get("value")}} for tag in tags]
+def _attributes(tags: list[dict[str, Any]]) -> dict[str, Any]:
+    return {str(tag["key"]): tag.get("value") for tag in tags}

@@ -52,6 +52,35 @@ class CaptureTool(Judged):
         return summaries.captured(case, out, sealed=passphrase is not None)
 
 
+class ImportTool(Tool):
+    """Make a case from a production trace: OpenTelemetry, Langfuse, LangSmith, HAR or vcrpy. With
+    a command, that is run once offline on the trace's answers, and the case keeps how it ends."""
+
+    returns = summaries.Captured
+
+    trace: str = Field(description="The path of the trace. Its format is recognised.")
+    out: str = Field(description="A new .failarium file to write, or a .bundle to seal.")
+    run_id: str | None = optional('Which run of several, or "all". Without it, they are listed.')
+    command: list[str] | None = optional("The program that made the trace, and its arguments.")
+    root: str | None = optional("The folder of that program. By default the server's root.")
+    env: list[str] | None = optional("Names of the server's variables to pass on and store.")
+    exclude: list[str] | None = optional("Patterns, in gitignore syntax, of files to leave out.")
+
+    def run(self, call: ToolContext) -> summaries.Captured:
+        atomic.check_file(out := call.path(self.out), force=False)
+        passphrase = _sealing(out)
+        case = fa.import_trace(
+            call.path(self.trace),
+            run=self.run_id,
+            root=call.path(self.root or ".") if self.command or self.root else None,
+            name=out.stem,
+            isolate=call.isolate or None,
+            **self.given("command", "env", "exclude"),
+        )
+        fa.Archive.write(case, out, passphrase=passphrase)
+        return summaries.captured(case, out, sealed=passphrase is not None)
+
+
 class ReplayTool(JudgesCase):
     """Run a case once, offline, and say whether it fails as it did."""
 
@@ -338,6 +367,7 @@ def _passphrase() -> str:
 
 TOOLS: dict[str, type[Tool]] = {
     "capture": CaptureTool,
+    "import_trace": ImportTool,
     "replay": ReplayTool,
     "repeat": RepeatTool,
     "compare": CompareTool,

@@ -23,6 +23,8 @@ _LEARNED_CHARACTERS = 100_000
 
 PREFIX = "failarium-secret-"
 
+STARTING_KEYS = ("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY")
+"""SDKs will not start without one, so an imported case's program gets placeholders."""
 PROVIDER_KEYS = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",

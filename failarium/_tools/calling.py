@@ -158,6 +158,8 @@ class _CallInProgress(ExitStack):
             if not reply.faulted:
                 lacking(f"a readable result of the tool {self._tool.name}")
             raise ValueError(f"injected fault: the result of {self._tool.name} is cut") from None
+        if reply.imported and not reply.faulted:
+            data = values.from_text(data, reply.body.decode(errors="replace"), self._tool.returns)
         if reply.faulted and data == {}:
             data = hints.empty(self._tool.returns)
         try:

@@ -13,6 +13,7 @@ A tuple of fixed length is stored as an object, so that shrinking, which drops i
 never makes a row with too few columns.
 """
 
+import ast
 import enum
 import inspect
 import json
@@ -30,6 +31,7 @@ ReportGap = Callable[[str], NoReturn]
 """Makes the run inconclusive for want of something on the tape, and raises."""
 
 TYPE, VALUE, _PAIRS, _FACTORY = "$type", "$value", "$pairs", "$factory"
+_LONGEST_REPR = 1 << 16
 _UNRECORDED = "unrecorded"
 _OF_OBJECT = ("__eq__", "__str__")
 """A stand-in inherits these, which is right only if the real class did too."""
@@ -194,6 +196,16 @@ def _strangers(data: dict[str, Any], option: Option) -> int:
     """How many members of an object the option's class does not declare."""
     declared = classes.declared_fields(option.cls)
     return 0 if declared is None else len(data.keys() - declared)
+
+
+def from_text(data: Any, text: str, hint: Any) -> Any:
+    """What a function gave that a trace shows as `text`, whose value as JSON is `data`."""
+    allowed = {option.cls for option in hints.options(hint)}
+    if str in allowed:
+        return data if isinstance(data, str) or type(data) in allowed else text
+    if isinstance(data, str) and hint is not Any and len(data) < _LONGEST_REPR:
+        return _or_else(ast.literal_eval, data)  # Many frameworks tell the model a repr.
+    return data
 
 
 class Restorer:

@@ -103,7 +103,7 @@ class Interpreter:
         try:
             return self._meanings[exchange]
         except KeyError:
-            meaning = self._describe(exchange.request, exchange.response)[1]
+            meaning = self.meaning_once(exchange)
             meaning = meaning and attrs.evolve(
                 meaning,
                 key=None,
@@ -118,6 +118,10 @@ class Interpreter:
         """Several requests in a row repeat a result, and one copy of it is enough to remember."""
         known = self._results.setdefault(result.id, result) if result.id else result
         return known if repr(known) == repr(result) else result  # To `==`, 1 is the same as true.
+
+    def meaning_once(self, exchange: Exchange) -> Meaning | None:
+        """What an exchange means, which is not remembered. A tape's texts can fill the memory."""
+        return self._describe(exchange.request, exchange.response)[1]
 
     def content(self, request: Request) -> dict[str, Any]:
         """All that matching compares of a request, apart from where it goes."""

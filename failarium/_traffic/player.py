@@ -21,6 +21,12 @@ A program that meets a fault tries again, so a case under stress has more steps:
     again     Before `loose`: the request was answered before, and no unused recording is left.
               A real server would answer a second refund too, and the ledger must count it.
 
+A tape from a trace has the program's requests only by meaning, so `imported` first writes a model's
+request as that tape has them. Then, unless strict matching was asked for, it always has `loose`:
+
+    traced    After `fresh`: the user and the tools said the same as in an imported call. Or a
+              `@tool` function is called as a model asked, and `imported_results` has its result.
+
 The run that checks a new capture has one more, `varying`: any request may differ in times,
 durations and ids. The case then stores what did, to be ignored.
 
@@ -37,10 +43,12 @@ import attrs
 
 from failarium._model.calls import Difference, Miss
 from failarium._model.rules import MatchRule, PlanMatching
-from failarium._model.tape import NO_STATUS, Request, Tape
+from failarium._model.tape import NO_STATUS, Request, Response, Tape
 from failarium._traffic import differences, match_rules
 from failarium._traffic.differences import FieldChange
 from failarium._traffic.fresh_ids import FreshIds, IdPairs
+from failarium._traffic.imported import ImportedCalls
+from failarium._traffic.imported_results import ImportedResults
 from failarium._traffic.interpret import Interpreter, RequestKey
 from failarium._traffic.location import STDIO
 from failarium._traffic.match_rules import ANY_SERVER, BODY_UNKNOWN
@@ -62,6 +70,8 @@ class Match:
     loose: bool = False
     rebound: IdPairs | None = None
     """The fresh ids without which it would not have matched."""
+    told: Response | None = None
+    """A function's result from a trace. The exchange at `position` then only asked for the call."""
 
 
 MatchStep = Callable[[Request, RequestKey], Match | None]
@@ -91,7 +101,15 @@ class Player:
         self._unthreaded: list[tuple[int, RequestKey]] = []
         """Answers that `_threads` has not been told of. Only a loose match needs to know."""
 
+        self.imported = ImportedCalls(tape, interpreter, self._index, self._used)
+        self._results = ImportedResults(tape, interpreter, self.imported.positions)
+        is_imported = bool(self.imported.positions)
+        # A trace never has a request exactly, just as no recording has one that follows a fault.
+        self._is_loose = options.matching_for(faulted=plan is not None or is_imported) == "loose"
+
         self._steps: list[MatchStep] = [self._equal, self._alike, self._fresh]
+        if is_imported:
+            self._steps.append(self._traced)
         if plan is not None:
             self._steps.insert(0, self._owed_answer)
             self._steps += [self._body_unknown, self._again, partial(self._alike, used=True)]
@@ -99,13 +117,14 @@ class Player:
             self._steps.append(self._tool_again)
         if options.learning:
             self._steps.append(self._varying)
-        if options.matching_for(faulted=plan is not None) == "loose":
+        if self._is_loose:
             self._steps += [self._listed_again, self._same_prompt, self._next_in_thread]
 
     def match(self, request: Request) -> Match | None:
         """The exchange that answers `request`, which is then used up."""
         if request.method == STDIO and self._answers_any_server:
             request = attrs.evolve(request, url=ANY_SERVER)
+        request = self.imported.translate(request)
         asked = self._interpreter.key(request)
         self._asked[asked.identity] += 1
         for step in self._steps_for(request):
@@ -122,8 +141,9 @@ class Player:
 
     def explain(self, request: Request) -> Miss:
         """Why `match` found nothing, with the nearest recorded request and how it differs."""
-        asked, index = self._interpreter.key(request), self._index
         miss = Miss(method=request.method, url=request.url, reason="")
+        request = self.imported.translated(request)
+        asked, index = self._interpreter.key(request), self._index
         if equal := index.equal_at_endpoint(asked):
             times = self._asked[asked.identity]
             reason = f"recorded {wording.times(len(equal))}, asked {wording.times(times)}"
@@ -151,6 +171,7 @@ class Player:
 
     def holds(self, request: Request) -> bool:
         """Whether the tape has this request, or one that is alike, and has given its answer."""
+        request = self.imported.translated(request)
         asked = self._interpreter.key(request)
         return bool(self._index.equal_at_endpoint(asked) or self._alike(request, asked, used=True))
 
@@ -165,7 +186,7 @@ class Player:
 
     def thread_of(self, request: Request) -> int | None:
         """Where the conversation begins that `request` goes on from, if it goes on from one."""
-        parent = self._parent(self._interpreter.key(request))
+        parent = self._parent(self._interpreter.key(self.imported.translated(request)))
         return None if parent is None else self.root(parent)
 
     def root(self, position: int) -> int:
@@ -235,6 +256,12 @@ class Player:
                 if found := self._equal(restored, key) or self._alike(restored, key):
                     return attrs.evolve(found, rebound=pairs)
         return None
+
+    def _traced(self, request: Request, asked: RequestKey) -> Match | None:
+        if result := self._results.take(request):
+            return Match(result[0], told=result[1])
+        same = self.imported.same_conversation(request, exact=not self._is_loose)
+        return same and Match(same[0], loose=same[1])
 
     def _varying(self, request: Request, asked: RequestKey) -> Match | None:
         sent = self._interpreter.summary(request)

@@ -1,7 +1,7 @@
 """Taking down exchanges as they happen. All stays in memory until it has been redacted."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 
 import attrs
@@ -14,8 +14,9 @@ from failarium._model.tape import (
     Request,
     Response,
     ResponseEnding,
+    TapeNote,
 )
-from failarium._redact.messages import MessageRedactor
+from failarium._redact.messages import MessageRedactor, is_text
 from failarium._traffic import content_encoding
 
 HOP_BY_HOP = frozenset(
@@ -32,6 +33,16 @@ def plain_request(method: str, url: str, headers: Headers, body: bytes, most: in
     """A request as a tape holds it, though not yet redacted."""
     headers, frames = content_encoding.decode(without(headers, _OF_THE_MOMENT), [Frame(body)], most)
     return Request(method=method, url=url, headers=headers, body=b"".join(f.data for f in frames))
+
+
+def unscanned(exchange: Exchange) -> Iterator[TapeNote]:
+    """A note for each body in which the redactor could not see everything."""
+    url, scanned = exchange.request.url, content_encoding.readable(exchange.response)
+    for side, message in (("request", exchange.request), ("response", scanned)):
+        if coding := message.header(content_encoding.KEPT):
+            yield TapeNote(kind="unscanned", what=f"a {side} body coded as {coding}", url=url)
+        elif not is_text(message.body):
+            yield TapeNote(kind="unscanned", what=f"a binary {side} body", url=url)
 
 
 class PendingExchange:

@@ -21,10 +21,10 @@ from failarium._model.tape import (
     Tape,
     TapeNote,
 )
-from failarium._redact.messages import MessageRedactor, is_text
+from failarium._redact.messages import MessageRedactor
 from failarium._redact.paths import PathMask
 from failarium._redact.secrets import Redactor
-from failarium._traffic import content_encoding, tool_calls
+from failarium._traffic import tool_calls
 from failarium._traffic.completion_order import CompletionOrder, Timing, marked, unmarked
 from failarium._traffic.faults import ledger
 from failarium._traffic.faults.injector import Injection, Injector
@@ -34,7 +34,7 @@ from failarium._traffic.interpret import interpreter
 from failarium._traffic.options import TrafficOptions
 from failarium._traffic.player import Match, Player
 from failarium._traffic.readdress import Readdresser
-from failarium._traffic.recorder import PendingExchange, plain_request
+from failarium._traffic.recorder import PendingExchange, plain_request, unscanned
 from failarium._traffic.response_schedule import Pause, ResponseSchedule, instant
 from failarium._traffic.siblings import Company, Wait
 from failarium._traffic.stand_in import StandIns
@@ -259,18 +259,20 @@ class TrafficSession:
         return attrs.evolve(miss, reason=_PAST_THE_END, differences=())
 
     def _play(self, match: Match, request: Request, rpc: SessionAdapter | None) -> ResponseSchedule:
-        if pairs := match.rebound or self._ids.pairs(match.position, request, quoted_only=True):
+        recorded, imported = self.tape[match.position], self._player.imported
+        response = match.told or imported.response(recorded, request)
+        alike = recorded.request if match.told else imported.translated(request)
+        if pairs := match.rebound or self._ids.pairs(match.position, alike, quoted_only=True):
             self._ids.bind(pairs)
             request = self._ids.as_recorded(request, pairs)
             others = (d for d in match.tolerated if not any(id in str(d.recorded) for id in pairs))
             match = attrs.evolve(match, tolerated=tuple(others))  # The pair says it better.
         self._stand_ins.note(match, request)
-        recorded = self.tape[match.position]
-        response = recorded.response
         if rpc:
             response = self._readdresser.response(rpc, recorded, request)
         played = Exchange(request=request, response=response)
-        self._log.append((recorded if played == recorded else played, match))
+        source = None if match.told else match  # Such a result is at no position of the tape.
+        self._log.append((recorded if played == recorded else played, source))
         response = unmarked(response if self.options.realtime else instant(response))
         arrived, abort = None, False
         if fault := self._inject(match, Exchange(request=request, response=response)):
@@ -347,14 +349,8 @@ class TrafficSession:
             self._too_large("request to", url)
         if pending.size > self.options.max_body:
             self._too_large("response from", url)
-        scanned = content_encoding.readable(exchange.response)
-        for side, message in (("request", exchange.request), ("response", scanned)):
-            if coding := message.header(content_encoding.KEPT):
-                self.note(
-                    TapeNote(kind="unscanned", what=f"a {side} body coded as {coding}", url=url)
-                )
-            elif not is_text(message.body):
-                self.note(TapeNote(kind="unscanned", what=f"a binary {side} body", url=url))
+        for note in unscanned(exchange):
+            self.note(note)
         return exchange
 
     def _span(self, entry: PendingExchange | _LoggedExchange) -> Timing:

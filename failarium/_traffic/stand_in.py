@@ -10,6 +10,8 @@ from functools import cached_property
 
 from failarium._model.tape import NO_STATUS, Exchange, Request, Response, Tape
 from failarium._traffic import differences
+from failarium._traffic.imported import is_imported
+from failarium._traffic.imported_results import is_function
 from failarium._traffic.interpret import Interpreter
 from failarium._traffic.player import Match, Player
 from failarium._traffic.turns import Turn, turns_read_by
@@ -100,6 +102,9 @@ class StandIns:
     def _doubt_about_run(self, conversation: list[Turn]) -> str | None:
         for at in sorted(at for turn in conversation for at in turn.positions):
             if not NO_STATUS < self._tape[at].response.status < 400:
+                continue
+            request = self._tape[at].request
+            if is_imported(request) and is_function(request):  # A plain function never asks.
                 continue
             if at not in self._asked_by:
                 return f"the program never asked for exchange {at + 1}"

@@ -3,13 +3,18 @@
 No other encoding is guessed at, so a stray byte costs one character and never the rest of a file.
 """
 
+import codecs
 import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from failarium._util.errors import warn
 
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 """Stands for bytes that could not be read."""
 
+_UNREADABLE_LINE = re.compile(f"{UNREADABLE}.*")
 _MOST_WARNINGS = 5
 
 
@@ -20,18 +25,28 @@ def decode(data: bytes, errors: str = "replace") -> str:
 
 def read_text(data: bytes, what: str) -> str:
     """As `decode`, with a warning for each of the first few lines that could not be read."""
-    text = decode(data)
-    # A file may hold the replacement character itself, and then nothing was lost.
-    if UNREADABLE in text and text != decode(data, "ignore"):
-        line, rest = 1, text
-        for _ in range(_MOST_WARNINGS):
-            before, found, after = rest.partition(UNREADABLE)
-            if not found:
+    return "".join(read_chunks([data], what))
+
+
+def read_chunks(chunks: Iterable[bytes], what: str | None) -> Iterator[str]:
+    """As `read_text`, a chunk at a time. Without `what`, there is no warning."""
+    rest = iter(chunks)
+    first = next(rest, b"")
+    new = codecs.getincrementaldecoder(json.detect_encoding(first))
+    replacing, ignoring = new("replace"), new("ignore")
+    line, warned = 1, set[int]()
+    for chunk in chain([first], rest, [b""]):
+        text, whole = (decoder.decode(chunk, not chunk) for decoder in (replacing, ignoring))
+        # A file may hold the replacement character itself, and then nothing was lost.
+        for found in _UNREADABLE_LINE.finditer(text) if what and text != whole else ():
+            if len(warned) == _MOST_WARNINGS:
                 break
-            line += before.count("\n")
-            warn(f"line {line:,} of {what} could not be read in full; save the file as UTF-8")
-            line, rest = line + 1, after.partition("\n")[2]
-    return text
+            lost = line + text.count("\n", 0, found.start())
+            if lost not in warned:
+                warn(f"line {lost:,} of {what} could not be read in full; save the file as UTF-8")
+            warned.add(lost)
+        line += text.count("\n")
+        yield text
 
 
 def wide_codec(head: bytes) -> str | None:

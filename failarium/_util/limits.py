@@ -39,8 +39,16 @@ TAPE_VALUES_PER_EXCHANGE = 400
 A recording of a mock that streams the same event again and again has about 115 for each byte.
 """
 TAPE_REPEATED_BYTES = 64 * MIB
-LOG_RECORDS = SPANS = 200_000
+LOG_RECORDS = 200_000
 TRACE_BYTES = 64 * MIB
+"""For `read_spans`, which holds all spans at once."""
+IMPORT_BYTES = 128 * MIB
+RECORD_CHARACTERS = 32 * MIB
+"""Of one span or HTTP exchange in a trace: twice the largest body that is recorded."""
+ENVELOPE_DEPTH = 16
+"""Of the lists and objects around a record. OTLP in Tempo's envelope, in a list, has 8."""
+YAML_BYTES_PER_VALUE = 16
+"""Twice that of a JSON log, since YAML is far slower to parse."""
 INCIDENT_LOG_BYTES = 256 * MIB
 INCIDENT_FRAMES = 2048
 PLAN_BYTES = 8 * MIB

@@ -101,4 +101,5 @@ def is_first_party(plugin: object) -> bool:
 REDUCERS: Registry[Any] = Registry("reducer", "failarium.reducers", ("parse", "dump", "moves"))
 ADAPTERS: Registry[Any] = Registry("adapter", "failarium.adapters", ("describe",))
 FAULTS: Registry[Any] = Registry("fault action", "failarium.faults", ("apply",), instantiate=False)
-REGISTRIES = (REDUCERS, ADAPTERS, FAULTS)
+IMPORTERS: Registry[Any] = Registry("importer", "failarium.importers", ("recognises", "read"))
+REGISTRIES = (REDUCERS, ADAPTERS, FAULTS, IMPORTERS)

@@ -46,6 +46,8 @@ class ToolReply(NamedTuple):
     status: int
     body: bytes = b""
     faulted: bool = False
+    imported: bool = False
+    """Whether it is from a trace, which has every result as text."""
 
 
 class Route(Protocol):
@@ -185,7 +187,8 @@ class ProxyRoute:
         assert self._connection
         message, body = self._connection.receive()
         if message["order"] == "take":
-            self.reply, self._is_due = ToolReply(message["status"], body, message["faulted"]), True
+            marks = message["faulted"], message.get("imported", False)
+            self.reply, self._is_due = ToolReply(message["status"], body, *marks), True
         return str(message["order"])
 
     def end(self, reply: ToolReply) -> None:

@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from weakref import WeakKeyDictionary
 
 from failarium._model.tape import NO_STATUS, TapeNote
+from failarium._traffic import imported
 from failarium._traffic.faults.injector import HEADER
 from failarium._traffic.recorder import PendingExchange
 from failarium._traffic.response_schedule import Head, Pause, ResponseSchedule
@@ -48,7 +49,8 @@ class SessionRoute:
             else:
                 body += step
         if self._answer.ending != "reset":
-            self.reply = ToolReply(head.status, body, faulted=HEADER in dict(head.headers))
+            marks = dict(head.headers)
+            self.reply = ToolReply(head.status, body, HEADER in marks, imported.HEADER in marks)
 
     def end(self, reply: ToolReply) -> None:
         pending = self._answer
@@ -109,4 +111,5 @@ def _play(route: SessionRoute, connection: FrameConnection) -> None:
         connection.send({"order": "wait"})
         connection.receive(0)
     reply = route.reply
-    connection.send({"order": "take", "status": reply.status, "faulted": reply.faulted}, reply.body)
+    marks = {"faulted": reply.faulted, "imported": reply.imported}
+    connection.send({"order": "take", "status": reply.status, **marks}, reply.body)

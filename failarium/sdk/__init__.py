@@ -31,6 +31,7 @@ from failarium.sdk._faults import (
     edit_json,
 )
 from failarium.sdk._frames import Event, Framer, dump_json, load_json, read_events, write_events
+from failarium.sdk._importer import Importer, TracedCall, TraceFile, TraceSpan
 from failarium.sdk._model_adapter import Link, ModelAdapter
 from failarium.sdk._reducer import (
     Blob,
@@ -65,6 +66,7 @@ __all__ = [
     "Frame",
     "Framer",
     "Greeter",
+    "Importer",
     "Link",
     "Meaning",
     "Message",
@@ -80,6 +82,9 @@ __all__ = [
     "ToolCall",
     "ToolDefinition",
     "ToolResult",
+    "TraceFile",
+    "TraceSpan",
+    "TracedCall",
     "Usage",
     "ValueParts",
     "check_headers",

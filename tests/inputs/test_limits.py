@@ -104,9 +104,9 @@ BAD = [
     ("plan.yaml", "agent: {1: 2}", "validation_error", r"extra fields found \(1\)"),
     ("plan.yaml", "a: !!int " + "9" * 5000, "format_error", "too many digits"),
     ("plan.yaml", "a: !!int 1" + ":1" * 100_000, "format_error", "not text, a number"),
-    ("trace.json", "[" + "{}," * 1_100_000 + "{}]", "limit_exceeded", "values"),
+    ("trace.json", '{"a": [' + "{}," * 1_100_000 + "{}]}", "limit_exceeded", "values"),
     ("trace.json", "[" + "{}," * 200_000 + "{}]", "limit_exceeded", "records"),
-    ("trace.json", '{"batches": [' + "0," * 200_000 + "0]}", "limit_exceeded", "resources"),
+    ("trace.json", '{"batches": [' + "0," * 200_000 + "0]}", "limit_exceeded", "records or"),
     ("trace.json", "[" * 100_000, "limit_exceeded", "nested"),
     ("trace.json", "9" * 5000, "format_error", "too many digits"),
     (

@@ -164,6 +164,19 @@ def test_a_trace(saved, sample):
     survive(json.dumps(sample), read)
 
 
+@pytest.mark.parametrize("dialect", traces.ONE_CALL)
+def test_a_trace_to_import(saved, dialect):
+    def read(data):
+        try:
+            case = fa.import_trace(path := saved("trace", data), run="all")
+        except fa.FailariumError as error:
+            assert error.code != "plugin_error"  # noqa: PT017
+            raise
+        assert case.id, path
+
+    survive(traces.ONE_CALL[dialect], read)
+
+
 def test_settings(saved):
     sample = '[defaults]\njobs = 2\n[actions.a]\nrun = "repeat"\ncommand = ["b"]\nx = {y = 1.5}\n'
 

@@ -13,6 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 import failarium as fa
+from support import traces
 from support.experiments import BUGGY, FIXED, comma_case, commit, shell
 from support.incidents import UNSAFE, write_incident
 from support.tools import alive, needs, wait_until
@@ -59,7 +60,7 @@ def test_every_tool_has_a_typed_result_and_only_readers_claim_to_be_read_only(mc
 
     assert {tool.name for tool in tools} == {
         *("capture", "replay", "repeat", "compare", "bisect"),
-        *("minimize", "verify_fix", "stress", "bundle", "inspect"),
+        *("minimize", "verify_fix", "stress", "bundle", "inspect", "import_trace"),
     }
     assert all(tool.description and tool.output_schema["required"] for tool in tools)
     assert [tool.name for tool in tools if tool.annotations.read_only_hint] == [
@@ -191,6 +192,7 @@ def test_no_path_may_leave_the_root(mcp, tmp_path):
         ("verify_fix", {**bug, "root": "link"}),
         ("stress", {**bug, "plan": "link/plan.yaml"}),
         ("bundle", {"source": "link", "out": "new.bundle"}),
+        ("import_trace", {"trace": "link", "out": "new.failarium"}),
     ]
 
     for tool, arguments in calls:
@@ -214,3 +216,9 @@ def test_a_case_named_as_a_bundle_is_sealed_and_can_hold_its_time(mcp):
     assert captured["sealed"]
     assert not zipfile.is_zipfile(mcp.root / "new.bundle")
     assert fa.Archive.read(mcp.root / "new.bundle", passphrase="twelve bytes or more").captured_at
+
+
+def test_a_trace_is_imported(mcp):
+    (mcp.root / "run.har").write_text(traces.ONE_CALL["har"])
+
+    assert mcp("import_trace", trace="run.har", out="run.failarium")["exchange_count"] == 1

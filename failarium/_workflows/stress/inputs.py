@@ -21,7 +21,7 @@ from failarium._model.case import Case, Command, Note, words
 from failarium._model.files import Files
 from failarium._model.predicates.process import exit_code
 from failarium._model.rules import PlanMatching, Rules
-from failarium._redact.secrets import Redactor
+from failarium._redact.secrets import STARTING_KEYS, Redactor
 from failarium._runner.environment import is_python
 from failarium._runner.run import NO_COMMAND
 from failarium._traffic import run_marks
@@ -40,8 +40,6 @@ PlanLike = Plan | str | os.PathLike[str]
 _OURS = ".failarium/"
 _PLAN = _OURS + infernosim.PLAN
 _INCIDENT_SECONDS = 120
-_KEYS = ("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY")
-"""SDKs will not start without one, so an incident's program gets placeholders."""
 
 
 def import_incident(path: str | os.PathLike[str], *, passphrase: str | bytes | None = None) -> Case:
@@ -218,7 +216,7 @@ def _incident(path: Path, passphrase: sealed.Passphrase | None) -> Case | None:
         command=[NO_COMMAND],
         name=path.resolve().name if path.is_dir() else path.stem,
         files=Files.of({place: files[name] for name, place in places.items() if name in files}),
-        secrets=_KEYS,
+        secrets=STARTING_KEYS,
         timeout=_INCIDENT_SECONDS,
         predicate=exit_code(0),
     )

@@ -1,0 +1,1 @@
+"""Making a case from another tool's trace."""
