@@ -8,7 +8,7 @@ import attrs
 
 from failarium._model.tape import Exchange, Frame, Request, Response
 from failarium._traffic import imported_results, run_marks
-from failarium._traffic.imported import portable, with_ids
+from failarium._traffic.imported import BASE_URL, portable, with_ids
 from failarium._traffic.session import error
 from failarium._util.plugins import ADAPTERS
 from failarium.sdk._adapter import ToolCall, ToolResult
@@ -18,11 +18,10 @@ from failarium.sdk._importer import TracedCall
 
 _ADAPTER = "openai-chat"
 _BLANK = Request(
-    url="https://trace.invalid/v1/chat/completions",
+    url=f"{BASE_URL}/chat/completions",
     headers=[("Content-Type", "application/json")],
     body=b'{"model":"","messages":[]}',
 )
-"""A trace seldom says where a call went. This host can never exist."""
 _STATUS = re.compile(r"(?i)(?:code|status|error)\W{1,4}([45]\d\d)\b")
 _HTTP_WORD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _NOT_IN_A_LINE = re.compile(r"[\r\n\0\ud800-\udfff]")

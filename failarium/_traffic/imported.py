@@ -32,6 +32,8 @@ from failarium.sdk._frames import dump_json, load_json
 HEADER = "Failarium-Imported"
 """Marks a request that came from a trace, and a function's result that did."""
 MARK = (HEADER, "true")
+BASE_URL = "https://trace.invalid/v1"
+"""A trace seldom says where a call went. This host can never exist."""
 _TEXT_BLOCKS = ("text", "input_text")
 
 

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import attrs
 
 from failarium._model.tape import Exchange, Request, Response, Tape
+from failarium._traffic import imported
 from failarium._traffic.interpret import Interpreter
 from failarium._traffic.location import STDIO
 from failarium._traffic.recorder import without
@@ -85,6 +86,8 @@ class LiveAccess:
         if key.kind != "model":
             return self._tool_refusal(request, reader)
         url = self.hosts.aimed(tape, request.url)
+        if url.startswith(imported.BASE_URL):
+            return "a trace names no provider; set OPENAI_BASE_URL to one that has its model"
         # A function of the user's picks its own hosts, unless it was lent one by the case.
         is_own = self.in_process and not any(url.startswith(base) for _, base in tape.base_urls)
         if not (is_own or self.hosts.trusts(url)):

@@ -10,6 +10,7 @@ import attrs
 
 from failarium._model.tape import Headers, Request, Tape
 from failarium._redact.secrets import PREFIX, PROVIDER_KEYS, placeholder
+from failarium._traffic import imported
 
 DEFAULTS = {
     "OPENAI_BASE_URL": "https://api.openai.com/v1",
@@ -98,7 +99,9 @@ class TrustedHosts:
 
     def aimed(self, tape: Tape, url: str) -> str:
         """`url` at this machine's provider, if it was at the one that the same variable named."""
-        for name, value in (*tape.base_urls, *DEFAULTS.items()):
+        # A trace may be of any provider, so it goes only where the user has pointed this variable.
+        traced = "OPENAI_BASE_URL", imported.BASE_URL
+        for name, value in (*tape.base_urls, *DEFAULTS.items(), traced):
             then, now = base_url(name, value), self._bases.get(name)
             if then and now and url.startswith(then.rstrip("/") + "/"):
                 return now.rstrip("/") + url.removeprefix(then.rstrip("/"))

@@ -319,3 +319,16 @@ def test_faults_reach_a_program_that_speaks_another_protocol(tmp_path):
     brittle, patient = (fa.stress(case, program=program(retries)) for retries in (0, 1))
 
     assert sum(each.passed for each in brittle.cases) < sum(each.passed for each in patient.cases)
+
+
+@pytest.mark.slow
+def test_a_case_with_no_command_is_blamed_at_the_endpoint_that_the_user_names(
+    tmp_path, monkeypatch
+):
+    case = fa.import_trace(saved(tmp_path, SHOP))
+
+    with provider.serve() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.env["OPENAI_BASE_URL"])
+        found = fa.blame(case, live=3, predicate=fa.tool_called("lookup_order"))
+
+    assert found.live_calls == server.count > 0
