@@ -15,7 +15,8 @@ from failarium._model import decode
 from failarium._util import limits
 from failarium._util.errors import FailariumError
 
-_WINDOW = limits.MIB
+_WINDOW = 128 * limits.KIB
+"""Larger ones leave holes in the heap: at 1 MiB, an import takes half as much memory again."""
 _MOST_MEMBERS = 1000
 """Of an object that is opened. These are parsed at Python's pace, and real ones have dozens."""
 _MOST_EMPTY = 10_000

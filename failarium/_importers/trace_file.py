@@ -18,6 +18,7 @@ from failarium._util import encoding, limits
 from failarium._util.errors import os_errors
 from failarium.sdk._importer import TraceFile, TraceSpan
 
+_CHUNK_BYTES = 128 * limits.KIB
 _YAML = re.compile(r"\s*(?:#|---|%YAML|- |[\w\"'-]{1,100}:\s)")
 
 
@@ -63,7 +64,7 @@ class RecordFile(TraceFile):
         with self.path.open("rb") as file:
             limits.check(str(self.path), os.fstat(file.fileno()).st_size, self.most_bytes)
             size = 0
-            while chunk := file.read(limits.MIB):
+            while chunk := file.read(_CHUNK_BYTES):
                 size += len(chunk)  # A pipe has no size beforehand.
                 limits.check(str(self.path), size, self.most_bytes)
                 yield chunk

@@ -325,10 +325,12 @@ def test_faults_reach_a_program_that_speaks_another_protocol(tmp_path):
 def test_a_case_with_no_command_is_blamed_at_the_endpoint_that_the_user_names(
     tmp_path, monkeypatch
 ):
-    case = fa.import_trace(saved(tmp_path, SHOP))
+    history = [said("system", "Always look."), said("user", "Refund A-1?")]
+    span = chat_span("a", history, said("assistant", asks("c1", "lookup_order")))
+    case = fa.import_trace(saved(tmp_path, [span]))
 
     with provider.serve() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.env["OPENAI_BASE_URL"])
-        found = fa.blame(case, live=3, predicate=fa.tool_called("lookup_order"))
+        found = fa.blame(case, live=30, predicate=fa.tool_called("lookup_order"))
 
     assert found.live_calls == server.count > 0
