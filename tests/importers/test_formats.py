@@ -257,4 +257,4 @@ def test_a_case_with_no_command_is_inspected_viewed_searched_and_shared(tmp_path
     assert "Where is A-1?" in json.dumps(cli_json("inspect", out))
     assert "Where is A-1?" in fa.report(out, tmp_path / "a.html").read_text()
     assert fa.search_cases("find", out.parent).count == 1
-    cli_json("share", out, "--out", tmp_path / "shared.failarium", "--yes")
+    cli_json("share", out, "--out", tmp_path / "shared.failarium")
