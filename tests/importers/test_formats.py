@@ -172,6 +172,7 @@ def test_several_runs_are_listed_and_one_or_all_can_be_chosen(tmp_path):
     ("attributes", "setting"),
     [
         ({"gen_ai.operation.name": "chat"}, "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
+        ({"gen_ai.request.model": "m", "gen_ai.input.messages": '[{"role": "us'}, "LENGTH_LIMIT"),
         ({"llm.request.type": "chat"}, "TRACELOOP_TRACE_CONTENT"),
         ({"openinference.span.kind": "LLM", "input.value": "__REDACTED__"}, "OPENINFERENCE_HIDE"),
     ],

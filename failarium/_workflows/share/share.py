@@ -19,7 +19,9 @@ from failarium._redact.paths import PathMask
 from failarium._redact.personal_data import Detector
 from failarium._redact.secrets import Redactor
 from failarium._runner.options import RunOptions, RunSettings
+from failarium._runner.run import NO_COMMAND
 from failarium._runner.sandbox import bubblewrap
+from failarium._traffic.imported import is_imported
 from failarium._util import validators
 from failarium._util.errors import invalid, warn
 from failarium._util.keywords import spelled_out
@@ -115,7 +117,9 @@ def share(
         requires=[*case.requires, *unsent],
     )
     proof = None
-    if prove:
+    has_program = options.get("program") is not None or case.command != (NO_COMMAND,)
+    # A trace that was imported alone has no run to prove. An in-process recording has.
+    if prove and (has_program or not any(is_imported(each.request) for each in case.tape)):
         if options.get("isolate") is None:
             options["isolate"] = (
                 not callable(options.get("program")) and bubblewrap.obstacle() is None

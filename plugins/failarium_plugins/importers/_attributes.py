@@ -64,6 +64,7 @@ _SETTINGS = {
     "ai.operationId": "turn on recordInputs and recordOutputs in experimental_telemetry",
 }
 """What turns content on, by an attribute that shows who wrote the span."""
+_LONGER = "their JSON is cut or damaged, so raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
 SETTING = (
     "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true (SPAN_ONLY in newer versions), "
     "and if the messages then go to logs, append those to the file"
@@ -110,6 +111,9 @@ def read_model(
     for name, told in events:
         if name == "gen_ai.client.inference.operation.details" or ".content." in name:
             attributes = {**told, **attributes}
+    cut = [name for name in (*_INPUTS, *_OUTPUTS) if _is_cut(attributes.get(name))]
+    attributes = {name: value for name, value in attributes.items() if name not in cut}
+    setting = _LONGER if cut else setting
     asked, choices = _in_events(attributes, events)
     vercel = {
         "content": pick(attributes, "ai.response.text", "ai.response.object"),
@@ -142,6 +146,11 @@ def read_model(
         usage=usage(attributes, *_TOKENS),
         setting=setting,
     )
+
+
+def _is_cut(value: Any) -> bool:
+    """Whether it begins as JSON and is none. It must not pass for something that was said."""
+    return isinstance(value, str) and value.startswith(("[{", '{"')) and parsed(value) is value
 
 
 def read_tool(
