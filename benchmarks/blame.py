@@ -133,7 +133,9 @@ def scanned(model: Model) -> int:
     failed = [sum(said[-1] == "wrong" for said in runs) for runs in forks]
 
     def misfit(turn: int) -> float:
-        return sum(len(side) * statistics.pvariance(side) for side in (failed[:turn], failed[turn:]))
+        return sum(
+            len(side) * statistics.pvariance(side) for side in (failed[:turn], failed[turn:])
+        )
 
     return min(range(1, model.turns), key=misfit)
 

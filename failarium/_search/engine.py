@@ -46,7 +46,7 @@ from failarium._parallel.pool import Pool
 from failarium._search.evaluations import ORIGINAL, RESULT, Candidate, Evaluations, OutOfCalls, Test
 from failarium._search.formats import measure
 from failarium._search.journal import Journal
-from failarium._search.lookahead import Course, Fork, follow
+from failarium._search.lookahead import Branch, Course, follow
 from failarium._search.options import Observation, Reduction, ReductionStatus, SearchOptions
 from failarium._search.priors import Noise
 from failarium._search.shrinker import Shrinker
@@ -225,10 +225,10 @@ class _Search:
     def _tally(self, best: Candidate, tally: Recheck, label: str) -> Recheck:
         """Run the best value as `tally` asks, or for as long as the budget lasts."""
         course = Course(label=label, build=lambda _: (best, []))
-        start = Fork(course=course, strategy=tally, best=best)
+        start = Branch(course=course, strategy=tally, best=best)
         with contextlib.suppress(OutOfCalls):
-            for fork, answer in follow(start, self.evaluations, self._report):
-                tally = fork.strategy
+            for branch, answer in follow(start, self.evaluations, self._report):
+                tally = branch.strategy
                 if answer and answer.verdict is Verdict.SEEN and label == ORIGINAL:
                     self.shrinker.evidence = answer.evidence
         return tally

@@ -31,7 +31,7 @@ class Course:
 
 
 @attrs.define(kw_only=True, slots=False, eq=False)
-class Fork(Generic[W]):
+class Branch(Generic[W]):
     """A strategy at one question, with the answers so far taken as given."""
 
     course: Course
@@ -42,7 +42,7 @@ class Fork(Generic[W]):
     hits: int = 0
     runs: int = 0
     """Votes so far, under a rule of k failures in n runs."""
-    _next: dict[bool, "Fork[W]"] = attrs.field(factory=dict, init=False)
+    _next: dict[bool, "Branch[W]"] = attrs.field(factory=dict, init=False)
 
     @cached_property
     def built(self) -> tuple[Candidate, list[Any]]:
@@ -64,48 +64,48 @@ class Fork(Generic[W]):
             return False if candidate.size > self.best.size else None
         return False if candidate.size >= self.best.size else None
 
-    def after(self, hit: bool) -> "Fork[W]":
+    def after(self, hit: bool) -> "Branch[W]":
         if hit not in self._next:
             self._next[hit] = self._follow(hit)
         return self._next[hit]
 
-    def _follow(self, hit: bool) -> "Fork[W]":
+    def _follow(self, hit: bool) -> "Branch[W]":
         sure = self.obvious is not None
         needed, allowed = self.course.quorum
         hits, runs = self.hits + hit, self.runs + 1
         if not sure and hits < needed and runs - hits <= allowed - needed:
-            fork = attrs.evolve(self, hits=hits, runs=runs)
-            fork.built = self.built
-            return fork
+            branch = attrs.evolve(self, hits=hits, runs=runs)
+            branch.built = self.built
+            return branch
         best, parts = self.built if hit else (self.best, self.parts)
         strategy = self.strategy.after(hit, sure=sure)
         return attrs.evolve(self, strategy=strategy, best=best, parts=parts, hits=0, runs=0)
 
 
 def follow(
-    fork: Fork[W], evaluations: Evaluations, pause: Callable[[], None]
-) -> Iterator[tuple[Fork[W], Observation | None]]:
-    """Each fork on the strategy's true path, with the answer that led to it.
+    branch: Branch[W], evaluations: Evaluations, pause: Callable[[], None]
+) -> Iterator[tuple[Branch[W], Observation | None]]:
+    """Each branch on the strategy's true path, with the answer that led to it.
 
     `pause` is called before each wait for a run.
     """
-    while not fork.strategy.finished:
-        if fork.obvious is not None:
-            fork, answer = fork.after(fork.obvious), None
+    while not branch.strategy.finished:
+        if branch.obvious is not None:
+            branch, answer = branch.after(branch.obvious), None
         else:
-            while (known := evaluations.known(fork.run)) is None:
+            while (known := evaluations.known(branch.run)) is None:
                 pause()
                 evaluations.advance(
-                    itertools.islice(_likeliest(fork, evaluations), evaluations.jobs)
+                    itertools.islice(_likeliest(branch, evaluations), evaluations.jobs)
                 )
             if isinstance(known, Exception):
                 raise known
-            evaluations.use(fork.run, known)
-            fork, answer = fork.after(known.verdict is Verdict.SEEN), known
-        yield fork, answer
+            evaluations.use(branch.run, known)
+            branch, answer = branch.after(known.verdict is Verdict.SEEN), known
+        yield branch, answer
 
 
-def _likeliest(root: Fork[W], evaluations: Evaluations) -> Iterator[Evaluation]:
+def _likeliest(root: Branch[W], evaluations: Evaluations) -> Iterator[Evaluation]:
     """The unanswered runs at and after `root`, by the chance that the strategy asks for them."""
     order = itertools.count()
     heap = [(-1.0, next(order), root)]
@@ -113,21 +113,21 @@ def _likeliest(root: Fork[W], evaluations: Evaluations) -> Iterator[Evaluation]:
     for _ in range(32 * evaluations.jobs):  # Many paths can ask the same few questions.
         if not heap:
             return
-        odds, _, fork = heapq.heappop(heap)
-        if fork.strategy.finished:
+        odds, _, branch = heapq.heappop(heap)
+        if branch.strategy.finished:
             continue
-        hit = fork.obvious
-        if hit is None and (known := evaluations.known(fork.run)) is not None:
+        hit = branch.obvious
+        if hit is None and (known := evaluations.known(branch.run)) is not None:
             if isinstance(known, Exception):
                 continue
             hit = known.verdict is Verdict.SEEN
         if hit is not None:
-            heapq.heappush(heap, (odds, next(order), fork.after(hit)))
+            heapq.heappush(heap, (odds, next(order), branch.after(hit)))
             continue
-        if fork.run.id not in named:
-            named.add(fork.run.id)
-            yield fork.run
-        chance = fork.strategy.chance
-        heapq.heappush(heap, (odds * chance, next(order), fork.after(True)))
-        if not isinstance(fork.strategy, Recheck):  # It asks the same either way.
-            heapq.heappush(heap, (odds * (1 - chance), next(order), fork.after(False)))
+        if branch.run.id not in named:
+            named.add(branch.run.id)
+            yield branch.run
+        chance = branch.strategy.chance
+        heapq.heappush(heap, (odds * chance, next(order), branch.after(True)))
+        if not isinstance(branch.strategy, Recheck):  # It asks the same either way.
+            heapq.heappush(heap, (odds * (1 - chance), next(order), branch.after(False)))

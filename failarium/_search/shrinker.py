@@ -9,7 +9,7 @@ import attrs
 from failarium import sdk
 from failarium._search.evaluations import Candidate, Evaluations
 from failarium._search.formats import Formats, measure
-from failarium._search.lookahead import Course, Fork, W, follow
+from failarium._search.lookahead import Branch, Course, W, follow
 from failarium._search.options import SearchOptions
 from failarium._search.priors import Noise, Spacing
 from failarium._search.strategies import Choice, Deletion, Listing, Strategy
@@ -178,14 +178,14 @@ class Shrinker:
 
         course = Course(label=label, build=build, quorum=self._quorum)
         parts = None
-        # No name holds the first fork, which leads to every later one and so to every candidate.
-        forks = follow(
-            Fork(course=course, strategy=strategy, best=self.best), self._evaluations, self.pause
+        # No name holds the first branch, which leads to every later one and so to every candidate.
+        branches = follow(
+            Branch(course=course, strategy=strategy, best=self.best), self._evaluations, self.pause
         )
-        for fork, answer in forks:
-            strategy, parts = fork.strategy, fork.parts
-            if answer and fork.best != self.best:
-                self.best, self.evidence = fork.best, answer.evidence
+        for branch, answer in branches:
+            strategy, parts = branch.strategy, branch.parts
+            if answer and branch.best != self.best:
+                self.best, self.evidence = branch.best, answer.evidence
                 self.gains.append((len(self._evaluations.needed), self.best.size))
                 if self._options.quorum:
                     self.accepted.append((self.best, self.evidence))

@@ -316,7 +316,7 @@ def test_a_live_call_takes_the_bedrock_key_only_to_bedrock(monkeypatch):
 
     def sent_to(host):
         url = f"https://bedrock-runtime.eu-west-1.{host}/model/m/converse"
-        return dict(providers.for_live_call(fa.Tape(), url, signed)[1])["Authorization"]
+        return dict(providers.TrustedHosts.here([]).with_keys(url, signed)[1])["Authorization"]
 
     assert sent_to("amazonaws.com") == "Bearer dummy-bedrock-key"
     assert sent_to("amazonaws.com.shop.test") == signed[0][1]

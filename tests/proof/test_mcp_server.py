@@ -61,6 +61,7 @@ def test_every_tool_has_a_typed_result_and_only_readers_claim_to_be_read_only(mc
     assert {tool.name for tool in tools} == {
         *("capture", "replay", "repeat", "compare", "bisect"),
         *("minimize", "verify_fix", "stress", "bundle", "inspect", "import_trace"),
+        *("fork", "blame"),
     }
     assert all(tool.description and tool.output_schema["required"] for tool in tools)
     assert [tool.name for tool in tools if tool.annotations.read_only_hint] == [

@@ -47,6 +47,8 @@ STEPS = {
     "bisect": "bisect cases/refund.failarium --repo history --good HEAD~1 --trials 1"
     " --out runs/bisect",
     "verify-fix": "verify-fix runs/repeat --root fixed --trials 2 --out runs/fix",
+    "fork": "fork cases/refund.failarium --at 1 --live 5 --out forked.failarium",
+    "blame": "blame cases/refund.failarium --live 2 --out runs-of-blame",
     "runs-list": "runs list runs --max-bytes 100000000",
     "runs-show": "runs show runs/repeat",
     "runs-show-trial": "runs show runs/doubt --trial 0",

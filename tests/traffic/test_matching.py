@@ -9,9 +9,6 @@ import httpx
 import pytest
 
 import failarium as fa
-from failarium._runner.options import RunSettings
-from failarium._runner.run import run
-from failarium._traffic.options import TrafficOptions
 from support.origin import capture_script, origin, replay_script
 from support.provider import Refusal, serve
 
@@ -259,7 +256,7 @@ def test_live_mode_asks_this_machines_provider_within_its_budget(project, monkey
 
     with serve(["new"]) as today:
         monkeypatch.setenv("OPENAI_BASE_URL", today.url + "/v1")
-        outcome = run(case, RunSettings(traffic=TrafficOptions(live=iter([True, False]).__next__)))
+        outcome = fa.replay(case, live=1).outcome
 
     assert outcome.stdout == b"200 failarium\n200 failarium\n424 failarium\n"
     assert [r["headers"]["Authorization"] for r in today.requests] == ["Bearer the-key-of-today"]
@@ -275,10 +272,12 @@ def test_live_mode_gives_no_key_to_a_host_that_only_the_case_names(project, monk
     monkeypatch.setenv("OPENAI_API_KEY", "the-key-of-today")
     with serve(["hello"]) as provider:
         case = capture_script(project, LIVE.replace("QUESTIONS", "'a'"), provider.url)
-        run(keeping(case, []), RunSettings(traffic=TrafficOptions(live=lambda: True)))
+        refused = fa.replay(keeping(case, []), live=1)
+        assert provider.count == 1
+        fa.replay(keeping(case, []), live=1, live_hosts=[provider.url])
 
-    sent = provider.requests[1]["headers"]["Authorization"]
-    assert sent == "Bearer failarium-secret-OPENAI_API_KEY"
+    assert "live_hosts=" in refused.outcome.problems[0].message
+    assert provider.requests[1]["headers"]["Authorization"] == "Bearer the-key-of-today"
 
 
 def test_requests_that_share_a_clock_are_told_apart_by_the_id_that_they_ask_about():

@@ -27,11 +27,11 @@ _TRIES = 2
 """Guesses that may fail their confirmation. Each adds to the risk that a wrong one passes."""
 _CHEAP = 5
 """Calls for a run. Dearer ones are not used to find or confirm a cause, if a step can be."""
-_WORTH_LOWERING = 0.3
+_WORTH_LOWERING = 0.35
 
 
 @attrs.frozen(kw_only=True)
-class _Test:
+class _Experiment:
     """How the parts of one turn's request are tried."""
 
     turn: int
@@ -50,6 +50,8 @@ class Inquiry:
     """With the turn asked anew, and with it kept."""
     causes: list[Cause] = attrs.Factory(list)
     _search: TurnSearch | None = None
+    _is_rare: bool = False
+    """Whether a run seldom fails once the turn is asked anew. No omission could show in that."""
 
     @property
     def numbers(self) -> list[int]:
@@ -67,25 +69,29 @@ class Inquiry:
             return
         self._search = None
         # The failure is as likely from the start, so it is the prompt's. That may act on any turn.
-        self._find_causes(_Test(turn=last, counted="the run fails", cost=1), last, answers=False)
+        self._find_causes(
+            _Experiment(turn=last, counted="the run fails", cost=1), last, answers=False
+        )
         if not self.causes and len(self.numbers) > 1:
-            afresh = _Test(turn=self.numbers[0], counted="the run fails", cost=len(self.numbers))
+            afresh = _Experiment(
+                turn=self.numbers[0], counted="the run fails", cost=len(self.numbers)
+            )
             self._find_causes(afresh, last, answers=False)
 
     def in_request(self, turn: int) -> None:
         """Look for causes in a turn's request, with the program."""
-        runs = _Test(turn=turn, counted="the run fails", cost=self._cost(turn))
+        runs = _Experiment(turn=turn, counted="the run fails", cost=self._cost(turn))
         if runs.cost > 1 and self._step(self._recorded(turn)):
-            steps = _Test(turn=turn, counted="the model takes the same step", cost=1)
-            is_rare = self.rates is not None and self.rates[0].estimate < _WORTH_LOWERING
-            self._find_causes(steps, turn, confirm=steps if runs.cost > _CHEAP or is_rare else runs)
-        elif self.rates is None or self.rates[0].estimate >= _WORTH_LOWERING:
+            steps = _Experiment(turn=turn, counted="the model takes the same step", cost=1)
+            by_step = runs.cost > _CHEAP or self._is_rare
+            self._find_causes(steps, turn, confirm=steps if by_step else runs)
+        elif not self._is_rare:
             self._find_causes(runs, turn)
 
     def in_answer(self, turn: int, *, by_predicate: bool) -> None:
         """Look for causes in a turn's request, with no program."""
         counted: Counted = "the answer fails" if by_predicate else "the model takes the same step"
-        self._find_causes(_Test(turn=turn, counted=counted, cost=1), turn)
+        self._find_causes(_Experiment(turn=turn, counted=counted, cost=1), turn)
 
     def _find_turn(self) -> int | None:
         """The confirmed turn, or None if failure is as likely from any turn on."""
@@ -104,18 +110,24 @@ class Inquiry:
             self.stage = f"confirming turn {turn}"
             ways = self._fork(turn), self._fork(after)
             *rates, is_confirmed = self._confirm(ways, search.rates(best), self._cost(turn))
-            if is_confirmed:
-                self.turn, self.rates = turn, (rates[0], rates[1])
-                return turn
             for at, rate in enumerate(rates, best):
                 for run in range(rate.runs):
                     search.add(at, run < rate.hits)
+            if is_confirmed:
+                self.turn, self.rates = turn, (rates[0], rates[1])
+                self._is_rare = search.rates(best)[0] < _WORTH_LOWERING
+                return turn
             if (tries := tries + 1) == _TRIES:
                 break
         raise Undecided("the failure rates are too near each other to tell one turn from the rest")
 
     def _find_causes(
-        self, test: _Test, source: int, *, answers: bool = True, confirm: _Test | None = None
+        self,
+        test: _Experiment,
+        source: int,
+        *,
+        answers: bool = True,
+        confirm: _Experiment | None = None,
     ) -> None:
         """`source` is the turn whose request is searched. `answers` are the model's own texts."""
         conversation = self.forker.conversation(source)
@@ -140,7 +152,7 @@ class Inquiry:
             parts.remove(part)
 
     def _guess(
-        self, test: _Test, parts: Sequence[RequestPart]
+        self, test: _Experiment, parts: Sequence[RequestPart]
     ) -> tuple[RequestPart, beliefs.Rates] | None:
         search = CauseSearch(range(len(parts)))
         for _ in range(_MOST_OMISSIONS):
@@ -168,9 +180,11 @@ class Inquiry:
         return len(self.numbers) - self.numbers.index(turn)
 
     def _fork(self, turn: int) -> Draw:
-        return self._without([], _Test(turn=turn, counted="the run fails", cost=self._cost(turn)))
+        return self._without(
+            [], _Experiment(turn=turn, counted="the run fails", cost=self._cost(turn))
+        )
 
-    def _without(self, parts: Sequence[RequestPart], test: _Test) -> Draw:
+    def _without(self, parts: Sequence[RequestPart], test: _Experiment) -> Draw:
         name = hashlib.sha256(ascii([test.turn, test.counted, parts]).encode()).hexdigest()[:16]
         forker, edit = self.forker, partial(without, parts) if parts else None
 
