@@ -31,7 +31,7 @@ _WORTH_LOWERING = 0.35
 
 
 @attrs.frozen(kw_only=True)
-class _Experiment:
+class _Yardstick:
     """How the parts of one turn's request are tried."""
 
     turn: int
@@ -70,19 +70,19 @@ class Inquiry:
         self._search = None
         # The failure is as likely from the start, so it is the prompt's. That may act on any turn.
         self._find_causes(
-            _Experiment(turn=last, counted="the run fails", cost=1), last, answers=False
+            _Yardstick(turn=last, counted="the run fails", cost=1), last, answers=False
         )
         if not self.causes and len(self.numbers) > 1:
-            afresh = _Experiment(
+            afresh = _Yardstick(
                 turn=self.numbers[0], counted="the run fails", cost=len(self.numbers)
             )
             self._find_causes(afresh, last, answers=False)
 
     def in_request(self, turn: int) -> None:
         """Look for causes in a turn's request, with the program."""
-        runs = _Experiment(turn=turn, counted="the run fails", cost=self._cost(turn))
+        runs = _Yardstick(turn=turn, counted="the run fails", cost=self._cost(turn))
         if runs.cost > 1 and self._step(self._recorded(turn)):
-            steps = _Experiment(turn=turn, counted="the model takes the same step", cost=1)
+            steps = _Yardstick(turn=turn, counted="the model takes the same step", cost=1)
             by_step = runs.cost > _CHEAP or self._is_rare
             self._find_causes(steps, turn, confirm=steps if by_step else runs)
         elif not self._is_rare:
@@ -91,7 +91,7 @@ class Inquiry:
     def in_answer(self, turn: int, *, by_predicate: bool) -> None:
         """Look for causes in a turn's request, with no program."""
         counted: Counted = "the answer fails" if by_predicate else "the model takes the same step"
-        self._find_causes(_Experiment(turn=turn, counted=counted, cost=1), turn)
+        self._find_causes(_Yardstick(turn=turn, counted=counted, cost=1), turn)
 
     def _find_turn(self) -> int | None:
         """The confirmed turn, or None if failure is as likely from any turn on."""
@@ -123,11 +123,11 @@ class Inquiry:
 
     def _find_causes(
         self,
-        test: _Experiment,
+        test: _Yardstick,
         source: int,
         *,
         answers: bool = True,
-        confirm: _Experiment | None = None,
+        confirm: _Yardstick | None = None,
     ) -> None:
         """`source` is the turn whose request is searched. `answers` are the model's own texts."""
         conversation = self.forker.conversation(source)
@@ -152,7 +152,7 @@ class Inquiry:
             parts.remove(part)
 
     def _guess(
-        self, test: _Experiment, parts: Sequence[RequestPart]
+        self, test: _Yardstick, parts: Sequence[RequestPart]
     ) -> tuple[RequestPart, beliefs.Rates] | None:
         search = CauseSearch(range(len(parts)))
         for _ in range(_MOST_OMISSIONS):
@@ -181,10 +181,10 @@ class Inquiry:
 
     def _fork(self, turn: int) -> Draw:
         return self._without(
-            [], _Experiment(turn=turn, counted="the run fails", cost=self._cost(turn))
+            [], _Yardstick(turn=turn, counted="the run fails", cost=self._cost(turn))
         )
 
-    def _without(self, parts: Sequence[RequestPart], test: _Experiment) -> Draw:
+    def _without(self, parts: Sequence[RequestPart], test: _Yardstick) -> Draw:
         name = hashlib.sha256(ascii([test.turn, test.counted, parts]).encode()).hexdigest()[:16]
         forker, edit = self.forker, partial(without, parts) if parts else None
 

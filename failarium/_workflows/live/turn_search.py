@@ -24,7 +24,7 @@ from failarium._workflows.live.beliefs import (
 
 _NO_TURN = 0.25
 """The belief, before any sample, that V is the same everywhere."""
-_RISES, _FALLS = 0.5, 1.5
+_RISES, _FALLS = 0.5, 3
 """How often V is expected to do each, before its last rise, over the whole of a conversation."""
 _MOST_WEIGHED = 12
 """How many forks are compared for each sample."""
