@@ -45,7 +45,10 @@ def check_runnable(case: Case, settings: RunSettings) -> None:
 def _prerequisites(case: Case, settings: RunSettings) -> Mapping[str, str]:
     """The variables that the case requires, once it is seen to have all else that it needs."""
     if settings.program is None and case.command == (NO_COMMAND,):
-        raise invalid("this case was recorded inside a running program; say what to run: program=")
+        raise invalid(
+            "this case has no command, as it was imported or recorded inside a running program; "
+            "say what to run, after -- or as program=, or import it again with its command"
+        )
     if settings.clock and case.captured_at is None:
         raise invalid("this case does not hold its time; capture it with --clock (clock=True)")
     return environment.required(case, isolated=settings.isolate)

@@ -310,6 +310,14 @@ def test_a_pinned_signature_keeps_its_causes_in_a_file(project, tmp_path):
     assert read.predicate.signature.causes == (f"{CAUSE} (shop.py in total)",)
 
 
+def test_a_traceback_on_standard_output_does_not_hide_what_the_program_exits_with():
+    logged = traceback("KeyError: 'order 2'")
+    one, other = (printed(stdout=logged, stderr=f"{why}\n") for why in ("bad total", "no report"))
+
+    assert one != other
+    assert str(one).startswith("exit 1: bad total; after KeyError: 'order 2'")
+
+
 FRAGMENTS = [
     *traceback("KeyError: 1").splitlines(),
     *("", "  + Exception Group Traceback", "  +-+----------------- 1", "    | E: a", "╭ Traceback"),

@@ -107,6 +107,16 @@ def test_a_changed_request_is_answered_unless_matching_is_strict(tmp_path):
             assert ask([{"role": "user", "content": "Refund it"}]).status_code == status
 
 
+def test_import_warns_of_a_program_that_says_something_else(tmp_path):
+    spans = [chat_span("a", [said("user", "Delete the account.")], said("assistant", "Done."))]
+    command = ["python", "openai_chat.py"]
+
+    with pytest.warns(fa.FailariumWarning) as warned:
+        fa.import_trace(saved(tmp_path, spans), command=command, root=provider.AGENTS)
+
+    assert any("something other than the trace did" in str(each.message) for each in warned)
+
+
 def test_a_models_error_answers_only_its_own_conversation(tmp_path):
     failed = {"code": "ERROR", "message": "Error code: 400 - too long"}
     spans = [chat_span("a", [said("user", "Hello")], None, status=failed)]

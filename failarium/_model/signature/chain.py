@@ -75,6 +75,11 @@ class _ParsedStream:
                 return self.explained([PrintedError(self.plain[at].strip())], at)
         return []
 
+    def last_message(self) -> list[PrintedError]:
+        """The last line, if it is one that a program might exit with."""
+        said = [error for error in self.by_last_line() if plain_lines.is_message(error.message)]
+        return [] if says_child_failed(said) else said
+
     def by_last_line(self) -> list[PrintedError]:
         lines = [line.strip() for line in self.plain if line]
         said = [line for line in lines if not plain_lines.is_noise(line)] or lines
@@ -105,6 +110,9 @@ def failure_chain(stdout: str, stderr: str) -> list[PrintedError]:
         chain += as_earlier(on_stdout)
     elif reported:
         chain = on_stdout + as_earlier(chain if survived else [])
+    elif not chain and out.last_trace and (said := err.last_message()):
+        # Some frameworks log each error that they catch to standard output.
+        chain = said + as_earlier(on_stdout)
     elif not chain:
         chain = on_stdout or err.by_last_line() or out.by_last_line()
     elif says_child_failed(chain[-1:]) or (survived and chain[0].frames):

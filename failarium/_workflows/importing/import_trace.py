@@ -161,6 +161,11 @@ def _doubts(tape: Tape, outcome: Outcome, error: str | None) -> Iterable[str]:
     """The signs that the program did not go the way of the traced run."""
     if outcome.misses:
         yield f"the case does not replay, as the trace has no answer for {outcome.misses[0]}"
+    if loose := outcome.traffic.loose:
+        yield (
+            f"the program said something other than the trace did in {count(loose, 'call')}, and "
+            "got the trace's answer all the same; a replay with --matching strict shows where"
+        )
     used = set(outcome.traffic.used)
     unused = sum(at not in used and not is_function(each.request) for at, each in enumerate(tape))
     if unused:

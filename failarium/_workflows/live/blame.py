@@ -129,12 +129,12 @@ def _check_fails(forker: Forker, judge: Judge) -> None:
 def _turn_in_question(forker: Forker, judge: Judge | None, at: int | None) -> int:
     turns = list(forker.positions) if at is None else [at]
     answers = {t: answer_of(forker.case, forker.exchange(t), forker.settings) for t in turns}
+    why = "with no program, say what is wrong with the answer, such as with --stdout-contains"
     if judge is None:
         found = [turn for turn, answer in answers.items() if answer.calls][-1:]
-        why = "with no program, say what is wrong with the answer, such as with --stdout-contains"
     else:
         found = [t for t, a in answers.items() if judge(forker.case, a).verdict is Verdict.SEEN]
-        why = f"no recorded answer shows {forker.case.failure(judge.predicate)!r}"
+        why = f"no recorded answer shows {forker.case.failure(judge.predicate)!r}; {why}"
     if not found:
         raise invalid(why)
     return found[0]
