@@ -107,12 +107,15 @@ def test_a_changed_request_is_answered_unless_matching_is_strict(tmp_path):
             assert ask([{"role": "user", "content": "Refund it"}]).status_code == status
 
 
-def test_import_warns_of_a_program_that_says_something_else(tmp_path):
+def test_import_warns_of_a_program_that_says_something_else(tmp_path, project):
     spans = [chat_span("a", [said("user", "Delete the account.")], said("assistant", "Done."))]
-    command = ["python", "openai_chat.py"]
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Refund it"}]})
+    url = "https://api.openai.com/v1/chat/completions"
+    agent = f"import urllib.request; urllib.request.urlopen({url!r}, {body.encode()!r})"
+    root = project({"agent.py": agent})
 
     with pytest.warns(fa.FailariumWarning) as warned:
-        fa.import_trace(saved(tmp_path, spans), command=command, root=provider.AGENTS)
+        fa.import_trace(saved(tmp_path, spans), command=["python", "agent.py"], root=root)
 
     assert any("something other than the trace did" in str(each.message) for each in warned)
 
