@@ -16,6 +16,7 @@ import failarium as fa
 from support import traces
 from support.experiments import BUGGY, FIXED, comma_case, commit, shell
 from support.incidents import UNSAFE, write_incident
+from support.provider import serve
 from support.tools import alive, needs, wait_until
 
 
@@ -223,3 +224,23 @@ def test_a_trace_is_imported(mcp):
     (mcp.root / "run.har").write_text(traces.ONE_CALL["har"])
 
     assert mcp("import_trace", trace="run.har", out="run.failarium")["exchange_count"] == 1
+
+
+def test_fork_and_blame_need_a_budget_and_keep_to_it(mcp):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Total?"}]
+    body = json.dumps({"model": "small", "messages": messages}).encode()
+    (mcp.root / "empty").mkdir()
+    with serve(["100"]) as provider:
+        url = f"{provider.url}/v1/chat/completions"
+        asked = f"urllib.request.urlopen({url!r}, {body!r}).read()"
+        script = f"import urllib.request; assert b'100' not in {asked}"
+        mcp("capture", command=["python", "-S", "-c", script], root="empty", out="asks.failarium")
+        live = {"case": "asks.failarium", "live": 2, "live_hosts": [provider.url]}
+
+        refusal = mcp.error("blame", case="asks.failarium")
+        forked = mcp("fork", at=1, out="fork.failarium", **live)
+        blamed = mcp("blame", **live)
+
+    assert "--live" in refusal["message"]
+    assert (forked["verdict"], forked["live_calls"], forked["parent"]["turn"]) == ("seen", 1, 1)
+    assert (blamed["status"], blamed["live_calls"], provider.count) == ("undecided", 2, 4)

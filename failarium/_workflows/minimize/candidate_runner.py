@@ -30,7 +30,7 @@ from failarium._util import limits
 from failarium._util.errors import invalid
 from failarium._util.limits import MIB
 from failarium._workflows.minimize.known_fix import KnownFix
-from failarium._workflows.minimize.live_runs import LiveRuns
+from failarium._workflows.minimize.live_runs import ACCEPTED, LiveRuns
 from failarium._workflows.minimize.refusals import unjudged
 
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
@@ -120,6 +120,9 @@ class CandidateRunner:
             return self._check_result(case.case, index)
         attempt = partial(self._run, index)
         outcome = self.live.run(case, attempt) if self.live else attempt(case, None)
+        if outcome is None:
+            self.otherwise = f"an answer: {ACCEPTED}"
+            return Observation(Verdict.NOT_SEEN)
         if self._complains_anew(outcome):
             self.otherwise = f"{ending(outcome)}, and an error that the original does not show"
             return Observation(Verdict.NOT_SEEN)

@@ -14,6 +14,8 @@ from failarium._search.evaluations import OutOfCalls
 from failarium._wire.live import LiveAccess
 from failarium.sdk._adapter import Adapter
 
+ACCEPTED = "the provider has accepted the request in question"
+
 
 @attrs.define(kw_only=True)
 class LiveRuns:
@@ -31,8 +33,11 @@ class LiveRuns:
         self.paid = paid
         self._bought += filter(self._is_reusable, paid.read())
 
-    def run(self, case: Case, run: Callable[[Case, LiveAccess], Outcome]) -> Outcome:
-        """Run `case`, or raise `OutOfCalls` if it needs more of the provider than is left."""
+    def run(self, case: Case, run: Callable[[Case, LiveAccess], Outcome]) -> Outcome | None:
+        """Run `case`. Return None if answers are held and the provider accepted a request.
+
+        Raises `OutOfCalls` if the run needs more of the provider than is left.
+        """
         accepted = threading.Event()
 
         def keep(exchange: Exchange) -> None:
@@ -44,8 +49,7 @@ class LiveRuns:
                 self.paid.keep(exchange)
 
         def veto() -> str | None:
-            is_over = self.holds_answers and accepted.is_set()
-            return "the provider has accepted the request in question" if is_over else None
+            return ACCEPTED if self.holds_answers and accepted.is_set() else None
 
         if self.afresh and not self.holds_answers:
             case = keeping_answers(case, (), self.adapters)
@@ -53,6 +57,8 @@ class LiveRuns:
             tape = attrs.evolve(case.tape, exchanges=[*case.tape, *self._bought])
             case = attrs.evolve(case, tape=tape)
         outcome = run(case, attrs.evolve(self.access, keep=keep, veto=veto))
+        if veto():  # If it failed all the same, that was on an answer which the case lacks.
+            return None
         if outcome.misses and self.access.budget.ran_out:
             raise OutOfCalls
         return outcome

@@ -46,7 +46,7 @@ from failarium._workflows.minimize.case_reducer import (
 from failarium._workflows.minimize.edits import edits
 from failarium._workflows.minimize.known_fix import FixLike, KnownFix
 from failarium._workflows.minimize.live_runs import LiveRuns
-from failarium._workflows.minimize.refusals import OfflineWatch, held_by_refusals
+from failarium._workflows.minimize.refusals import OfflineWatch, ends_in_a_refusal
 from failarium._workflows.minimize.result import Minimized
 from failarium._workflows.minimize.tape_reducer import TapeReducer
 
@@ -163,7 +163,7 @@ def _live_runs(case: Case, settings: RunSettings, *, afresh: bool) -> LiveRuns |
     if settings.live is None:
         return None
     adapters = settings.traffic.adapters
-    is_refusal = bool(held_by_refusals(case.tape, interpreter(case.tape, adapters)))
+    is_refusal = ends_in_a_refusal(case.tape, interpreter(case.tape, adapters))
     return LiveRuns(
         access=settings.live, adapters=adapters, afresh=afresh, holds_answers=is_refusal
     )

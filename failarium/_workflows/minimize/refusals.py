@@ -44,6 +44,14 @@ def held_by_refusals(tape: Tape, reader: Interpreter) -> set[int]:
     return held
 
 
+def ends_in_a_refusal(tape: Tape, reader: Interpreter) -> bool:
+    """Whether a model's error followed good answers, and no retry got through."""
+    statuses = [e.response.status for e in tape if reader.key(e.request).kind == "model"]
+    # After a hand-off or a summary, the refused request may repeat none of those answers.
+    is_last = bool(statuses) and min(statuses) < 400 <= statuses[-1]
+    return is_last or bool(held_by_refusals(tape, reader))
+
+
 def unjudged(tape: Tape, traffic: Traffic, reader: Interpreter, *, strict: bool) -> str | None:
     """Why a run missed, if the tape had an answer left that was bound to a different request."""
     missed = {miss.url for miss in traffic.misses}
