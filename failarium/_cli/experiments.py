@@ -99,6 +99,7 @@ trials = options.together(
     options.judging,
     click.option("--max-total-output", type=int, metavar="BYTES", help="For a run [16 streams]."),
     options.pool,
+    options.warm(default=False),
 )
 """The flags of `fa.TrialOptions`."""
 

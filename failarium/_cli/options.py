@@ -332,6 +332,13 @@ judging = together(
 )
 """The flags of `fa.VerdictOptions`."""
 
+
+def warm(*, default: bool) -> Decorator:
+    usual = "This is the default." if default else "By default each run starts afresh."
+    said = f"Import a Python program's packages once, and fork for each run. {usual}"
+    return click.option("--warm/--no-warm", default=default, help=said)
+
+
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
 
 

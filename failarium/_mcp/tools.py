@@ -22,6 +22,7 @@ from failarium._workflows.replay.replay import Replayed, replayed
 
 _CASE = "The path of a .failarium file."
 _COMMAND = "What to run in place of the case's command."
+_WARM = "Import Python packages once, and fork for each run. The default in minimize and stress."
 _JOBS = "How many runs are made at once."
 
 
@@ -114,6 +115,7 @@ class MinimizeTool(JudgesCase):
         "A folder of fixed source, or a command. Only cases on which it passes are kept."
     )
     jobs: int | None = optional(_JOBS)
+    warm: bool | None = optional(_WARM)
 
     def run(self, call: ToolContext) -> SmallCase:
         out, fix = call.path(self.out), self.passes_with
@@ -124,7 +126,7 @@ class MinimizeTool(JudgesCase):
             passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else _sealing(out),
             on_step=lambda step: call.step(f"{step['best']:,} bytes"),
             passes_with=call.path(fix) if isinstance(fix, str) else fix,
-            **self.given("effort", "edit", "max_calls", "flaky", "shrink", "jobs"),
+            **self.given("effort", "edit", "max_calls", "flaky", "shrink", "jobs", "warm"),
             **self.running(call),
         )
         return small_case(result)
@@ -134,6 +136,7 @@ class _ExperimentTool(JudgesCase):
     case: str | None = optional("The path of a .failarium file, or of a saved run.")
     command: list[str] | None = optional("A plain command to capture first, in place of a case.")
     jobs: int | None = optional(_JOBS)
+    warm: bool | None = optional(_WARM)
     out: str | None = optional("A new folder for the evidence. By default one in .failarium/runs.")
 
     def subject(self, call: ToolContext) -> dict[str, Any]:
@@ -150,7 +153,12 @@ class _ExperimentTool(JudgesCase):
             saved = f", saved in {out}" if out else ""
             call.step(f"{at.stage}: {at.done:,} of {at.planned:,}{saved}")
 
-        return {**self.given("jobs"), **self.running(call), "out": out, "on_trial": on_trial}
+        return {
+            **self.given("jobs", "warm"),
+            **self.running(call),
+            "out": out,
+            "on_trial": on_trial,
+        }
 
 
 class RepeatTool(_ExperimentTool):
@@ -239,6 +247,7 @@ class StressTool(RunsCase):
     pairs: int | None = optional("Also try up to this many pairs of faults.")
     seed: int | None = optional("Picks the cases within the budget, and the pairs.")
     jobs: int | None = optional(_JOBS)
+    warm: bool | None = optional(_WARM)
     out: str | None = optional("A new folder for the reports. By default one in .failarium/runs.")
 
     def run(self, call: ToolContext) -> fa.Stress:
@@ -253,7 +262,7 @@ class StressTool(RunsCase):
             program=self.command,
             report_dir=out,
             on_case=lambda case, planned: call.step(f"{case.name}, one of {planned:,} cases"),
-            **{**paths, **self.given("only", "budget", "pairs", "seed", "jobs")},
+            **{**paths, **self.given("only", "budget", "pairs", "seed", "jobs", "warm")},
             **self.running(call),
         )
 
@@ -270,6 +279,7 @@ class ForkTool(JudgesCase):
     command: list[str] | None = optional(_COMMAND)
     model: str | None = optional("Another model of the same provider to ask.")
     root: str | None = optional("A folder to take the source and the prompts from.")
+    warm: bool | None = optional(_WARM)
 
     def run(self, call: ToolContext) -> Forked:
         out = call.path(self.out)
@@ -281,6 +291,7 @@ class ForkTool(JudgesCase):
             root=None if self.root is None else call.path(self.root),
             out=out,
             passphrase=_passphrase() if sealed.is_sealed(call.path(self.case)) else _sealing(out),
+            **self.given("warm"),
             **self.running(call),
         )
         return forked(result)
@@ -297,6 +308,7 @@ class BlameTool(JudgesCase):
     command: list[str] | None = optional(_COMMAND)
     at: int | None = optional("Look only at this turn's request.")
     jobs: int | None = optional(_JOBS)
+    warm: bool | None = optional(_WARM)
     out: str | None = optional("A folder for the samples. By default one in .failarium/blame.")
 
     def run(self, call: ToolContext) -> fa.Blame:
@@ -309,7 +321,7 @@ class BlameTool(JudgesCase):
             program=self.command,
             out=out,
             on_sample=lambda at: call.step(progress_line(at)),
-            **self.given("at", "jobs"),
+            **self.given("at", "jobs", "warm"),
             **self.running(call),
         )
 

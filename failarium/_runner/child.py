@@ -1,8 +1,9 @@
 """Running a case's command as a child process: its folders, its variables, its proxy."""
 
 import os
+import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -26,20 +27,34 @@ from failarium._util.errors import os_errors
 
 if TYPE_CHECKING:
     from failarium._runner.python.rebuild import Rebuilt
+    from failarium._runner.warm.launcher import Launcher
 
 
 def run_child(
-    case: Case, settings: RunSettings, given: Mapping[str, str], built: "Rebuilt | None"
+    case: Case,
+    settings: RunSettings,
+    launcher: "Launcher | None" = None,
+    *,
+    given: Mapping[str, str],
+    built: "Rebuilt | None",
 ) -> Outcome:
     """`given` has this machine's values of the variables that the case requires."""
+    if launcher:
+        return _ChildRun(launcher.scratch, case, settings, built, launcher).run(given)
     with os_errors("cannot prepare the run's workspace"), workspace.scratch() as scratch:
         return _ChildRun(scratch, case, settings, built).run(given)
 
 
 class _ChildRun:
     def __init__(
-        self, scratch: Path, case: Case, settings: RunSettings, built: "Rebuilt | None"
+        self,
+        scratch: Path,
+        case: Case,
+        settings: RunSettings,
+        built: "Rebuilt | None",
+        launcher: "Launcher | None" = None,
     ) -> None:
+        self._launcher = launcher
         self._scratch, self._case, self._settings, self._built = scratch, case, settings, built
         kept = settings.console.root if settings.console else settings.workspace
         self._root = kept.resolve() if kept else scratch / "work"
@@ -71,8 +86,7 @@ class _ChildRun:
         paths.add({str(self._root): ROOT, str(self._temp): TEMP, str(self._home): HOME})
         stdout, stderr = (Output(redactor, paths, show) for show in settings.show)
         with ExitStack() as stack:
-            view = self._view
-            box = stack.enter_context(bubblewrap.made(view, scratch, stdin)) if view else None
+            execute, listener = self._launch(stdin, stack)
             finish = stack.enter_context(
                 serve_tape.served(
                     case,
@@ -81,7 +95,8 @@ class _ChildRun:
                     env=env,
                     paths=paths,
                     scratch=scratch,
-                    listener=box.listener if box else None,
+                    listener=listener,
+                    token=self._launcher.token if self._launcher else None,
                 )
             )
             if settings.clock and case.captured_at is not None:
@@ -89,8 +104,6 @@ class _ChildRun:
             if settings.usage:
                 env |= settings.usage.watch(env, scratch, self._notebook / "usage")
                 stack.callback(settings.usage.read, self._notebook / "usage")
-            console = settings.console
-            execute = box.execute if box else partial(process.execute, stdin=stdin, user=console)
             started = time.monotonic()
             ending = execute(
                 argv,
@@ -115,19 +128,36 @@ class _ChildRun:
             redacted=frozenset(redactor.found),
             notes=tuple(self._notes),
             touched=workspace.touched(case.files, self._root) if settings.watch else None,
-            isolated=box is not None,
+            isolated=self._view is not None,
         )
+
+    def _launch(
+        self, stdin: Path | None, stack: ExitStack
+    ) -> tuple[Callable[..., int | Problem], socket.socket | None]:
+        """What is to start the command, and the socket that it wants the proxy to listen on."""
+        if self._launcher:
+            return partial(self._launcher.execute, stdin=stdin), self._launcher.listener(self._view)
+        if self._view:
+            box = stack.enter_context(bubblewrap.made(self._view, self._scratch, stdin))
+            return box.execute, box.listener
+        return partial(process.execute, stdin=stdin, user=self._settings.console), None
 
     def _lay(self) -> Path | None:
         """Make the run's folders, and return the file that is its standard input."""
         for folder in (self._temp, self._home, self._notebook):
-            folder.mkdir()
+            workspace.make_empty(folder)
         if self._settings.console:
             return None
-        workspace.lay(self._case.files, self._root)
-        self._cwd.mkdir(parents=True, exist_ok=True)
-        environment.link_runtimes(self._runtimes, self._root)
+        # A launcher lives on in its sandbox, and could lead what we write elsewhere by a link.
+        staging = self._scratch / "staging" if self._launcher else self._root
+        workspace.lay(self._case.files, staging)
+        (self._settings.beside or staging / self._case.cwd).mkdir(parents=True, exist_ok=True)
+        environment.link_runtimes(self._runtimes, staging)
+        if self._launcher:
+            workspace.make_empty(self._root)
+            workspace.move_in(staging, self._root)
         content, stdin = self._case.stdin, self._scratch / "stdin"
+        stdin.unlink(missing_ok=True)
         if PIPED_VARIABLE in self._case.fixed_env:
             workspace.pipe(content or EMPTY, stdin)
         elif content is not None:

@@ -55,7 +55,7 @@ def probe(case: Case, settings: RunSettings, usage: PythonUsage | None = None) -
         timeout=_SECONDS,
     )
     asking = RunSettings(isolate=settings.isolate, trusted=settings.trusted)
-    answer = run_child(question, asking, {}, settings.rebuilt(case))
+    answer = run_child(question, asking, given={}, built=settings.rebuilt(case))
     try:
         said = json.loads(answer.stdout.splitlines()[-1])
         folders, prefix = tuple(said.pop("path")), said.pop("prefix")

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, cast
 
 import attrs
 
 from failarium._model.case import Case, Command, words
 from failarium._model.judge import Judge
+from failarium._model.outcome import Outcome
 from failarium._model.predicates import Predicate, PredicateLike
 from failarium._redact.secrets import Redactor
 from failarium._runner.isolation_default import isolating
@@ -86,6 +87,20 @@ class VerdictOptions(RunOptions, total=False):
     """The exit codes by which the program says that it cannot tell."""
 
 
+class WarmPolicy(Protocol):
+    """Decides which runs of an operation are forks of a process that has the imports."""
+
+    count: int
+    """How many runs have been warm."""
+
+    def run(
+        self, case: Case, settings: "RunSettings", start: Callable[..., Outcome]
+    ) -> Outcome: ...
+
+    def fall_back(self, why: str) -> None:
+        """Make every later run cold, and say why."""
+
+
 def _program(program: Program | None) -> Program | None:
     return program if program is None or callable(program) else words(program)
 
@@ -148,6 +163,8 @@ class RunSettings:
     """Whether to note which files the run touches."""
     trusted: tuple[str, ...] = ()
     """More paths for the sandbox to show. They must be the user's choice, never a case's."""
+    warm: WarmPolicy | None = attrs.field(default=None, eq=False)
+    """The launchers to fork runs from. With none, every run is cold."""
 
     def __attrs_post_init__(self) -> None:
         check_count("max_output", self.max_output, most=limits.FILE_BYTES)

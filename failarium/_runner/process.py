@@ -7,7 +7,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Protocol, TypeAlias
@@ -55,7 +55,7 @@ def execute(
     max_output: int,
 ) -> int | Problem:
     """Run `argv` and return its exit code, or why it has none. Nothing it started survives."""
-    marker = f"{test_report.VARIABLE}={env[test_report.VARIABLE]}"  # No two runs share this path.
+    marker = marker_in(env)
     try:
         with watching(marker) as name_leader, ExitStack() as stack:
             try:
@@ -70,13 +70,19 @@ def execute(
         raise
 
 
+def marker_in(env: Mapping[str, str]) -> str:
+    """A variable by which to know a run's processes. No two runs at once share this path."""
+    return f"{test_report.VARIABLE}={env[test_report.VARIABLE]}"
+
+
 def start(
     argv: Sequence[str],
     cwd: Path,
     env: Mapping[str, str],
-    stdin: Path | None,
+    stdin: Path | int | None,
     descriptors: Sequence[int] = (),
 ) -> Process:
+    """`stdin` may be a descriptor, which is then closed here."""
     with open(stdin or os.devnull, "rb", buffering=0) as source:
         return subprocess.Popen(
             argv,
@@ -107,30 +113,38 @@ def finish(
     with process, ExitStack() as stack:
         assert process.stdout is not None and process.stderr is not None  # noqa: PT018
         pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
-        stack.callback(_kill_tree, process, marker, list(pipes))
-        tree = _Watch(process, pipes, max_output, stack)
-        problem = tree.wait(limit) if isinstance(limit, int | float) else tree.wait_with(limit)
+        stack.callback(kill_tree, process, marker, list(pipes))
+        exit_event = None
+        with suppress(AttributeError, OSError):  # Linux alone can wait on a process like on a pipe
+            stack.callback(os.close, exit_event := os.pidfd_open(process.pid))
+        watch = Watch(lambda: process.poll() is not None, exit_event, pipes, max_output, stack)
+        problem = (
+            watch.wait(limit)
+            if isinstance(limit, int | float)
+            else watch.wait_with(limit, process.pid)
+        )
     return problem or process.returncode
 
 
-class _Watch:
+class Watch:
     """Copies output until the command ends, wakes the moment it does, and needs no thread."""
 
     def __init__(
         self,
-        process: Process,
+        has_ended: Callable[[], bool],
+        exit_event: int | None,
         pipes: Mapping[int, Output],
         max_output: int,
         stack: ExitStack,
     ) -> None:
-        self._process, self._max_output = process, max_output
+        """`exit_event` is a descriptor that becomes readable when the command ends."""
+        self._has_ended, self._max_output = has_ended, max_output
         self._open = dict(pipes)
         self._selector = stack.enter_context(selectors.PollSelector())
         for descriptor in pipes:
             self._selector.register(descriptor, selectors.EVENT_READ)
         self._poll_seconds = 0.002
-        with suppress(AttributeError, OSError):  # Linux alone can wait on a process like on a pipe
-            stack.callback(os.close, exit_event := os.pidfd_open(process.pid))
+        if exit_event is not None:
             self._selector.register(exit_event, selectors.EVENT_READ)
             self._poll_seconds = cancel.POLL_SECONDS
 
@@ -138,7 +152,7 @@ class _Watch:
         deadline, running = time.monotonic() + timeout, True
         while running or self._open:
             cancel.check()
-            if running and self._process.poll() is not None:
+            if running and self._has_ended():
                 deadline, running = time.monotonic() + LINGER_SECONDS, False
                 continue
             left = deadline - time.monotonic()
@@ -151,7 +165,7 @@ class _Watch:
                 return Problem("timeout", f"timed out after {timeout:g} s") if running else None
         return None
 
-    def wait_with(self, user: Attendant) -> Problem | None:
+    def wait_with(self, user: Attendant, leader: int) -> Problem | None:
         """Wait with no time limit. A run that ends on Ctrl-C was a hang."""
         hang = Problem("timeout", "stopped by Ctrl-C")
         while True:
@@ -160,7 +174,7 @@ class _Watch:
             except KeyboardInterrupt:
                 may_go_on = user.interrupt()
                 with suppress(KeyboardInterrupt, ProcessLookupError):
-                    os.killpg(self._process.pid, signal.SIGINT)
+                    os.killpg(leader, signal.SIGINT)
                     if may_go_on:
                         continue
                     self.wait(_LAST_WORDS_SECONDS)  # Its traceback says where it hung.
@@ -186,7 +200,7 @@ def read(descriptor: int) -> bytes:
         return b""
 
 
-def _kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:
+def kill_tree(process: Process, marker: str | None, pipes: list[int]) -> None:
     """SIGKILL, which nothing can ignore, to the command's group and to all that left the group."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

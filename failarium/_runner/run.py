@@ -1,6 +1,7 @@
 """The one way in which a case is ever run."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from failarium._model.case import Case
 from failarium._model.outcome import Outcome
@@ -29,7 +30,10 @@ def run(case: Case, settings: RunSettings) -> Outcome:
 
         outcome = inprocess.call(settings.program, case, settings.traffic)
     else:
-        outcome = run_child(case, settings, given, settings.rebuilt(case))
+        start = partial(run_child, given=given, built=settings.rebuilt(case))
+        outcome = (
+            settings.warm.run(case, settings, start) if settings.warm else start(case, settings)
+        )
         outcome = machine.with_missing_packages(case, settings, outcome)
     return serve_tape.excusing_siblings(with_recorded_ids(outcome), case)
 

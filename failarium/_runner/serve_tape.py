@@ -27,6 +27,7 @@ def served(
     paths: PathMask,
     scratch: Path,
     listener: socket.socket | None = None,
+    token: str | None = None,
 ) -> Iterator[Callable[[], Traffic]]:
     """Serve the case's tape for the length of the block, and give a function to call after it.
 
@@ -54,7 +55,8 @@ def served(
     injector = Injector.of(case, options)
     session = TrafficSession(tape, options, redactor, paths, injector, case)
     # A live call has the user's key in it, so a case must not choose its proxy or its trust.
-    with ProxyServer(session, Upstream.like(env if options.record else {}), listener) as proxy:
+    upstream = Upstream.like(env if options.record else {})
+    with ProxyServer(session, upstream, listener, token) as proxy:
         env |= proxy.variables(env, scratch)
         paths.add(proxy.aliases(scratch))
         yield session.finish

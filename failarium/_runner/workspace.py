@@ -70,6 +70,22 @@ def lay(files: Files, root: Path) -> None:
         write(blob, f"{root}/{path}", 0o755 if path in files.executable else 0o644)
 
 
+def move_in(source: Path, root: Path) -> None:
+    """Move all that is in `source` into `root`. A rename follows no link that was left there."""
+    for name in os.listdir(source):
+        os.rename(source / name, root / name)
+
+
+def make_empty(folder: Path) -> None:
+    """Make a folder, or empty it. It stays the same folder, since a sandbox may have it mounted."""
+    folder.mkdir(exist_ok=True)
+    for path in folder.iterdir():
+        if stat.S_ISDIR(path.lstat().st_mode):
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
 def write(blob: Blob, path: str | Path, mode: int) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.writelines(blob.chunks())

@@ -50,12 +50,17 @@ class ProxyServer:
     """Serves a session until it is closed. Only a client that knows the token is let in."""
 
     def __init__(
-        self, session: TrafficSession, upstream: Upstream, listener: socket.socket | None = None
+        self,
+        session: TrafficSession,
+        upstream: Upstream,
+        listener: socket.socket | None = None,
+        token: str | None = None,
     ) -> None:
         self._session = session
         self._upstream = upstream
         self._listener = listener or socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.address = Address(port=self._listener.getsockname()[1], token=secrets.token_hex(16))
+        port = self._listener.getsockname()[1]
+        self.address = Address(port=port, token=token or secrets.token_hex(16))
         self._stop, self._stopped = socket.socketpair()
         self._connections: dict[socket.socket, threading.Thread] = {}
         self._diverting = threading.Lock()

@@ -30,6 +30,7 @@ _ENDINGS = {
     metavar="DIR",
     help="For the samples and a page. By default a folder in .failarium/blame.",
 )
+@options.warm(default=False)
 @options.judging
 def command(source: options.CaseArgument, out: Path | None, **settings: Any) -> Reply:
     """Find the turn, and the sentence or result in its request, that made a failure likely.

@@ -23,6 +23,7 @@ _ENDINGS = {
 @click.option("--at", type=int, required=True, metavar="TURN", help="The first turn to ask anew.")
 @click.option("--model", metavar="NAME", help="Ask this model of the same provider instead.")
 @click.option("--root", type=options.PATH, metavar="DIR", help="Take source and prompts from here.")
+@options.warm(default=False)
 @options.judging
 def command(source: options.CaseArgument, output: dict[str, Any], **settings: Any) -> Reply:
     """Replay a case up to a turn, go on with a live model, and save that as a new case.

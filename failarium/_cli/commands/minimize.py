@@ -35,6 +35,7 @@ def _fix(text: str) -> str | list[str]:
     help="Keep only cases on which this fix passes: a folder of source, or a quoted command.",
 )
 @options.pool
+@options.warm(default=True)
 @options.judging
 def command(
     source: options.CaseArgument,

@@ -38,6 +38,7 @@ from failarium._workflows.stress.stress import serve
     help="Where the reports and the failing cases go [.failarium/stress].",
 )
 @options.pool
+@options.warm(default=True)
 @options.running
 @options.predicate
 @options.checkpoint

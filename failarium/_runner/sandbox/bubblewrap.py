@@ -1,7 +1,7 @@
 """A run under bubblewrap: its own mounts, processes and network, and no way out but the proxy.
 
 Nothing of a case reaches bubblewrap's arguments or variables. The sandbox is made first, and only
-then is its first process, `inside.py`, told what to run.
+then is its first process, `init_process`, told what to run.
 """
 
 import marshal
@@ -55,14 +55,11 @@ class Sandbox:
         max_output: int,
     ) -> int | Problem:
         """Run `argv` and return its exit code, or why it has none, once the sandbox is empty."""
-        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        words = list(map(os.fsencode, argv))
-        self._channel.sendall(marshal.dumps((words, bytes(cwd), variables, process.LINGER_SECONDS)))
-        self._channel.shutdown(socket.SHUT_WR)
+        self.start(argv, cwd, env)
         try:
             ending = process.finish(self._bwrap, None, stdout, stderr, timeout, max_output)
         finally:
-            self._empty()
+            self.kill()
         if isinstance(ending, Problem) and ending.kind == "overflow":
             return ending
         with suppress(OSError):
@@ -72,12 +69,18 @@ class Sandbox:
                 return number if report[1] == b"exit" else process.unstarted(argv[0], number)
         return ending if isinstance(ending, Problem) else Problem("spawn", "the sandbox was killed")
 
+    def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+        words = list(map(os.fsencode, argv))
+        self._channel.sendall(marshal.dumps((words, bytes(cwd), variables, process.LINGER_SECONDS)))
+        self._channel.shutdown(socket.SHUT_WR)
+
     def close(self) -> None:
         self.listener.close()
         os.close(self._first)
 
-    def _empty(self) -> None:
-        """The kernel lets the first process of a namespace die only after all the others."""
+    def kill(self) -> None:
+        """End every process. The kernel lets the first one die only after all the others."""
         with suppress(
             AttributeError, OSError
         ):  # It has been killed with its group, if it stayed in.
@@ -92,7 +95,7 @@ class Sandbox:
 
 
 @contextmanager
-def made(view: View, scratch: Path, stdin: Path | None) -> Iterator[Sandbox]:
+def made(view: View, scratch: Path, stdin: Path | int | None) -> Iterator[Sandbox]:
     """A sandbox that shows `view`, and the run's `scratch` folder to read."""
     command = [*_bubblewrap(), "--proc", "/proc", "--dev", "/dev", *view.arguments()]
     for option, folder in [("--ro-bind", scratch), *(("--bind", folder) for folder in view.own)]:

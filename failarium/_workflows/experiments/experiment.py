@@ -26,6 +26,7 @@ from failarium._runner.environment import find_runtimes
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
 from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import check_runnable, run
+from failarium._runner.warm.runs import warmed
 from failarium._traffic.options import Matching
 from failarium._util import atomic, limits
 from failarium._util.errors import invalid, warn
@@ -71,6 +72,8 @@ class TrialOptions(VerdictOptions, total=False):
     """How many trials run at once."""
     executor: Executor | None
     """Runs the trials, in place of threads."""
+    warm: bool | None
+    """Import a Python program's packages once, and fork for each trial but a job's first."""
     max_total_output: int | None
     """Bytes of distinct output after which a run ends with the status "limit". By default, 16
     times `max_output`, which here is 16 MiB or twice what was captured."""
@@ -98,6 +101,7 @@ class Experiment:
     judge: Judge
     jobs: int | None = None
     executor: Executor | None = None
+    warm: bool | None = None
     max_total_output: int | None = None
     capture: Mapping[str, Any] | None = None
     out: Path | None = attrs.field(default=None, converter=_place)
@@ -127,6 +131,7 @@ class Experiment:
             judge=judge_of(options),
             jobs=options.get("jobs"),
             executor=options.get("executor"),
+            warm=options.get("warm"),
             max_total_output=options.get("max_total_output"),
             capture=options.get("capture"),
             out=options.get("out"),
@@ -218,11 +223,15 @@ class Experiment:
         running: dict[Job[Outcome], int] = {}
         status: saved_runs.RunStatus = "limit"
         try:
-            with self._pool() as pool, progress.or_shown(self.on_trial, trial_line) as on_trial:
+            with (
+                warmed(wanted=self.warm) as warm,
+                self._pool() as pool,
+                progress.or_shown(self.on_trial, trial_line) as on_trial,
+            ):
                 while len(records) < wanted and store.size <= most:
                     begun = len(records) + len(running)
                     for index in range(begun, min(len(records) + pool.jobs, wanted)):
-                        trial = partial(run, case, attrs.evolve(settings, index=index))
+                        trial = partial(run, case, attrs.evolve(settings, index=index, warm=warm))
                         running[pool.submit(trial)] = index
                     for job in pool.wait(running):
                         outcome = job.result()

@@ -21,6 +21,7 @@ from failarium._report.case import page
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
 from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import NO_COMMAND
+from failarium._runner.warm.runs import warmed
 from failarium._util import atomic
 from failarium._util.errors import FailariumError, invalid, os_errors
 from failarium._util.keywords import spelled_out
@@ -44,6 +45,7 @@ def blame(
     *,
     at: int | None = None,
     jobs: int | None = None,
+    warm: bool = False,
     out: str | os.PathLike[str] | None = None,
     on_sample: Callable[[BlameProgress], object] | None = None,
     **options: Unpack[VerdictOptions],
@@ -58,6 +60,7 @@ def blame(
         at: Look only at this turn's request. With no program, the default is the first turn whose
             answer shows the predicate, or else the last one that makes a call.
         jobs: How many runs of a confirmation are made at once.
+        warm: Import a Python program's packages once, and fork for each run.
         out: A folder for the samples, the result and a page. The same call goes on from there,
             and pays only for new samples.
         on_sample: Called after each sample, with what has been spent.
@@ -87,7 +90,12 @@ def blame(
             on_sample(BlameProgress(stage=inquiry.stage, samples=sampler.count, **spent))
 
     stopped: tuple[BlameStatus, str] | None = None
-    with Pool(jobs=jobs) as pool, progress.or_shown(on_sample, progress_line) as on_sample:
+    with (
+        warmed(wanted=warm) as runs,
+        Pool(jobs=jobs) as pool,
+        progress.or_shown(on_sample, progress_line) as on_sample,
+    ):
+        forker = attrs.evolve(forker, settings=attrs.evolve(forker.settings, warm=runs))
         sampler = Sampler(budget, pool, folder and _journal(folder, case, judge), tell)
         inquiry = Inquiry(forker, judge, sampler)
         try:

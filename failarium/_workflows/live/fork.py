@@ -25,6 +25,7 @@ from failarium._model.predicates.process import same_failure
 from failarium._model.verdict import Verdict
 from failarium._runner.options import RunSettings, VerdictOptions, judge_of
 from failarium._runner.precautions import for_changed_runs
+from failarium._runner.warm.runs import warmed
 from failarium._util import atomic
 from failarium._util.errors import invalid
 from failarium._util.keywords import spelled_out
@@ -88,6 +89,7 @@ def fork(
     at: int,
     model: str | None = None,
     root: str | os.PathLike[str] | None = None,
+    warm: bool = False,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
     passphrase: str | bytes | None = None,
@@ -101,6 +103,7 @@ def fork(
         at: The first turn to ask anew. Turns count from 1, as on the case's page.
         model: Another model of the same provider to ask.
         root: A folder to take the source from, and each file with "prompt" in its path.
+        warm: As for `blame`. A fork has too few runs to gain much by it.
         out: A file to write the new case to. If the run is cut short, the same call goes on with
             the answers that it had paid for.
         force: Replace `out` if it exists.
@@ -124,7 +127,7 @@ def fork(
         # What is sealed is never written out plain.
         paid = None if passphrase else PaidAnswers.beside(Path(out), question)
 
-    settings = for_changed_runs(forker.case, forker.settings, judge)
+    settings = forker.settings
     if root is not None:  # The earlier answers are held, whatever the new prompts say.
         settings = settings.with_traffic(matching=settings.traffic.matching or "loose")
     if paid:
@@ -133,7 +136,9 @@ def fork(
             case, tape=attrs.evolve(case.tape, exchanges=[*case.tape, *paid.read()])
         )
     edit = None if model is None else partial(attrs.evolve, model=model)
-    outcome = attrs.evolve(forker, settings=settings).run(case, edit)
+    with warmed(wanted=warm) as runs:
+        settings = for_changed_runs(forker.case, attrs.evolve(settings, warm=runs), judge)
+        outcome = attrs.evolve(forker, settings=settings).run(case, edit)
     judgement = judge(case, outcome)
 
     made = _as_run(case, outcome, judge, judgement.verdict)

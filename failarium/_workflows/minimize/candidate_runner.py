@@ -1,5 +1,6 @@
 """Running the candidates of a minimization, and saying which still have the failure."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +20,7 @@ from failarium._model.predicates.tests import FailedTest
 from failarium._model.signature.chain import complaints
 from failarium._model.tape import Exchange
 from failarium._model.verdict import Verdict
-from failarium._runner.options import RunSettings
+from failarium._runner.options import RunSettings, WarmPolicy
 from failarium._runner.run import NO_COMMAND, run
 from failarium._search.evaluations import OutOfCalls
 from failarium._search.options import Observation
@@ -77,6 +78,7 @@ class CandidateRunner:
     """The files that the command may need, where a function runs in its place."""
     live: LiveRuns | None = None
     fix: KnownFix | None = None
+    warm: WarmPolicy | None = None
     otherwise: str = ""
     """How the latest run that did not show the failure ended."""
     fix_failure: str | None = None
@@ -85,6 +87,8 @@ class CandidateRunner:
     _trail: str | None = None
     _complaints: frozenset[str] | None = None
     _misses_can_cause_it: bool | None = None
+    _seen_cold: Case | None = None
+    """The latest result that has shown the failure in a cold run."""
 
     @classmethod
     def of(cls, case: Case, judge: Judge, settings: RunSettings) -> "CandidateRunner":
@@ -174,9 +178,20 @@ class CandidateRunner:
     def _run(self, index: int, case: Case, live: LivePolicy | None, **how: Any) -> Outcome:
         traffic = attrs.evolve(self.settings.traffic, live=live, **how)
         settings = attrs.evolve(self.settings, index=index, traffic=traffic, timeout=self.timeout)
-        return run(case, settings)
+        return run(case, attrs.evolve(settings, warm=self.warm))
 
     def _check_result(self, case: Case, index: int) -> Observation:
+        """A cold run has the last word, so the checks are cold until one has shown the failure."""
+        if self.warm is None or self._seen_cold is case:
+            return self._run_as_written(case, index)
+        cold = copy.copy(self)
+        cold.warm = None
+        observation = cold._run_as_written(case, index)
+        if observation.verdict is Verdict.SEEN:
+            self._seen_cold = case
+        return observation
+
+    def _run_as_written(self, case: Case, index: int) -> Observation:
         outcome = self._run(index, case, None, matching=None)
         misses = [doubt for doubt in self.judge(case, outcome).doubts if doubt.kind == "miss"]
         if misses:
@@ -202,7 +217,7 @@ class CandidateRunner:
         witness = _Witness(outcome)
         if self.fix:
             offered = _as_played(case, _Witness(outcome, tuple(case.tape[at] for at in unplayed)))
-            fixed, failure = self.fix.check(offered, index)
+            fixed, failure = self.fix.check(offered, index, self.warm)
             if failure:
                 self.fix_failure = failure
                 return Observation(Verdict.NOT_SEEN)

@@ -11,7 +11,7 @@ from failarium._model.case import Case
 from failarium._model.judge import Judge, ending
 from failarium._model.outcome import Outcome
 from failarium._model.verdict import Verdict
-from failarium._runner.options import Program, RunSettings
+from failarium._runner.options import Program, RunSettings, WarmPolicy
 from failarium._runner.run import run
 from failarium._util.errors import invalid
 
@@ -50,10 +50,10 @@ class KnownFix:
         """What a journal must share with this fix, for its answers to hold."""
         return self.tree and self.tree.id, self.settings
 
-    def check(self, case: Case, index: int) -> tuple[Outcome, str | None]:
+    def check(self, case: Case, index: int, warm: WarmPolicy | None) -> tuple[Outcome, str | None]:
         """Run the fix on `case`. Return how that went, and why it did not pass if it did not."""
         fixed = with_source(case, self.tree, Roles.of()) if self.tree else case
-        outcome = run(fixed, attrs.evolve(self.settings, index=index))
+        outcome = run(fixed, attrs.evolve(self.settings, index=index, warm=warm))
         judgement = self.judge(fixed, outcome)
         if judgement.verdict is Verdict.NOT_SEEN:
             return outcome, None

@@ -28,6 +28,7 @@ from failarium._runner.precautions import (
     warn_of_live_calls,
     warn_of_network,
 )
+from failarium._runner.warm.runs import warmed
 from failarium._search.engine import Hooks, search
 from failarium._search.options import Effort, Reduction, SearchOptions, Step
 from failarium._traffic.interpret import interpreter
@@ -63,6 +64,7 @@ def minimize(
     shrink: Iterable[str] = (),
     edit: Edit = "files",
     passes_with: FixLike | None = None,
+    warm: bool = True,
     effort: Effort = "full",
     max_calls: int | None = None,
     jobs: int | None = None,
@@ -90,6 +92,8 @@ def minimize(
             from data files. "files" edits them freely. Only "all" rewrites recorded answers.
         passes_with: A fix or a good version: a folder of source, a command or a function. Only
             cases on which it passes are kept, so the result is a regression test.
+        warm: Import a Python program's packages once, and fork for each run. The result is
+            checked cold. With False, the program is started afresh for every run.
         live: Ask the provider whatever the tape has no exact answer for, at most this many times
             in all. By default nothing is sent, and the model's answers are held fixed.
         timeout: Seconds for each run. By default, ten times what the original takes, within the
@@ -145,7 +149,7 @@ def minimize(
     )
     reducer = CaseReducer(WorkspaceReducer(editable(case, shrink)), tape=tape, edit=edit)
     if out is None:
-        return shrink_case(case, reducer, runner, search_options)
+        return shrink_case(case, reducer, runner, search_options, warm=warm)
     check_apart(source, out)
     passphrase = passphrase_for_copies(source, passphrase)
     write = partial(Archive.write, path=out, force=True, passphrase=passphrase)
@@ -153,7 +157,7 @@ def minimize(
     atomic.check_file(Path(out), force=force or writer.resuming)
     if live and passphrase is None:  # What is sealed is never written out plain.
         live.resume(PaidAnswers.beside(Path(out), case.id))
-    result = shrink_case(case, reducer, runner, search_options, writer)
+    result = shrink_case(case, reducer, runner, search_options, writer, warm=warm)
     if live and live.paid and result.status not in ("budget", "interrupted"):
         live.paid.discard()
     return result
@@ -181,6 +185,8 @@ def shrink_case(
     runner: CandidateRunner,
     options: SearchOptions,
     writer: BestSoFarWriter[Case] | None = None,
+    *,
+    warm: bool = False,
 ) -> Minimized:
     started, adapters = time.monotonic(), runner.settings.traffic.adapters
     watch = OfflineWatch(case.tape, adapters)
@@ -197,9 +203,12 @@ def shrink_case(
         options = attrs.evolve(options, on_step=on_step)
         if writer:
             options = attrs.evolve(options, journal=writer.journal, on_best=writer.offer)
-        attempt = partial(search, case, reducer, runner, options, hooks=hooks, identity=identity)
-        with _explained(runner):
-            found = _in_a_home_that_works(attempt, case, runner, options)
+        attempt = partial(search, case, reducer, runner, hooks=hooks, identity=identity)
+        with _explained(runner), warmed(wanted=warm) as runner.warm:
+            found = _in_a_home_that_works(partial(attempt, options), case, runner, options)
+            if runner.warm and runner.warm.count and found.rate.runs and not found.rate.hits:
+                runner.warm.fall_back("what warm runs had found does not fail in a cold run")
+                found = _searched_again(attempt, found, options)
         doubt = None if runner.live and not watch.result_missed else watch.doubt(found.value.tape)
         if doubt and (found.status == "minimal" or watch.result_missed):
             found = attrs.evolve(found, status="inconclusive")
@@ -243,6 +252,22 @@ def _in_a_home_that_works(
         os.unlink(options.journal)
     runner.go_home()
     return attempt()
+
+
+def _searched_again(
+    attempt: Callable[[SearchOptions], Reduction[Case]],
+    first: Reduction[Case],
+    options: SearchOptions,
+) -> Reduction[Case]:
+    """Search from the start, with none of the answers of `first`, in what it left of the budget."""
+    if options.max_calls is not None:
+        if first.calls >= options.max_calls:
+            return first
+        options = attrs.evolve(options, max_calls=options.max_calls - first.calls)
+    if options.journal:
+        Path(options.journal).unlink(missing_ok=True)
+    second = attempt(options)
+    return attrs.evolve(second, calls=first.calls + second.calls)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from failarium._runner.options import RunOptions, RunSettings
 from failarium._runner.precautions import for_changed_runs
 from failarium._runner.run import check_started, run
 from failarium._runner.serve_tape import problems
+from failarium._runner.warm.runs import warmed
 from failarium._util.errors import invalid, os_errors
 from failarium._util.keywords import spelled_out
 from failarium._workflows.replay.mcp_session import replay_session
@@ -47,6 +48,7 @@ def stress(
     pairs: int = 0,
     predicate: PredicateLike | None = None,
     checkpoint: str | Predicate | None = None,
+    warm: bool = True,
     jobs: int | None = None,
     executor: Executor | None = None,
     report_dir: str | os.PathLike[str] | None = None,
@@ -71,6 +73,8 @@ def stress(
         pairs: Also try up to this many pairs of faults, which `seed` picks.
         predicate: One more thing that fails a case.
         checkpoint: What the baseline must reach, in place of the case's own checkpoint.
+        warm: Import a Python program's packages once, and fork for each run. The baseline and the
+            first failure are confirmed cold. With False, every run starts the program afresh.
         report_dir: Where to write JSON, JUnit, SARIF and HTML reports, and each failing case.
         passphrase: For a sealed source. Failing cases are then sealed too.
         on_case: Called with each finished case, in order, and the number that are planned.
@@ -94,15 +98,16 @@ def stress(
     done: list[StressCase] = []
     with (
         suppress(KeyboardInterrupt),
+        warmed(wanted=warm) as runs,
         Pool(jobs=jobs, executor=executor) as pool,
         progress.or_shown(on_case, _line) as on_case,
     ):
-        settings = settings.remaining()
+        settings = attrs.evolve(settings.remaining(), warm=runs)
         if any(each.faults for each in planned):
             unchanged = attrs.evolve(case, rules=chosen._rules())
             settings = for_changed_runs(unchanged, settings, Judge(), executor)
-        for judged in _judged(gate, planned, pool, settings):
-            done.append(folder.keep(judged) if folder else judged)
+        for at, judged in _confirmed(gate, planned, pool, settings):
+            done[at:] = [folder.keep(judged) if folder else judged]
             if on_case:
                 on_case(done[-1], len(planned))
     result = Stress(
@@ -126,6 +131,27 @@ def serve(gate: Gate, planned: PlannedCase, *, realtime: bool) -> StressCase:
     seconds = time.monotonic() - started
     outcome = Outcome(exit_code=0, traffic=traffic, problems=problems(traffic), seconds=seconds)
     return gate.judge(planned, outcome)
+
+
+def _confirmed(
+    gate: Gate, planned: Sequence[PlannedCase], pool: Pool, settings: RunSettings
+) -> Iterator[tuple[int, StressCase]]:
+    """Each case with its position. If a cold run overturns a warm one, all are run again, cold.
+
+    The baseline needs no such check, since the unchanged case is the first to be run, and so cold.
+    """
+    warm, cold, is_confirmed = settings.warm, attrs.evolve(settings, warm=None), False
+    for at, judged in enumerate(_judged(gate, planned, pool, settings)):
+        if warm and warm.count and not (judged.passed or is_confirmed):
+            judged = gate.judge(planned[at], _attempt(cold, gate.case(planned[at])))
+            if judged.passed:
+                warm.fall_back(f"{judged.name} fails in a warm run, and passes in a cold one")
+                break
+            is_confirmed = True
+        yield at, judged
+    else:
+        return
+    yield from enumerate(_judged(gate, planned, pool, cold))
 
 
 def _judged(
