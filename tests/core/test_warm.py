@@ -121,7 +121,8 @@ def test_exits_signals_threads_and_timeouts_are_as_in_a_cold_run(ending, code, l
 def test_nothing_passes_from_one_run_to_the_next(isolate):
     source = f"""
         import json, os, random, subprocess, sys, tempfile, sdk, helper
-        places = ["left", tempfile.gettempdir() + "/left"] + ["/tmp/left", "/dev/shm/left"] * {isolate}
+        places = ["left", tempfile.gettempdir() + "/left"]
+        places += ["/tmp/left", "/dev/shm/left"] * {isolate}
         found = [place for place in places if os.path.exists(place)] + sdk.calls + helper.calls
         found += os.environ.get("LEFT", "") + open("data.txt").read()
         for place in (*places, "data.txt"):
@@ -152,7 +153,8 @@ def test_a_run_sees_no_module_before_it_imports_it():
         import sdk
         print(hasattr(sdk, "extra"))
         from sdk import extra
-        print(sys.modules[extra.NAME] is extra, extra.__spec__.origin == extra.__file__, sdk.is_warm())
+        is_whole = extra.__spec__.origin == extra.__file__
+        print(sys.modules[extra.NAME] is extra, is_whole, sdk.is_warm())
     """)
 
     assert outputs(case)[-1][1] == "False False\nFalse\nTrue True True\n"
