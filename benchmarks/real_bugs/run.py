@@ -40,7 +40,7 @@ DEFAULTS = {
 MOST_RUNS, MOST_LIVE_CALLS, REPLAYS, TRIALS = 60, 40, 3, 2
 # The exit statuses of verify-fix.
 VERDICTS = {0: "fixed", 3: "still fails", 4: "inconclusive"}
-COLUMNS = ["bug", "exchanges before", "after", "runs", "verdict", "`--finish`", "came through"]
+COLUMNS = ["bug", "exchanges before", "after", "runs", "verdict", "option", "came through"]
 CONFIRM_COLUMNS = ["bug", "old release", "new release"]
 
 
@@ -100,11 +100,12 @@ def report(bug):
     return full, small
 
 
-def verify(release, *options):
+def verify(release, *options, **variables):
     status, _ = failarium(
         *["verify-fix", "small.failarium", "--root", "source", *options],
         *["--baseline-trials", TRIALS, "--trials", TRIALS],
         *["--allow-change", "command:a later release", "--", release / "python", "agent.py"],
+        **variables,
     )
     return VERDICTS.get(status, f"exit {status}")
 
@@ -119,11 +120,12 @@ def measure(bug):
     replays = [failarium("replay", "small.failarium")[0] for _ in range(REPLAYS)]
     failarium("extract", "small.failarium", "--out", "source")
     _, new = releases(bug)
-    verdict = verify(new)
-    finish = "not needed"
-    if verdict == "inconclusive":
-        verdict = verify(new, "--finish")
-        finish = "no help" if verdict == "inconclusive" else "needed"
+    verdict, option = verify(new), "none"
+    if verdict == "inconclusive" and bug["PROVIDER_ERROR"]:
+        with provider(bug["answer"]) as variables:
+            verdict, option = verify(new, "--live", MOST_LIVE_CALLS, **variables), "`--live`"
+    elif verdict == "inconclusive":
+        verdict, option = verify(new, "--finish"), "`--finish`"
 
     faults = []
     if small["exchange_count"] > bug["MOST_EXCHANGES"]:
@@ -134,7 +136,7 @@ def measure(bug):
         faults.append("verdict")
     outcome = f"no: {', '.join(faults)}" if faults else "yes"
     sizes = [full["exchange_count"], small["exchange_count"], small["calls"]]
-    return [*sizes, verdict, finish, outcome]
+    return [*sizes, verdict, option, outcome]
 
 
 def confirm(bug):
