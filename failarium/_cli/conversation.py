@@ -1,4 +1,4 @@
-"""A tape as the CLI shows it: who said what, exchange by exchange."""
+"""A tape as the CLI shows it: who said what, turn by turn."""
 
 import json
 from collections import Counter
@@ -9,6 +9,7 @@ from failarium._cli import terminal
 from failarium._model.tape import Exchange, Tape
 from failarium._traffic import run_marks
 from failarium._traffic.interpret import interpreter
+from failarium._traffic.turns import numbers_by_position, turns
 from failarium._util.to_json import all_fields, to_json
 from failarium.sdk._adapter import Meaning
 
@@ -26,16 +27,21 @@ def tally(tape: Tape) -> str:
 
 
 def entries(tape: Tape) -> list[dict[str, Any]]:
-    return [_entry(exchange, interpreter(tape).meaning(exchange)) for exchange in tape]
+    reader, numbers = interpreter(tape), numbers_by_position(turns(tape))
+    return [
+        _entry(each, reader.meaning(each)) | {"turn": numbers[at]} for at, each in enumerate(tape)
+    ]
 
 
 def lines(described: list[dict[str, Any]]) -> Iterator[str]:
     yield from [""] * bool(described)
-    for number, entry in enumerate(described, 1):
+    latest = None
+    for entry in described:
+        label, latest = f"{entry['turn']}." * (entry["turn"] != latest), entry["turn"]
         what = entry["route"] or entry["method"]
         status = "" if entry["status"] == 200 else f", {entry['status'] or 'no answer'}"
         note = f" ({entry['note']})" if entry["note"] else ""
-        yield f"{number:>3}. {what} at {entry['url']}{status}{_ENDINGS[entry['ending']]}{note}"
+        yield f"{label:>4} {what} at {entry['url']}{status}{_ENDINGS[entry['ending']]}{note}"
         calls = [("call", f"{c['name']} {_text(c['arguments'])}") for c in entry["calls"]]
         results = [("error" if r["error"] else "result", r["content"]) for r in entry["results"]]
         said = [*results, ("user", entry["prompt"]), ("model", entry["text"]), *calls]

@@ -37,6 +37,8 @@ class LedgerEntry:
     deduplicated: bool = False
     ambiguous: bool = False
     """Whether the server acted, but its answer never reached the program."""
+    turn: int | None = None
+    """The turn that it belongs to, as the page of the run numbers them."""
 
 
 @public

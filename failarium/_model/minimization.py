@@ -63,6 +63,10 @@ class Minimization:
     """Pairs of the calls made so far and the best size in bytes, from the first to the last."""
     answers_held_fixed: bool = False
     """Whether the model's answers were replayed, even though the requests may have changed."""
+    turns: tuple[int | None, ...] | None = attrs.field(default=None, repr=False)
+    """For each turn that is left, its number in the original. None where that is not known."""
+    edits: tuple[str, ...] | None = None
+    """The kinds of edit that were made inside what is left, in words."""
 
     def __attrs_post_init__(self) -> None:
         paired = all(len(point) == 2 and all(n in _COUNTS for n in point) for point in self.curve)
@@ -86,9 +90,19 @@ class Minimization:
         """Return one record for both searches, if this one began where `earlier` ended."""
         if earlier is None or (earlier.after, earlier.size) != (self.before, self.original_size):
             return self
-        if attrs.evolve(self, before=earlier.before, curve=earlier.curve) == earlier and (
-            self.size == earlier.size
-        ):
+        is_same = (self.status, self.after, self.size) == (
+            earlier.status,
+            earlier.after,
+            earlier.size,
+        )
+        if is_same and self.answers_held_fixed == earlier.answers_held_fixed:
             return earlier  # Nothing changed, so neither does the case's id.
         later = [(earlier.calls + calls, size) for calls, size in self.curve]
-        return attrs.evolve(self, before=earlier.before, curve=thinned([*earlier.curve, *later]))
+        first_numbers = dict(enumerate(earlier.turns or (), 1))
+        return attrs.evolve(
+            self,
+            before=earlier.before,
+            curve=thinned([*earlier.curve, *later]),
+            turns=tuple(first_numbers.get(turn or 0) for turn in self.turns or ()) or None,
+            edits=tuple(dict.fromkeys([*(earlier.edits or ()), *(self.edits or ())])) or None,
+        )

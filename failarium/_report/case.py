@@ -11,10 +11,11 @@ from failarium._model.outcome import STREAMS
 from failarium._report import excerpts
 from failarium._report.abridge import abridged
 from failarium._report.excerpts import Excerpt, Marker
-from failarium._report.failure import clues, failure_of
+from failarium._report.failure import clues_of, failure_of
 from failarium._report.pages import render
 from failarium._report.plot import plot
 from failarium._report.timeline import Room, timeline
+from failarium._traffic.imported import is_imported
 from failarium._traffic.turns import turns
 from failarium._util.blob import Blob
 from failarium._util.to_json import to_document
@@ -44,13 +45,28 @@ class Removal(NamedTuple):
 
 
 def page(
-    case: Case, *, original: Case | None = None, download: str | None = None, blame: object = None
+    case: Case,
+    *,
+    file: str | None = None,
+    original: Case | None = None,
+    download: str | None = None,
+    stress_id: str | None = None,
+    blame: Any = None,
 ) -> str:
-    """`download` is where a site keeps the case's file, beside the page and below the index."""
+    """The page of a case.
+
+    Args:
+        file: The name by which the reader has the case's file.
+        download: Where a site keeps that file, beside the page and below the index.
+        stress_id: The id of the row that leads here from a stress report, one folder up.
+    """
     output = {name: case.expected.stream(name) for name in reversed(STREAMS)}
     return render(
         "case.html",
-        **outline(case, original, Room()),
+        **outline(case, original, Room(), blamed=blame and blame.turn),
+        file_name=file,
+        stress_id=stress_id,
+        is_imported=any(is_imported(exchange.request) for exchange in case.tape),
         download=download,
         blame=blame,
         files=list(_files(case)),
@@ -64,13 +80,18 @@ def page(
     )
 
 
-def outline(case: Case, original: Case | None, room: Room) -> dict[str, Any]:
+def outline(
+    case: Case, original: Case | None, room: Room, blamed: int | None = None
+) -> dict[str, Any]:
     """What the page and the notebook view both show."""
+    forked_at = case.parent.turn if case.parent else None
+    shown = timeline(case.tape, room, case, wanted=[blamed, forked_at])
     return {
         "case": case,
         "failure": failure_of(case),
-        "marker": Marker(clues(case)),
-        "timeline": timeline(case.tape, room, case),
+        "marker": Marker(clues_of(case)),
+        "turn_marker": Marker(shown.clues),
+        "timeline": shown,
         "removals": _removals(case, original),
         "plot": case.minimization and plot(case.minimization.curve),
     }

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from failarium._util import encoding
@@ -13,6 +14,9 @@ _INSIDE = bytes(range(0x80, 0xC0))
 """The bytes that no UTF-8 character begins with."""
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SNIFF = 8192
+_MOST_MARKS = 3
+"""In one text. A few show the way, and more only add bytes."""
+_AROUND_A_CLUE = 200
 
 
 class Excerpt(NamedTuple):
@@ -20,6 +24,8 @@ class Excerpt(NamedTuple):
     gap: str = ""
     """How much is missing between `head` and `tail`, in words."""
     tail: str = ""
+    middle: tuple[tuple[str, str], ...] = ()
+    """Pieces that come before `gap`, each after a gap of its own."""
 
 
 def as_text(value: Any) -> str:
@@ -29,13 +35,25 @@ def as_text(value: Any) -> str:
         return repr(value)
 
 
-def of_value(value: Any, most: int) -> Excerpt:
-    """Both ends of a text, or of any other value's text."""
+def of_value(value: Any, most: int, clues: Sequence[str] = ()) -> Excerpt:
+    """Both ends of a text, or of any other value's text, and what surrounds the clues in it."""
     text = as_text(value)
     if len(text) <= most:
         return Excerpt(text)
-    end = most // 4
-    return Excerpt(text[: most - end], count(len(text) - most, "character"), text[-end:])
+    margin = min(most // 4, _AROUND_A_CLUE)
+    spans = [(0, most - most // 4), (len(text) - most // 4, len(text))]
+    for found in islice(_any_of(clues).finditer(text), _MOST_MARKS):
+        spans.append((max(found.start() - margin, 0), found.end() + margin))
+    pieces: list[tuple[str, str]] = []
+    shown = 0
+    for start, end in sorted(spans):
+        if pieces and start <= shown:
+            pieces[-1] = pieces[-1][0], pieces[-1][1] + text[shown:end]
+        else:
+            pieces.append((count(start - shown, "character"), text[start:end]))
+        shown = max(shown, end)
+    (_, head), *rest = pieces
+    return Excerpt(head, *rest[-1], tuple(rest[:-1])) if rest else Excerpt(head)
 
 
 def of_blob(blob: Blob, most: int) -> Excerpt:
@@ -60,13 +78,17 @@ def _tidy(data: bytes) -> str:
     return _COLOUR.sub("", encoding.decode(data)).replace("\r\n", "\n")
 
 
+def _any_of(clues: Sequence[str]) -> re.Pattern[str]:
+    longest_first = sorted(set(clues), key=lambda clue: (-len(clue), clue))
+    return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+
 class Marker:
     """Cuts a text into pieces, and says of each whether it is one of the clues."""
 
     def __init__(self, clues: Sequence[str] = ()) -> None:
-        longest_first = sorted(set(clues), key=lambda clue: (-len(clue), clue))
-        self._pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._pattern = _any_of(clues)
 
     def __call__(self, text: str) -> Iterator[tuple[str, bool]]:
-        pieces = self._pattern.split(text, maxsplit=3)  # A few show the way; more only add bytes.
+        pieces = self._pattern.split(text, maxsplit=_MOST_MARKS)
         return ((piece, bool(at % 2)) for at, piece in enumerate(pieces))

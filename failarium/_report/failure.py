@@ -9,8 +9,9 @@ import attrs
 from failarium._model.case import Case
 from failarium._model.predicates.base import All
 from failarium._model.predicates.consequences import Assertion
-from failarium._model.predicates.process import SameFailure
+from failarium._model.predicates.process import Contains, SameFailure
 from failarium._model.signature.value import root_cause
+from failarium._report.predicate_words import in_words
 
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{3,200})\1""")
 
@@ -42,9 +43,9 @@ def failure_of(case: Case) -> Failure:
     parts = case.predicate.parts if isinstance(case.predicate, All) else [case.predicate]
     if broken := [_named(part) for part in parts if isinstance(part, Assertion)]:
         return Failure(ending, f"broke {', '.join(broken)}")
-    says_more = case.predicate is not None and not isinstance(case.predicate, SameFailure)
-    if says_more and signature.exit_code == 0:
-        return Failure(ending, repr(case.predicate))
+    says_more = not isinstance(case.predicate, SameFailure)
+    if case.predicate is not None and says_more and signature.exit_code == 0:
+        return Failure(ending, in_words(case.predicate))
     return Failure(ending, shlex.join(case.command))
 
 
@@ -53,11 +54,12 @@ def _named(assertion: Assertion) -> str:
     return f"{assertion.id} ({': '.join(about)})"
 
 
-def clues(case: Case) -> list[str]:
-    """What the error and its causes quote, and the line that raised it."""
+def clues_of(case: Case) -> list[str]:
+    """What the errors quote, and the line that raised them. Or else what a predicate seeks."""
     signature = case.expected.signature
     if not signature.exit_code:
-        return []
+        parts = case.predicate.parts if isinstance(case.predicate, All) else [case.predicate]
+        return [part.text for part in parts if isinstance(part, Contains)]
     errors = "\n".join([signature.error, *reversed(signature.causes or ())])
     quoted = [match[2] for match in _QUOTED.finditer(errors)]
     return [clue for clue in (*quoted[:8], signature.statement) if len(clue.strip()) >= 3]

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from failarium._report.predicate_words import in_words
 from failarium._util import wording
 
 
@@ -47,6 +48,7 @@ def environment() -> jinja2.Environment:
         brief=wording.brief,
         bytes=wording.size,
         counted=wording.count,
+        in_words=in_words,
         number="{:,}".format,
         shell=shlex.join,
     )

@@ -33,6 +33,10 @@ def is_recorded(request: Request) -> bool:
     return request.header(HEADER) not in ("repeated", "missed")
 
 
+def was_sent(request: Request) -> bool:
+    return request.header(HEADER) != "unused"
+
+
 def was_answered(request: Request) -> bool:
     """Whether the run sent the request and got an answer from the recording."""
     return request.header(HEADER) not in ("unused", "missed")

@@ -62,6 +62,11 @@ def turns_read_by(tape: Tape, reader: Interpreter) -> list[Turn]:
     ]
 
 
+def numbers_by_position(found: Sequence[Turn]) -> dict[int, int]:
+    """For each exchange, the number of its turn. Every command and page shows this one."""
+    return {at: number for number, turn in enumerate(found, 1) for at in turn.positions}
+
+
 def orphans(tape: Tape, adapters: Sequence[Adapter] = ()) -> dict[str, int]:
     """The ids of results that were sent without their calls, and where each first was."""
     found: dict[str, int] = {}

@@ -1,6 +1,10 @@
+import html
+import re
 import shutil
 
 import pytest
+
+import failarium as fa
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +34,15 @@ def tab(chromium):
     yield page
     page.close()
     assert trouble == []
+
+
+@pytest.fixture
+def words(tmp_path):
+    """The text of a case's page."""
+
+    def read(case, **options):
+        page = fa.report(case, tmp_path / "page.html", force=True, **options).read_text()
+        body = re.sub("</?mark>", "", page.partition("<body>")[2])
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+    return read

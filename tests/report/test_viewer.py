@@ -1,4 +1,3 @@
-import html
 import json
 import re
 import stat
@@ -23,18 +22,6 @@ from support.specimens import (
     total_of,
 )
 from support.tools import REPOSITORY, cli, cli_json, needs, refused
-
-
-@pytest.fixture
-def words(tmp_path):
-    """The text of a case's page."""
-
-    def read(case, **options):
-        page = fa.report(case, tmp_path / "page.html", force=True, **options).read_text()
-        body = re.sub("</?mark>", "", page.partition("<body>")[2])
-        return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
-
-    return read
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +50,7 @@ def test_the_failure_comes_first_then_the_conversation_files_environment_and_out
 def test_a_run_that_exits_0_is_headed_by_its_predicate(words):
     case = specimen(expected=fa.Outcome(exit_code=0), predicate=fa.tool_called("refund", times=2))
 
-    assert f"exit 0 {case.predicate!r} Command" in words(case)
+    assert "exit 0 refund is called at least twice Replay" in words(case)
 
 
 def test_a_broken_assertion_is_named_and_a_late_answer_is_shown(words):

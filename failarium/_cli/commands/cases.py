@@ -11,6 +11,7 @@ from failarium._cli import describe, options, passphrase, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._report import progress
 from failarium._util.wording import brief
+from failarium._workflows.registry.search_text import what_was_sought
 
 _FOLDER = click.Argument(["folder"], type=options.PATH, default=".", metavar="[DIR]")
 _RECURSIVE = click.Option(["--recursive"], is_flag=True, help="Look in subfolders too.")
@@ -50,8 +51,9 @@ def list_(folder: Path, recursive: bool) -> Reply:
 def search(query: str, folder: Path, **settings: Any) -> Reply:
     """Find the cases that have every word of QUERY, and group them by failure.
 
-    Put failure:, output:, tool:, model:, fault:, name: or id: before a word or a "quoted phrase"
-    to look only there. An empty QUERY finds every case. With no match, the exit status is 3.
+    Put failure:, output:, prompt:, answer:, argument:, result:, tool:, model:, fault:, name: or id:
+    before a word or a "quoted phrase" to look only there. tool=refund asks for exactly that name.
+    An empty QUERY finds every case. With no match, the exit status is 3.
     """
     with progress.showing(progress.reading_line, eager=False) as on_case:
         found = fa.search_cases(query, folder, on_case=on_case, **settings)
@@ -77,6 +79,8 @@ def _matches(found: "fa.SearchResult") -> Iterator[str]:
     listed = f", of which {len(found.groups):,} are listed" * (found.failures > len(found.groups))
     failures = f", with {terminal.count(found.failures, 'failure')}{listed}" * bool(found.count)
     yield f"Matched {found.count:,} of {terminal.count(found.searched, 'case')}{failures}"
+    if not found.count:
+        yield f"Looked for {brief(what_was_sought(found.query), 600)}"
     if found.sealed:
         yield f"Not searched: {terminal.count(found.sealed, 'sealed case')}"
     yield from (f"Not searched: {brief(problem, 300)}" for problem in found.problems[:10])

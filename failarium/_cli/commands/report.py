@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-import failarium as fa
 from failarium._archive.bundle import sealed
 from failarium._cases.load import check_apart
 from failarium._cli import describe, options, terminal
 from failarium._cli.reply import Reply
 from failarium._report.failure import failure_of
 from failarium._util import atomic
+from failarium._workflows.registry.report import write_page
 
 
 @click.command("report", params=[*options.OUT_FILE])
@@ -27,7 +27,7 @@ def command(source: options.CaseArgument, out: Path, force: bool, original: Path
     atomic.check_file(out, force=force)
     case = source.read()
     before = options.CaseArgument(original).read() if original else None
-    fa.report(case, out, original=before, force=force)
+    write_page(case, out, source.path, before, force=force)
     text = [f"Wrote {out} ({terminal.size(size := out.stat().st_size)}): {failure_of(case)}"]
     if any(map(sealed.is_sealed, sources)):
         text.append("Note: the case is sealed, but the page is not.")

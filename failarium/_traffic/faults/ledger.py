@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import attrs
@@ -16,6 +16,7 @@ from failarium._traffic.faults.injector import Injection, Injector
 from failarium._traffic.faults.operations import form_of, query_of, without_rpc_id
 from failarium._traffic.faults.selectors import Facts, digest
 from failarium._traffic.location import place
+from failarium._traffic.run_tape import turn_numbers
 from failarium._traffic.tool_calls import CallLinker
 from failarium._util import jsonpath
 from failarium.sdk._adapter import Meaning, ToolCall, ToolResult
@@ -29,14 +30,19 @@ def account(
     log = list(log)
     books = _Ledger(injector, [exchange for exchange, _, _ in log])
     linker = CallLinker()
-    refused: list[tuple[int, Exchange]] = []
-    position = -1
+    taped_before = accumulate(taped for _, _, taped in log)
+    refused = [(n, each) for n, (each, missed, _) in zip(taped_before, log, strict=True) if missed]
+    traffic = attrs.evolve(traffic, refused=tuple(refused))
+    numbers = turn_numbers(injector.tape, traffic, injector.interpreter)
+    turns_on_tape: list[int | None] = []
+    position = nth = -1
     for number, (exchange, missed, taped) in enumerate(log):
         position += taped
-        if missed:
-            refused.append((position + 1, exchange))
-        injection = injector.injections.get(number)
-        entry = books.enter(number + 1, heard := injector.facts(exchange), injection, missed)
+        nth += taped or missed
+        turn = numbers.get(nth) if taped or missed else None
+        turns_on_tape += [turn] * taped
+        injection, heard = injector.injections.get(number), injector.facts(exchange)
+        entry = books.enter(number + 1, turn, heard, injection, missed)
         if injection or not entry.delivered:
             got = (
                 injection.response if injection and entry.delivered else Response(status=NO_STATUS)
@@ -46,7 +52,9 @@ def account(
         meaning, on_tape = _as_heard(heard, entry, reply), position if taped else None
         asked = injector.interpreter.key(exchange.request).identity
         for at in linker.add(on_tape, meaning, asked, {"entry": entry, "reply": reply}):
-            local = books.enter_local(number + 1, linker.calls[at])
+            asked_at = linker.calls[at].asked
+            asked_in = turn if asked_at is None else turns_on_tape[asked_at]
+            local = books.enter_local(number + 1, asked_in, linker.calls[at])
             linker.calls[at] = attrs.evolve(linker.calls[at], entry=local)
     return attrs.evolve(
         traffic,
@@ -54,7 +62,6 @@ def account(
         ledger=tuple(books.entries),
         effects=tuple(effect.name for effect in injector.rules.effects),
         exceeded=tuple(injector.exceeded),
-        refused=tuple(refused),
     )
 
 
@@ -85,7 +92,7 @@ class _Ledger:
         """The identities of the local calls that have succeeded."""
 
     def enter(
-        self, number: int, facts: Facts, injection: Injection | None, missed: bool
+        self, number: int, turn: int | None, facts: Facts, injection: Injection | None, missed: bool
     ) -> LedgerEntry:
         """Make a request's entry, or one for each effect that it is, and give the first."""
         request, response = facts.exchange.request, facts.exchange.response
@@ -93,6 +100,7 @@ class _Ledger:
         whole = response.status != NO_STATUS and response.ending != "reset"
         entry = LedgerEntry(
             number=number,
+            turn=turn,
             kind=facts.kind,
             method=request.method,
             host=place(request)[0],
@@ -113,7 +121,7 @@ class _Ledger:
         self.entries += entries
         return entries[0]
 
-    def enter_local(self, number: int, call: Call) -> LedgerEntry | None:
+    def enter_local(self, number: int, turn: int | None, call: Call) -> LedgerEntry | None:
         """Make the entry of a call whose result the nth request gave to a model, if it ran here.
 
         The ledger lists it only if it is an effect.
@@ -122,6 +130,7 @@ class _Ledger:
             return None
         entry = LedgerEntry(
             number=number,
+            turn=turn,
             kind=local_tools.KIND,
             method="",
             host="",

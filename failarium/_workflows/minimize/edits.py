@@ -1,10 +1,11 @@
 """Saying in words what kinds of edit turned one case into another."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from failarium._model.case import Case
 from failarium._model.file_roles import is_program
-from failarium._model.tape import Exchange
+from failarium._model.tape import Exchange, Tape
 from failarium._traffic.interpret import Interpreter, interpreter
 from failarium._traffic.turns import turns
 from failarium._util import json_tree
@@ -14,11 +15,37 @@ from failarium.sdk import Adapter, Meaning, read_events
 
 
 def edits(before: Case, after: Case, edit: Edit, adapters: Sequence[Adapter]) -> tuple[str, ...]:
-    found = [*_removed(before, after, adapters), *_in_files(before, after, edit)]
-    reader = interpreter(before.tape, adapters)
-    recorded = _Recorded(before, reader)
-    found += filter(None, (recorded.change_in(exchange) for exchange in after.tape))
-    return tuple(dict.fromkeys(found))
+    in_files = _in_files(before, after, edit, some)
+    return (*_removed(before, after, adapters), *in_files, *_in_tape(before, after, adapters))
+
+
+def edits_inside(
+    before: Case, after: Case, edit: Edit, adapters: Sequence[Adapter]
+) -> tuple[str, ...]:
+    """Those of `edits` that a case keeps. They name no file, since sharing may leave one out."""
+    in_files = _in_files(before, after, edit, lambda paths: count(len(paths), "file"))
+    return (*in_files, *_in_tape(before, after, adapters))
+
+
+def original_turns(
+    before: Tape, after: Tape, adapters: Sequence[Adapter]
+) -> tuple[int | None, ...]:
+    """For each turn of `after`, the number of the one in `before` that has its answer."""
+
+    def answers(tape: Tape) -> Iterator[object]:
+        for turn in turns(tape, adapters):  # An edited answer still has its first id.
+            issued = turn.meaning.issued[:1] if turn.meaning else ()
+            yield issued or tape[turn.position].response.body
+
+    numbers = defaultdict(list)
+    for number, answer in enumerate(answers(before), 1):
+        numbers[answer].append(number)
+    return tuple(numbers[answer].pop(0) if numbers[answer] else None for answer in answers(after))
+
+
+def _in_tape(before: Case, after: Case, adapters: Sequence[Adapter]) -> Iterable[str]:
+    recorded = _Recorded(before, interpreter(before.tape, adapters))
+    return dict.fromkeys(filter(None, map(recorded.change_in, after.tape)))
 
 
 def _removed(before: Case, after: Case, adapters: Sequence[Adapter]) -> Iterator[str]:
@@ -41,7 +68,9 @@ def _counts(case: Case, adapters: Sequence[Adapter]) -> dict[str, int]:
     }
 
 
-def _in_files(before: Case, after: Case, edit: Edit) -> Iterator[str]:
+def _in_files(
+    before: Case, after: Case, edit: Edit, named: Callable[[list[str]], str]
+) -> Iterator[str]:
     changed = [path for path, blob in after.files.blobs.items() if blob != before.files.blobs[path]]
     sources = [path for path in changed if is_program(before, path)]
     data = [path for path in changed if path not in sources]
@@ -49,9 +78,9 @@ def _in_files(before: Case, after: Case, edit: Edit) -> Iterator[str]:
         data.append("the standard input")
     if data:
         how = "whole lines or items removed from" if edit == "none" else "data edited inside"
-        yield f"{how} {some(data)}"
+        yield f"{how} {named(data)}"
     if sources:
-        yield f"source edited inside {some(sources)}"
+        yield f"source edited inside {named(sources)}"
 
 
 class _Recorded:
@@ -77,7 +106,8 @@ class _Recorded:
                 return "arguments of the model's calls were rewritten"
             if (meaning.text, _calls(meaning)) not in self._answers:
                 return "whole calls, or the text beside them, removed from answers"
-            return "filler events removed from streams"
+            is_stream = len(read_events(exchange.response)) > 1  # An imported answer is composed.
+            return "filler events removed from streams" if is_stream else None
         content = self._content(exchange)
         if content in self._contents:  # Only its id, or the events before it, have changed.
             return None

@@ -44,7 +44,7 @@ from failarium._workflows.minimize.case_reducer import (
     Edit,
     WorkspaceReducer,
 )
-from failarium._workflows.minimize.edits import edits
+from failarium._workflows.minimize.edits import edits, edits_inside, original_turns
 from failarium._workflows.minimize.known_fix import FixLike, KnownFix
 from failarium._workflows.minimize.live_runs import LiveRuns
 from failarium._workflows.minimize.refusals import OfflineWatch, ends_in_a_refusal
@@ -301,13 +301,16 @@ def _recorded(
     # The result holds its requests as last sent, which the search never saw.
     size, (start, *gains) = reducer.measure(found.value)[0], found.curve
     curve = (start, *((calls, size if best == found.size else best) for calls, best in gains))
-    by_model = (turn.by_model for turn in turns(found.value.tape, runner.settings.traffic.adapters))
+    adapters = runner.settings.traffic.adapters
+    by_model = (turn.by_model for turn in turns(found.value.tape, adapters))
     record = Minimization(
         answers_held_fixed=(runner.live is None or runner.live.holds_answers) and any(by_model),
         status=found.status,
         before=Extent.of(original),
         after=Extent.of(found.value),
         curve=thinned(curve),
+        turns=original_turns(original.tape, found.value.tape, adapters) or None,
+        edits=edits_inside(original, found.value, reducer.edit, adapters) or None,
     )
     case = attrs.evolve(found.value, minimization=record.following(original.minimization))
     return attrs.evolve(found, value=case, size=size, curve=curve)

@@ -27,9 +27,23 @@ def report(
         force: Replace `out` if it exists.
     """
     if isinstance(case, Minimized):
-        return report(case.case, out, original=original or case.original, force=force)
-    blame = case if isinstance(case, Blame) else None
-    case = case.case if isinstance(case, Blame) else case
+        return write_page(case.case, out, case.path, original or case.original, force=force)
+    if isinstance(case, Blame):
+        return write_page(case.case, out, None, original, force=force, blame=case)
+    source = Path(case) if isinstance(case, str | os.PathLike) else None
+    return write_page(case, out, source, original, force=force)
+
+
+def write_page(
+    case: CaseLike,
+    out: str | os.PathLike[str],
+    source: Path | None,
+    original: CaseLike | None,
+    *,
+    force: bool,
+    blame: Blame | None = None,
+) -> Path:
+    """`source` is the file that the case came from, which the page names in its command."""
     for given in (case, original):
         check_apart(given, out)
     case = load_case(case)
@@ -39,5 +53,9 @@ def report(
             f"{case.name!r} was not minimized from {original.name!r}, which has no {min(new)!r}"
         )
     with atomic.new_file(Path(out), force=force) as file:
-        file.write(page(case, original=original, blame=blame).encode())
+        file.write(
+            page(
+                case, file=source.name if source else None, original=original, blame=blame
+            ).encode()
+        )
     return Path(out)

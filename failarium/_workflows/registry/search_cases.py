@@ -13,6 +13,7 @@ from failarium._archive import reader
 from failarium._archive.bundle import sealed
 from failarium._report import progress
 from failarium._report.failure import failure_of
+from failarium._report.told import told_turns
 from failarium._util import limits
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.public import public
@@ -85,8 +86,9 @@ def search_cases(
 
     Args:
         query: Words and "quoted phrases", matched anywhere and in any letter case. Put `failure:`,
-            `output:`, `tool:`, `model:`, `fault:`, `name:` or `id:` before one to look only
-            there. An empty query finds every case.
+            `output:`, `prompt:`, `answer:`, `argument:`, `result:`, `tool:`, `model:`, `fault:`,
+            `name:` or `id:` before one to look only there. `tool=refund` asks for exactly that
+            name. An empty query finds every case.
         recursive: Look in subfolders too.
         limit: List at most this many failures, and this many cases of each.
         on_case: Called with the path of each file that has to be read, and the number to come.
@@ -127,7 +129,7 @@ def _row(path: Path, name: str) -> Row:
     try:
         with reader.opened(path) as file:  # `Archive.read` would open one that was just sealed.
             case, size = reader.read(file, name), os.fstat(file.fileno()).st_size
-        texts = search_text.texts(case, name)
+        texts = search_text.texts(case, told_turns(case.tape)[0], name)
     except FailariumError as error:
         lasting = error.code in ("format_error", "integrity_error", "limit_exceeded")
         return "invalid" if lasting else "unread", safe(str(error)), {}

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -19,6 +20,7 @@ from failarium._report import progress
 from failarium._report.case import page
 from failarium._report.failure import Failure, failure_of
 from failarium._report.pages import render
+from failarium._report.told import told_turns
 from failarium._util import atomic, cancel, validators
 from failarium._util.errors import FailariumError, invalid
 from failarium._util.public import public
@@ -31,6 +33,7 @@ from failarium._workflows.share.findings import DETECTORS, KINDS, Finding, Scann
 _INDEX, _SPECIMENS, _NO_JEKYLL = _OWN = "index.html", "specimens", ".nojekyll"
 _SEARCHED_BYTES, _LEAST_BYTES = 8_000_000, 1000
 """The output that the index page holds for all cases together, and at least for each stream."""
+_WORDS_IN_A_NAME = 6
 
 
 @public
@@ -70,6 +73,8 @@ class _Listed(NamedTuple):
     about: str
     minimized: bool
     bytes: int
+    saved_as: str
+    """The name under which a browser saves its download."""
     texts: Mapping[str, str]
 
 
@@ -170,6 +175,7 @@ class _Builder:
             output_bytes=self._output_bytes,
             search={
                 "term": search_text.TERM,
+                "quotes": search_text.QUOTES,
                 "fields": search_text.FIELDS,
                 "shortestId": search_text.SHORTEST_ID,
                 "cases": texts,
@@ -214,14 +220,14 @@ class _Builder:
         if (stem := f"{_SPECIMENS}/{case.id[:20]}") in self._listed:
             return
         download = self._draft / f"{stem}{SUFFIX}"
-        html, texts = (
-            page(case, download=download.name),
-            search_text.texts(case, "", self._output_bytes),
-        )
+        told, _ = told_turns(case.tape)
+        words = re.findall(r"[A-Za-z0-9]+", case.name)[:_WORDS_IN_A_NAME]
+        saved_as = f"{'-'.join([*(word[:20] for word in words), case.id[:8]])}{SUFFIX}"
+        html = page(case, file=saved_as, download=download.name)
         (self._draft / f"{stem}.html").write_bytes(html.encode())
         with download.open("wb") as file:
             writer.write(case, file)  # Anew, since a ZIP can carry bytes that no reader looks at.
-        held = {"exchange": case.tape, "fault": case.faults, "file": case.files}
+        held = {"turn": told, "fault": case.faults, "file": case.files}
         self._listed[stem] = _Listed(
             stem=stem,
             name=case.name,
@@ -229,5 +235,6 @@ class _Builder:
             about=", ".join(count(len(items), noun) for noun, items in held.items() if items),
             minimized=case.minimization is not None,
             bytes=download.stat().st_size,
-            texts=texts,
+            saved_as=saved_as,
+            texts=search_text.texts(case, told, "", self._output_bytes),
         )

@@ -19,8 +19,8 @@ from failarium._model.predicates.consequences import Assertion, fault_fired, fir
 from failarium._model.predicates.process import exit_code, same_failure, timed_out
 from failarium._model.verdict import Verdict
 from failarium._traffic.faults.selectors import Facts, reader_for
+from failarium._traffic.run_tape import run_tape
 from failarium._util import limits
-from failarium._workflows.stress.failing_tape import failing_tape
 from failarium._workflows.stress.plan import Plan, PlannedCase
 from failarium._workflows.stress.result import Check, StressCase
 
@@ -62,7 +62,7 @@ class Gate:
         if failed:
             case = attrs.evolve(
                 case,
-                tape=failing_tape(case.tape, outcome.traffic),
+                tape=run_tape(case.tape, outcome.traffic),
                 faults=[_pinned(fault, case, outcome) for fault in case.faults],
                 predicate=_failure(failed, outcome),
                 checkpoint=None,
@@ -90,7 +90,7 @@ class Gate:
     def _required(self, case: Case, outcome: Outcome) -> Iterator[_CheckResult]:
         """What every run must do, whatever the plan asserts."""
         met = fired(outcome)
-        yield _ending(outcome, self.plan.exit_codes if met else (0,))
+        yield _ending(outcome, self.plan.exit_codes if met else (0,), case.timeout)
         for why in outcome.traffic.exceeded[:1]:
             yield _CheckResult("run/limits", why, _missed(outcome))
         told = (a for a in self.plan.assertions if a.type == "no_unexpected_calls" and not a.tool)
@@ -123,9 +123,10 @@ def _predicate_check(
     return _CheckResult("run/predicate", showed, predicate)
 
 
-def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _CheckResult:
+def _ending(outcome: Outcome, allowed: tuple[int, ...], seconds: float) -> _CheckResult:
     if outcome.timed_out:
-        return _CheckResult("run/exit", "the program did not end in time", timed_out())
+        why = f"the program did not end in time; it may take {seconds:g} s"
+        return _CheckResult("run/exit", why, timed_out())
     if outcome.exit_code is None:
         return _CheckResult("run/exit", "the program printed more than the limit, and was stopped")
     if outcome.exit_code in allowed:
@@ -133,7 +134,9 @@ def _ending(outcome: Outcome, allowed: tuple[int, ...]) -> _CheckResult:
     # An error's message may quote an argument, so only its type is told.
     error = _EXCEPTION.match(outcome.signature.error)
     ended = attrs.evolve(outcome.signature, error=error[0] if error else "", where="", causes=())
-    return _CheckResult("run/exit", f"the program ended with {ended}", same_failure(outcome))
+    may = " or ".join(map(str, allowed))
+    why = f"the program ended with {ended}; it may exit with {may}"
+    return _CheckResult("run/exit", why, same_failure(outcome))
 
 
 def _missed(outcome: Outcome) -> Predicate:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +12,7 @@ from xml.etree import ElementTree
 
 import attrs
 
+from failarium._report.case import page
 from failarium._report.pages import render
 from failarium._util import atomic, encoding
 from failarium._util.errors import os_errors
@@ -45,12 +45,35 @@ def write(result: Stress, unrun: Sequence[PlannedCase], folder: Path) -> Stress:
         json.dumps(result.to_dict(), indent=2, sort_keys=True) + "\n",
         _junit(result, unrun),
         json.dumps(_sarif(result), indent=2) + "\n",
-        render("stress.html", result=result, quote=lambda path: shlex.quote(str(path))),
+        _html(result),
     ]
     for path, text in zip(result.reports, texts, strict=True):
         with atomic.new_file(path, force=True) as file:
             file.write(text.encode())
     return result
+
+
+def page_of(file: Path) -> Path:
+    return file.with_suffix(".html")
+
+
+def write_page(failed: StressCase, file: Path) -> None:
+    """Write the page of a failing run beside its case. Unlike the reports, it quotes content."""
+    with atomic.new_file(page_of(file), force=True) as out:
+        out.write(page(failed.case, file=file.name, stress_id=failed.id).encode())
+
+
+def _html(result: Stress) -> str:
+    def link(path: Path) -> str:
+        return quote(os.fsencode(f"{path.parent.name}/{path.name}"))
+
+    saved = {case.id: case.file for case in result.cases if case.file}
+    return render(
+        "stress.html",
+        result=result,
+        files={id: link(file) for id, file in saved.items()},
+        pages={id: link(page_of(file)) for id, file in saved.items() if page_of(file).exists()},
+    )
 
 
 def _junit(result: Stress, unrun: Sequence[PlannedCase]) -> str:

@@ -193,9 +193,13 @@ class _Folder:
 
     def keep(self, judged: StressCase) -> StressCase:
         file = self.path / "cases" / f"{judged.name[:160]}-{judged.id[:8]}{sealed.CASE_SUFFIX}"
+        page = reports.page_of(file)
+        for earlier in (page, file) if judged.passed else (page,):  # They are no longer true.
+            with os_errors(f"cannot remove {earlier}"):
+                earlier.unlink(missing_ok=True)
         if judged.passed:
-            with os_errors(f"cannot remove {file}"):
-                file.unlink(missing_ok=True)  # An earlier run's, and no longer true.
             return judged
         Archive.write(judged.case, file, force=True, passphrase=self.passphrase)
+        if self.passphrase is None:  # A page holds prompts, and cannot be sealed.
+            reports.write_page(judged, file)
         return attrs.evolve(judged, file=file)
