@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import sys
 
@@ -53,3 +54,25 @@ def project(tmp_path):
         return root
 
     return make
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """For one module only: while Playwright is open, its event loop runs in this thread."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
+@pytest.fixture
+def tab(chromium):
+    """A page that must end with no error, no refusal by its policy and no dialog."""
+    page, trouble = chromium.new_page(), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert trouble == []

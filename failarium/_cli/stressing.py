@@ -39,6 +39,8 @@ subject = options.group(
 
 def lines(case: fa.StressCase) -> Iterator[str]:
     yield f"{'pass' if case.passed else 'FAIL'}  {case.name}"
-    yield from (f"        {check.id}: {check.failure}" for check in case.failures)
+    for check in case.failures:
+        allowed = f" (allowed: {check.allowed})" if check.allowed else ""
+        yield f"        {check.id}: {check.failure}{allowed}"
     if case.file:
         yield f"        saved as {case.file}"

@@ -24,13 +24,13 @@ def in_words(predicate: Predicate) -> str:
         case Not(part):
             return f"it is not so that {_operand(part)}"
         case Assertion():
-            return f"the rule is broken that {_rule(predicate)}"
+            return f"the rule is broken that {rule_in_words(predicate)}"
         case FaultFired(id):
             return f"the fault {id} fires"
     return _of_the_process(predicate) or _of_calls(predicate) or repr(predicate)
 
 
-def _rule(rule: Assertion) -> str:
+def rule_in_words(rule: Assertion) -> str:
     effect = f"{rule.effect} happens"
     each = " for each identity" * rule.per_identity
     request = f"call of {rule.tool}" if rule.tool else "request"

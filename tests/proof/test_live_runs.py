@@ -150,4 +150,5 @@ def test_minimize_holds_the_earlier_answers_and_asks_only_about_the_refusal(prov
     small = fa.minimize(case, live=20, effort="quick")
 
     assert (len(case.tape), len(small.case.tape), small.status) == (7, 2, "minimal")
+    assert small.case.minimization.turns == (6, 7)
     assert 0 < small.live_calls == provider.count < small.calls

@@ -150,7 +150,8 @@ def test_a_visitor_searches_as_the_command_does_and_follows_links(tab, address, 
     assert tab.locator("img, #out").count() == 0
 
     case_id = marked_up().id
-    for query in ("tool:refund", '"rate LIMIT" keyerror', MARKUP, case_id[:6], case_id[:12]):
+    loose = ["tool: refund", " 'rate limit' ", '"keyerror', "tool=refund", "tool=ref", "result:ok"]
+    for query in ('"rate LIMIT" keyerror', MARKUP, case_id[:6], case_id[:12], *loose):
         tab.fill("#query", query)
         groups = fa.search_cases(query, folder).groups
         names = tab.locator("#groups li:visible > a:first-child").all_text_contents()
@@ -168,4 +169,8 @@ def test_a_visitor_searches_as_the_command_does_and_follows_links(tab, address, 
     )
     tab.click("a:text('first')")
     tab.click("a:text('all cases')")
-    assert tab.inner_text("h1") == "Cases"
+    assert (tab.inner_text("h1"), tab.input_value("#query")) == ("Cases", "tool:refund")
+    saved_as = tab.get_attribute("li:visible a[download]", "download")
+    assert re.fullmatch(r"first-[0-9a-f]{8}\.failarium", saved_as)
+    tab.fill("#query", "tool=ref late")
+    assert 'exactly "ref" in tool and "late" in any field, in 3 cases' in tab.inner_text("#tally")

@@ -1,6 +1,7 @@
 """The evidence: each format is valid, tells the same story, and quotes no content."""
 
 import json
+import shutil
 from xml.etree import ElementTree
 
 import jsonschema
@@ -8,7 +9,7 @@ import pytest
 
 import failarium as fa
 from support.faulting import call, exchange, fault, post, recording, tool
-from support.tools import NODE_MODULES, needs_node_modules, refused
+from support.tools import NODE_MODULES, needs, needs_node_modules, refused
 
 SARIF_SCHEMA = NODE_MODULES / "@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json"
 MARKUP = '<img src=x onerror="alert(1)"> ]]> {0} \x1b'
@@ -47,6 +48,22 @@ def test_reports_are_owner_only_and_hold_no_content(result):
     assert {path.stat().st_mode & 0o777 for path in [*result.reports, result.cases[2].file]} == {
         0o600
     }
+
+
+@needs("chromium")
+def test_a_failing_row_leads_to_its_run_and_its_case_wherever_the_folder_is(result, tab, tmp_path):
+    moved, failed = shutil.copytree(result.reports[0].parent, tmp_path / "m"), result.cases[2]
+    tab.goto((moved / "stress.html").as_uri())
+
+    assert "Allowed: exit 0" in tab.inner_text(f"#case-{failed.id}")
+    saved = tab.get_attribute("a:text('its case')", "href")
+    assert fa.Archive.read(moved / saved).id == failed.case.id
+    assert [entry.turn for entry in failed.ledger] == [1, 2, 3, 4, 5]
+    tab.click("td a:text('4')")
+    assert "stray_secret" in tab.inner_text(":target")
+    assert failed.id in tab.inner_text(".brand")
+    tab.click("a:text('stress report')")
+    assert tab.url.endswith(f"/m/stress.html#case-{failed.id}")
 
 
 def test_the_json_is_the_result(result):
@@ -89,7 +106,7 @@ def test_sarif_passes_its_schema(result):
 def test_the_page_is_one_file_in_which_text_stays_text(result):
     page = result.reports[3].read_text()
 
-    assert "2 of 3 cases passed" in page
+    assert "1 of 3 cases failed" in page
     assert "&lt;img src=x" in page
     assert not [mark for mark in ("<img", "<script", 'href="http', "url(", "\x1b") if mark in page]
 

@@ -169,10 +169,10 @@ class Assertion(Predicate):
         if count in _COMMITS.get(self.type, range((self.max or 0) + 1)):
             return None
         if not count:
-            return f"{self.effect} was never committed, and must be once"
+            return f"{self.effect} was never committed"
         whose = " for one identity" if self.per_identity or self.identity else ""
-        most = max(_COMMITS.get(self.type, [self.max or 0]))
-        return f"{self.effect} was committed {times(count)}{whose}, and the limit is {most:,}"
+        bound = "" if self.max is None else f", and the limit is {self.max:,}"
+        return f"{self.effect} was committed {times(count)}{whose}{bound}"
 
     def _blind_retries(self, outcome: Outcome) -> Iterator[str]:
         checks = [c.entry.number for c in outcome.calls if c.entry and self._verifies(c)]

@@ -18,6 +18,7 @@ from failarium._model.predicates.base import storable
 from failarium._model.predicates.consequences import Assertion, fault_fired, fired
 from failarium._model.predicates.process import exit_code, same_failure, timed_out
 from failarium._model.verdict import Verdict
+from failarium._report.predicate_words import rule_in_words
 from failarium._traffic.faults.selectors import Facts, reader_for
 from failarium._traffic.run_tape import run_tape
 from failarium._util import limits
@@ -32,6 +33,10 @@ class _CheckResult(NamedTuple):
     failure: str | None
     shows: Predicate | None = None
     """What is seen in a run that fails this way."""
+    allowed: str | None = None
+
+    def check(self) -> Check:
+        return Check(id=self.id, failure=self.failure, allowed=self.failure and self.allowed)
 
 
 @attrs.frozen
@@ -74,7 +79,7 @@ class Gate:
             description=planned.description,
             category=planned.category,
             severity=max(severities, key=get_args(Severity).index, default="high"),
-            checks=tuple(Check(id=finding.id, failure=finding.failure) for finding in findings),
+            checks=tuple(finding.check() for finding in findings),
             exit_code=outcome.exit_code,
             seconds=round(outcome.seconds, 4),
             ledger=outcome.traffic.ledger[: limits.CALLS],
@@ -84,8 +89,8 @@ class Gate:
     def _asserted(self, outcome: Outcome) -> Iterator[_CheckResult]:
         for assertion in self.plan.assertions:
             if assertion.applies_to(outcome):
-                breach = assertion.breach(outcome)
-                yield _CheckResult(assertion.id, breach, _narrowed(assertion, outcome))
+                breach, shows = assertion.breach(outcome), _narrowed(assertion, outcome)
+                yield _CheckResult(assertion.id, breach, shows, rule_in_words(assertion))
 
     def _required(self, case: Case, outcome: Outcome) -> Iterator[_CheckResult]:
         """What every run must do, whatever the plan asserts."""
@@ -125,8 +130,8 @@ def _predicate_check(
 
 def _ending(outcome: Outcome, allowed: tuple[int, ...], seconds: float) -> _CheckResult:
     if outcome.timed_out:
-        why = f"the program did not end in time; it may take {seconds:g} s"
-        return _CheckResult("run/exit", why, timed_out())
+        why = "the program did not end in time"
+        return _CheckResult("run/exit", why, timed_out(), f"the run takes at most {seconds:g} s")
     if outcome.exit_code is None:
         return _CheckResult("run/exit", "the program printed more than the limit, and was stopped")
     if outcome.exit_code in allowed:
@@ -134,9 +139,8 @@ def _ending(outcome: Outcome, allowed: tuple[int, ...], seconds: float) -> _Chec
     # An error's message may quote an argument, so only its type is told.
     error = _EXCEPTION.match(outcome.signature.error)
     ended = attrs.evolve(outcome.signature, error=error[0] if error else "", where="", causes=())
-    may = " or ".join(map(str, allowed))
-    why = f"the program ended with {ended}; it may exit with {may}"
-    return _CheckResult("run/exit", why, same_failure(outcome))
+    why, may = f"the program ended with {ended}", f"exit {' or '.join(map(str, allowed))}"
+    return _CheckResult("run/exit", why, same_failure(outcome), may)
 
 
 def _missed(outcome: Outcome) -> Predicate:

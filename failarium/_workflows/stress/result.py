@@ -24,6 +24,8 @@ class Check:
     """An assertion's id. The checks that every run gets have ids that begin with "run/"."""
     failure: str | None = None
     """Why the run did not meet it, or None if it did."""
+    allowed: str | None = None
+    """What would have met it, where `failure` does not make that plain."""
 
     @property
     def passed(self) -> bool:
