@@ -29,6 +29,8 @@ _SECTIONS = {
     "Share": "share bundle",
     "Set up": "init doctor plugins presets format",
 }
+_LIBRARY_NAMES = {"import_trace": "import", "verify_fix": "verify-fix"}
+"""A command also answers to the name that it has in Python and in the MCP server."""
 
 
 class _Commands(click.Group):
@@ -38,7 +40,8 @@ class _Commands(click.Group):
         return " ".join(_SECTIONS.values()).split()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
+        name = _LIBRARY_NAMES.get(cmd_name.replace("-", "_"), cmd_name)
+        return _load(name) if name in self.list_commands(ctx) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.list_commands(ctx)))
@@ -86,7 +89,7 @@ def main() -> NoReturn:
             if as_json:
                 _print_envelope(ok=True, data=reply.data)
             else:
-                terminal.say(text)
+                terminal.say([*text, *filter(None, [reply.next])])
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         text = chain(text, reply.findings)

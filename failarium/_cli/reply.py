@@ -22,3 +22,5 @@ class Reply(NamedTuple):
     """An `Exit`, or the status of a command that is passed on."""
     findings: Iterable[str] = ()
     """What failed, if `text` omits it because progress showed it. A CI report has only the two."""
+    next: str | None = None
+    """The last line of the text, from `next_step`."""

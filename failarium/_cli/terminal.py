@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import click
 
 from failarium._cli import github
+from failarium._util.wording import CLEAR_LINE
 from failarium._util.wording import count as count
 from failarium._util.wording import safe as safe
 from failarium._util.wording import size as size
@@ -21,6 +22,8 @@ def say(lines: Iterable[str], *, err: bool = False) -> None:
 
 
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if sys.stderr.isatty():  # A line of progress may be standing there.
+        click.echo(CLEAR_LINE, nl=False, err=True)
     say([f"warning: {message}"], err=True)
 
 

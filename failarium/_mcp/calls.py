@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import attrs
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from failarium._archive import Archive, saved_runs
 from failarium._archive.bundle import sealed
@@ -58,6 +58,15 @@ class ToolContext:
         self.progress = self.progress[0] + 1, message
 
 
+_LIBRARY_NAMES = {
+    "program": "command",
+    "report_dir": "out",
+    "source": "case",
+    "path": "trace",
+    "run": "run_id",
+}
+
+
 class Tool(BaseModel):
     """A tool's arguments. The docstring of a subclass is what clients are told of the tool."""
 
@@ -65,6 +74,16 @@ class Tool(BaseModel):
 
     returns: ClassVar[type]
     read_only: ClassVar[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_own_names(cls, given: Any) -> Any:
+        """Take an argument by the name that it has in the library, too."""
+        if not isinstance(given, dict):
+            return given
+        fields = cls.model_fields
+        free = {n: own for n, own in _LIBRARY_NAMES.items() if own in fields and own not in given}
+        return {name if name in fields else free.get(name, name): v for name, v in given.items()}
 
     def run(self, call: ToolContext) -> object:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """Showing long work as it goes: one line, kept up to date in a notebook, a terminal or a log."""
 
+import shutil
 import sys
 import threading
 import time
@@ -10,12 +11,12 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from failarium._search.options import Step
-from failarium._util.wording import count, safe, size
+from failarium._util.wording import CLEAR_LINE, count, safe, size
 
 P = ParamSpec("P")
 Show = Callable[[str], None]
 
-_LOG_SECONDS, _NOTEBOOK_SECONDS = 2.0, 0.25
+_LOG_SECONDS, _NOTEBOOK_SECONDS, _TERMINAL_SECONDS = 2.0, 0.25, 0.05
 _notebook_line = threading.Lock()
 """Held by the outermost work, so that a predicate that itself runs trials adds no lines."""
 
@@ -83,13 +84,16 @@ def _log(eager: bool) -> Iterator[Show]:
 
 @contextmanager
 def _terminal() -> Iterator[Show]:
-    from rich import console, progress
+    def show(line: str) -> None:
+        # A line that wraps could not be written over.
+        fitting = line[: shutil.get_terminal_size().columns - 1]
+        print(f"{CLEAR_LINE}{fitting}", end="\r", file=sys.stderr, flush=True)
 
-    text = progress.TextColumn("{task.description}", markup=False)
-    columns = progress.SpinnerColumn(), progress.TimeElapsedColumn(), text
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as live:
-        task = live.add_task("starting", total=None)
-        yield lambda line: live.update(task, description=line)
+    try:
+        show("starting")
+        yield _paced(show, first=0, then=_TERMINAL_SECONDS)
+    finally:
+        show("")
 
 
 @contextmanager

@@ -7,6 +7,8 @@ _UNSHOWABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _UNITS = ("kB", "MB", "GB")
+CLEAR_LINE = "\r\x1b[K"
+"""Has a terminal rub out the line that its cursor is on."""
 
 
 def safe(text: str) -> str:

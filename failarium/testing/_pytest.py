@@ -29,6 +29,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--failarium-save", metavar="DIR", help="Save a case for each failing test in this folder."
     )
     group.addoption("--failarium-isolate", action="store_true", help="Run each case in a sandbox.")
+    group.addoption(
+        "--failarium-finish",
+        action="store_true",
+        help="Past the end of a case's tape, close the conversation with a stand-in answer.",
+    )
     parser.addini("failarium_cases", "Folders of cases to run as tests.", type="paths")
     parser.addini("failarium_root", "Where the cases' source is, from rootdir.", default=".")
     parser.addini("failarium_trials", "How many times each case is run.", default="1")

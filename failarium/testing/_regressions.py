@@ -80,8 +80,11 @@ class CaseTest(pytest.Item):
         check_failure(case, None)
         roles = Roles.of(setting("failarium_sources"), setting("failarium_inputs"))
         isolate = self.config.getoption("failarium_isolate") or None
+        finish = self.config.getoption("failarium_finish")
         experiment = Experiment.of(
-            {"healthy_exits": [0], "isolate": isolate}, matching="loose", homes=[root]
+            {"healthy_exits": [0], "isolate": isolate, "finish": finish},
+            matching="loose",
+            homes=[root],
         )
         fixed = FixedCase.of(case, root, (), roles, None)
         experiment = experiment.changing(case)

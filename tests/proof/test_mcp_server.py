@@ -234,7 +234,7 @@ def test_fork_and_blame_need_a_budget_and_keep_to_it(mcp):
         url = f"{provider.url}/v1/chat/completions"
         asked = f"urllib.request.urlopen({url!r}, {body!r}).read()"
         script = f"import urllib.request; assert b'100' not in {asked}"
-        mcp("capture", command=["python", "-S", "-c", script], root="empty", out="asks.failarium")
+        mcp("capture", program=["python", "-S", "-c", script], root="empty", out="asks.failarium")
         live = {"case": "asks.failarium", "live": 2, "live_hosts": [provider.url]}
 
         refusal = mcp.error("blame", case="asks.failarium")

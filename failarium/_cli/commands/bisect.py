@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._cli import experiments, options, terminal
+from failarium._cli import experiments, next_step, options, terminal
 from failarium._cli.reply import Exit, Reply
 
 _ENDINGS = {
@@ -51,7 +51,8 @@ def command(
     settings |= subject.arguments() | pool | roles
     with experiments.showing() as on_trial:
         result = fa.bisect(out=subject.place(None, out, False), on_trial=on_trial, **settings)
-    return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1])
+    step = next_step.to_verify(subject.path) if subject.path and result.first_bad else None
+    return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1], next=step)
 
 
 def _text(result: fa.Bisection) -> Iterator[str]:

@@ -8,7 +8,7 @@ import failarium as fa
 from failarium._archive import saved_runs
 from failarium._archive.bundle import sealed
 from failarium._cases.load import warn_of_plain_copy
-from failarium._cli import experiments, options, terminal
+from failarium._cli import experiments, next_step, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._report import progress
 from failarium._workflows.live.result import progress_line
@@ -45,7 +45,18 @@ def command(source: options.CaseArgument, out: Path | None, **settings: Any) -> 
     with progress.showing(progress_line) as on_sample:
         settings["program"] = options.argv() or None
         result = fa.blame(case, out=out, on_sample=on_sample, **settings)
-    return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1])
+    step = _next(result, source.path, settings["live"])
+    return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1], next=step)
+
+
+def _next(result: fa.Blame, path: Path, budget: int) -> str | None:
+    if result.causes:
+        return next_step.to_verify(path, ".", "--allow-change", "prompt:the fix", "--live", budget)
+    if result.turn:
+        return next_step.line(
+            "fork", path, "--at", result.turn, "--live", 30, "--out", "fork.failarium"
+        )
+    return "next: the same command with a larger --live goes on" * (result.live_calls == budget)
 
 
 def _text(result: fa.Blame) -> Iterator[str]:

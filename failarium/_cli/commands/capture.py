@@ -7,7 +7,7 @@ import click
 
 import failarium as fa
 from failarium._cases.snapshot import pattern_for
-from failarium._cli import capturing, options
+from failarium._cli import capturing, next_step, options
 from failarium._cli.reply import Reply
 
 
@@ -58,4 +58,5 @@ def command(
     case, data = capturing.save(
         case, destination, exclude=exclude, check=check, adapters=settings["adapters"]
     )
-    return Reply(data, capturing.report("Captured", case, out, data))
+    step = next_step.for_case(case, out, replays=data["replays"])
+    return Reply(data, capturing.report("Captured", case, out, data), next=step)

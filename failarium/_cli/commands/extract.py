@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 import failarium as fa
-from failarium._cli import describe, options, terminal
+from failarium._cli import describe, next_step, options, terminal
 from failarium._cli.reply import Reply
 
 
@@ -17,4 +17,5 @@ def command(source: options.CaseArgument, out: Path) -> Reply:
     case = source.read()
     fa.extract(case, out)
     data = {**describe.identity(case), "file_count": len(case.files), "output": out.absolute()}
-    return Reply(data, [f"Wrote {terminal.count(len(case.files), 'file')} to {out}"])
+    step = next_step.to_verify(source.path, out)
+    return Reply(data, [f"Wrote {terminal.count(len(case.files), 'file')} to {out}"], next=step)

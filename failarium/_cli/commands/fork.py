@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +6,7 @@ import click
 
 import failarium as fa
 from failarium._cases.load import check_apart
-from failarium._cli import describe, options, terminal
+from failarium._cli import describe, next_step, options, terminal
 from failarium._cli.reply import Exit, Reply
 
 _ENDINGS = {
@@ -36,13 +35,13 @@ def command(source: options.CaseArgument, output: dict[str, Any], **settings: An
     settings |= {"force": output["force"], "passphrase": options.sealing(out, output["seal"])}
     result = fa.fork(case, out=out, program=options.argv() or None, **settings)
     status = Exit.INCONCLUSIVE if result.doubts else Exit.SUCCESS
-    return Reply(result.to_dict(), _text(result, source.path, out), status)
+    step = next_step.line("compare", source.path, out)
+    return Reply(result.to_dict(), _text(result, out), status, next=step)
 
 
-def _text(result: fa.Fork, parent: Path, out: Path) -> Iterator[str]:
+def _text(result: fa.Fork, out: Path) -> Iterator[str]:
     yield f"Wrote {out}: {'; '.join([_ENDINGS[result.verdict], *result.doubts])}"
     yield from describe.summary(result.case)
     yield from terminal.spending(result.live_calls, result.live_tokens)
     yield terminal.isolation(result.outcome.isolated)
     yield from (f"note: {note}" for note in result.notes)
-    yield f"next: failarium compare {shlex.join([str(parent), str(out)])}"

@@ -7,7 +7,7 @@ import failarium as fa
 from failarium._archive.bundle import sealed
 from failarium._cases.snapshot import pattern_for
 from failarium._cases.summaries import captured
-from failarium._cli import capturing, conversation, options, passphrase
+from failarium._cli import capturing, conversation, next_step, options, passphrase
 from failarium._cli.reply import Reply
 from failarium._util.errors import invalid
 
@@ -46,6 +46,7 @@ def command(path: Path, destination: options.Destination, **settings: Any) -> Re
     destination.write(case)
     written = captured(case, out, sealed=destination.passphrase is not None)
     data = {**written, "exchange_count": len(case.tape), "files": list(case.files)}
+    step = next_step.for_case(case, out)
     if settings["command"]:
-        return Reply(data, capturing.report("Imported", case, out, written))
-    return Reply(data, [f"Wrote {out}: {conversation.tally(case.tape)}"])
+        return Reply(data, capturing.report("Imported", case, out, written), next=step)
+    return Reply(data, [f"Wrote {out}: {conversation.tally(case.tape)}"], next=step)

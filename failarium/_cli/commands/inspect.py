@@ -1,6 +1,6 @@
 import click
 
-from failarium._cli import conversation, describe, options
+from failarium._cli import conversation, describe, next_step, options
 from failarium._cli.reply import Reply
 from failarium._model.outcome import STREAMS
 from failarium._util.blob import Blob
@@ -29,7 +29,7 @@ def command(source: options.CaseArgument) -> Reply:
     text += describe.summary(case, **{s: _ending(case.expected.stream(s)) for s in STREAMS})
     text += [f"note: {note}" for note in case.tape.notes]
     text += conversation.lines(turns)
-    return Reply(data, text)
+    return Reply(data, text, next=next_step.to_view(source.path))
 
 
 def _ending(output: Blob) -> str:

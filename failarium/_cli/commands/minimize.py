@@ -7,7 +7,7 @@ import click
 
 import failarium as fa
 from failarium._cases.load import check_apart
-from failarium._cli import options, progress, terminal
+from failarium._cli import next_step, options, progress, terminal
 from failarium._cli.reply import Reply
 
 
@@ -57,4 +57,6 @@ def command(
     with progress.showing() as on_step:
         result = fa.minimize(case, out=out, on_step=on_step, **search, **pool, **settings)
     reply = progress.reply(result, out, result.to_dict())
-    return reply._replace(text=[*reply.text, terminal.isolation(result.isolated)])
+    return reply._replace(
+        text=[*reply.text, terminal.isolation(result.isolated)], next=next_step.to_view(out)
+    )

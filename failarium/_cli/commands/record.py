@@ -1,5 +1,4 @@
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 import failarium as fa
 from failarium._archive import SUFFIX, saved_runs
 from failarium._cases.snapshot import pattern_for
-from failarium._cli import capturing, options, passphrase, terminal
+from failarium._cli import capturing, next_step, options, passphrase, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._model.judge import Judge
 from failarium._runner.console import Console
@@ -91,10 +90,8 @@ def command(
             raise
         terminal.say([f"error: the run was not kept: {error}"], err=True)
         return Reply({"output": None}, (), _status(console.status) or Exit.ERROR)
-    path = shlex.quote(str(file))
-    step = f"minimize {path} --out small{SUFFIX}" if status or is_wrong else f"stress {path}"
-    step = f"inspect {path}" if data["replays"] is False or not (status or case.tape) else step
-    lines = [*capturing.report("Recorded", case, file, data), f"next: failarium {step}"]
+    step = next_step.for_case(case, file, replays=data["replays"])
+    lines = [*capturing.report("Recorded", case, file, data), step]
     terminal.say(lines, err=True)  # Standard output is the command's.
     return Reply(data, (), status)
 

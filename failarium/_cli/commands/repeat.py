@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._cli import experiments, options
+from failarium._cli import experiments, next_step, options
 from failarium._cli.reply import Exit, Reply
 
 
@@ -36,7 +36,10 @@ def command(
     settings |= subject.arguments() | pool
     with experiments.showing() as on_trial:
         run = fa.repeat(out=subject.place("repeat", out, no_save), on_trial=on_trial, **settings)
-    return Reply(run.to_dict(), experiments.summary(run), _status(run, expect))
+    # A flaky run has a trial of each kind to compare.
+    look = ["compare"] if run.seen and run.not_seen else ["runs", "show"]
+    step = next_step.line(*look, run.path) if run.path else None
+    return Reply(run.to_dict(), experiments.summary(run), _status(run, expect), next=step)
 
 
 def _status(run: fa.Run, expect: str | None) -> Exit:

@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._cli import options, terminal
+from failarium._cli import next_step, options, terminal
 from failarium._cli.reply import Exit, Reply
+from failarium._report.predicate_words import in_words
 
 _MOST_LISTED = 5
 _ENDINGS = {
@@ -28,7 +29,8 @@ def command(source: options.CaseArgument, **settings: Any) -> Reply:
     if the run was no fair test.
     """
     result = fa.replay(source.read(), program=options.argv() or None, **settings)
-    return Reply(result.to_dict(), _text(result), _ENDINGS[result.verdict][1])
+    step = next_step.for_case(result.case, source.path, replays=result.matched)
+    return Reply(result.to_dict(), _text(result), _ENDINGS[result.verdict][1], next=step)
 
 
 def _text(result: fa.Replay) -> Iterator[str]:
@@ -36,7 +38,7 @@ def _text(result: fa.Replay) -> Iterator[str]:
     ended = "; ".join(result.doubts or (p.message for p in outcome.problems)) or outcome.signature
     yield f"{_ENDINGS[result.verdict][0]}: {ended}"
     if case.predicate is not None and case.predicate != fa.same_failure():
-        yield f"the case's predicate: {case.predicate!r}"
+        yield f"the case's predicate: {in_words(case.predicate)}"
     yield from terminal.spending(result.live_calls, result.live_tokens)
     yield terminal.isolation(result.isolated)
     yield from (f"note: {note}" for note in result.notes)

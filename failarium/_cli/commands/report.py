@@ -4,9 +4,10 @@ import click
 
 from failarium._archive.bundle import sealed
 from failarium._cases.load import check_apart
-from failarium._cli import describe, options, terminal
+from failarium._cli import describe, next_step, options, terminal
 from failarium._cli.reply import Reply
 from failarium._report.failure import failure_of
+from failarium._runner.run import NO_COMMAND
 from failarium._util import atomic
 from failarium._workflows.registry.report import write_page
 
@@ -31,4 +32,6 @@ def command(source: options.CaseArgument, out: Path, force: bool, original: Path
     text = [f"Wrote {out} ({terminal.size(size := out.stat().st_size)}): {failure_of(case)}"]
     if any(map(sealed.is_sealed, sources)):
         text.append("Note: the case is sealed, but the page is not.")
-    return Reply({**describe.identity(case), "output": out.absolute(), "bytes": size}, text)
+    data = {**describe.identity(case), "output": out.absolute(), "bytes": size}
+    step = None if case.command == (NO_COMMAND,) else next_step.for_case(case, source.path)
+    return Reply(data, text, next=step)

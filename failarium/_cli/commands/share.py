@@ -7,7 +7,7 @@ import click
 
 import failarium as fa
 from failarium._cases.load import check_apart
-from failarium._cli import describe, options, terminal
+from failarium._cli import describe, next_step, options, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._util import atomic
 from failarium._util.wording import some
@@ -38,7 +38,7 @@ _ENDINGS = {
 )
 @click.option("--redact-text", multiple=True, metavar="TEXT", help="Replace this text.")
 @click.option("--redact-matches", multiple=True, metavar="REGEX", help="Replace what this finds.")
-@click.option("--no-proof", is_flag=True, help="Write the copy without replaying it.")
+@click.option("--no-proof", "--no-prove", is_flag=True, help="Write the copy without replaying it.")
 @click.option(
     "--isolate/--no-isolate", default=None, help="Replay in a sandbox [wherever there is one]."
 )
@@ -87,7 +87,8 @@ def command(
         "output": written and written.absolute(),
         "sealed": sealed,
     }
-    return Reply(data, text, status)
+    step = next_step.line("replay", out, "--isolate") + "  # for whoever gets it"
+    return Reply(data, text, status, next=step if written and out else None)
 
 
 def _manifest(shared: fa.Shared) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._cli import options, stressing, terminal
+from failarium._cli import next_step, options, stressing, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._util.errors import invalid
 from failarium._workflows.stress.checks import Gate
@@ -32,6 +32,7 @@ from failarium._workflows.stress.stress import serve
 )
 @click.option(
     "--report-dir",
+    "--out",
     type=options.PATH,
     default=".failarium/stress",
     metavar="DIR",
@@ -63,7 +64,8 @@ def command(
         failed = (
             line for each in result.cases if not each.passed for line in stressing.lines(each)
         )
-        return Reply(result.to_dict(), _summary(result), status, findings=failed)
+        steps = (next_step.for_case(each.case, each.file) for each in result.cases if each.file)
+        return Reply(result.to_dict(), _summary(result), status, failed, next(steps, None))
     case = load(subject["source"], subject["passphrase"])
     plan = fa.stress_plan(case, plan=subject["plan"], adapters=settings["adapters"])
     if write_plan:
@@ -72,7 +74,11 @@ def command(
         text = (
             f"Wrote {write_plan}: {terminal.count(len(plan.faults), 'fault')}; effects: {effects}"
         )
-        return Reply({"output": write_plan.absolute(), "plan_hash": plan.hash}, [text])
+        return Reply(
+            {"output": write_plan.absolute(), "plan_hash": plan.hash},
+            [text],
+            next=next_step.line("stress", subject["source"], "--plan", write_plan),
+        )
     subset = {name: subject[name] for name in ("budget", "seed", "pairs")}
     planned = plan.cases(only=settings["only"], **subset)
     if listing:

@@ -1,6 +1,6 @@
 import click
 
-from failarium._cli import describe, options, terminal
+from failarium._cli import describe, next_step, options, terminal
 from failarium._cli.reply import Reply
 
 
@@ -17,4 +17,8 @@ def command(source: options.CaseArgument) -> Reply:
         "valid": True,
     }
     files = terminal.count(len(case.files), "file")
-    return Reply(data, [f"{source.path} is valid: {files}, id {case.id}"])
+    return Reply(
+        data,
+        [f"{source.path} is valid: {files}, id {case.id}"],
+        next=next_step.line("inspect", source.path),
+    )

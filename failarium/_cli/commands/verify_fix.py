@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import failarium as fa
-from failarium._cli import experiments, options, terminal
+from failarium._cli import experiments, next_step, options, terminal
 from failarium._cli.reply import Exit, Reply
 
 _ENDINGS = {
@@ -73,7 +73,13 @@ def command(
     out = subject.place("verify-fix", out, no_save)
     with experiments.showing() as on_trial:
         result = fa.verify_fix(out=out, on_trial=on_trial, **settings)
-    return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1])
+    step = next_step.line("runs", "show", result.path) if result.path else None
+    if result.passed and subject.path and subject.path.is_file():
+        command = (
+            "pytest --failarium-cases tests/cases" + " --failarium-finish" * settings["finish"]
+        )
+        step = f"next: {command}  # once {subject.path} is in that folder"
+    return Reply(result.to_dict(), _text(result), _ENDINGS[result.status][1], next=step)
 
 
 def _text(result: fa.Verification) -> Iterator[str]:

@@ -52,6 +52,7 @@ def stress(
     jobs: int | None = None,
     executor: Executor | None = None,
     report_dir: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
     passphrase: str | bytes | None = None,
     on_case: Callable[[StressCase, int], object] | None = None,
     **options: Unpack[RunOptions],
@@ -76,11 +77,15 @@ def stress(
         warm: Import a Python program's packages once, and fork for each run. The baseline and the
             first failure are confirmed cold. With False, every run starts the program afresh.
         report_dir: Where to write JSON, JUnit, SARIF and HTML reports, and each failing case.
+        out: Another name for `report_dir`, as in the other operations.
         passphrase: For a sealed source. Failing cases are then sealed too.
         on_case: Called with each finished case, in order, and the number that are planned.
     """
     started, settings = time.monotonic(), RunSettings.of(options)
     settings.check_executor(executor)
+    if out is not None and report_dir is not None:
+        raise invalid("out is another name for report_dir; give one of them")
+    report_dir = report_dir if out is None else out
     case = settings.ignoring(load(source, passphrase))
     chosen = stress_plan(case, plan=plan, adapters=settings.traffic.adapters)
     planned = chosen.cases(only=only, budget=budget, seed=seed, pairs=pairs)
