@@ -1,4 +1,4 @@
-"""The table in docs/frameworks.md: examples/service on each framework, under load."""
+"""As docs/performance/embedding.md says: examples/service on each framework, under load."""
 
 import importlib.util
 import json
