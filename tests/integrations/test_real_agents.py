@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 import failarium as fa
-from support.tools import REPOSITORY, STRANDS, needs
+from support.tools import OFFLINE, REPOSITORY, STRANDS, needs
 
 REAL = Path(__file__).parent / "real"
 CODEX, AIDER = REAL / "node_modules/.bin/codex", REAL / ".venv/bin/aider"
-OFFLINE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
 EDIT = "calc.py\n```python\n<<<<<<< SEARCH\ntotal = 1\n=======\ntotal = 2\n>>>>>>> REPLACE\n```\n"
 SHELL_CALL = [["exec_command", {"cmd": "sed -i s/1/2/ calc.py && cat calc.py"}]]
 

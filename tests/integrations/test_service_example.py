@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.tools import REPOSITORY, STRANDS, needs
+from support.tools import OFFLINE, REPOSITORY, STRANDS, needs
 
 pytestmark = [pytest.mark.slow, needs("bwrap")]
 
@@ -30,11 +30,10 @@ def test_a_service_keeps_replays_shrinks_stresses_and_verifies_a_run(framework, 
     modules = ["fastapi", FRAMEWORKS[framework]] if framework in FRAMEWORKS else []
     if not (os.environ.get("CI") or all(map(importlib.util.find_spec, modules))):
         pytest.skip("install the `frameworks` extra")
-    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
     session = [sys.executable, "-m", "integrations.service_session", framework, python]
     env = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": str(REPOSITORY / "tests")}
 
-    done = subprocess.run([*offline, *session], cwd=tmp_path, env=env, capture_output=True)
+    done = subprocess.run([*OFFLINE, *session], cwd=tmp_path, env=env, capture_output=True)
 
     assert done.returncode == 0, done.stderr.decode()[-5000:]
     found = json.loads(done.stdout)

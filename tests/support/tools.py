@@ -17,6 +17,8 @@ REPOSITORY = Path(__file__).parents[2]
 NODE_MODULES = REPOSITORY / "tests" / "node" / "node_modules"
 STRANDS = REPOSITORY / "tests/integrations/real/strands/.venv/bin/python"
 """The Python in which real/install.sh has installed Strands."""
+OFFLINE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+"""Before a command, this leaves it only loopback."""
 REFERENCE_VECTORS = REPOSITORY.parent / "shared" / "vectors"
 
 

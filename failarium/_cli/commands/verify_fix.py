@@ -74,7 +74,7 @@ def command(
     with experiments.showing() as on_trial:
         result = fa.verify_fix(out=out, on_trial=on_trial, **settings)
     step = next_step.line("runs", "show", result.path) if result.path else None
-    if result.passed and subject.path and subject.path.is_file():
+    if result.passed and not result.live_calls and subject.path and subject.path.is_file():
         command = (
             "pytest --failarium-cases tests/cases" + " --failarium-finish" * settings["finish"]
         )
