@@ -37,6 +37,7 @@ PACKAGES = {
     "needs_colorsys.py": "import colorsys; KIND = getattr(colorsys, 'KIND', 'standard')",
     "threaded.py": "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()",
     "logging_sdk.py": "import tempfile; LOG = tempfile.TemporaryFile()",
+    "framework.py": "from sdk import fail",
     "reads_config.py": "import os; IS_STRICT = os.path.exists('strict.txt')",
 }
 
@@ -210,6 +211,7 @@ def test_a_launcher_and_its_run_die_with_a_killed_failarium(tmp_path):
         ("import threaded", "importing threaded starts a thread"),
         ("import logging_sdk", "leaves a connection or a file open"),
         ("import needs_colorsys", "a colorsys of its own, which needs_colorsys would import"),
+        ("sdk.fail = print; import framework", "replaces sdk.fail before it imports framework"),
         ("import sdk; assert not sdk.is_warm()", "a warm run ended with exit 1: AssertionError"),
     ],
 )
@@ -220,6 +222,20 @@ def test_a_program_that_cannot_be_warm_runs_cold_and_is_told_why(source, why):
         ran = outputs(case)
 
     assert [each[:2] for each in ran] == [(0, "False\n")] * 3
+
+
+def test_a_warm_run_must_get_the_verdict_of_a_cold_one():
+    case = program("import sdk; print(sdk.is_warm())", predicate=fa.stdout_contains("True"))
+
+    with pytest.warns(fa.FailariumWarning, match=r"\(seen\), and a cold one .* \(not seen\)"):
+        assert fa.repeat(case, trials=3, warm=True).seen == 0
+
+
+@needs("bwrap")
+def test_each_job_has_a_launcher_in_a_sandbox_of_its_own():
+    ran = outputs(program("import sdk; print(sdk.is_warm())"), 6, jobs=2, isolate=True)
+
+    assert sum(said == "True\n" for _, said, _ in ran) >= 4
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -104,7 +104,10 @@ def test_a_fork_takes_prompts_from_a_root_and_compare_shows_where_it_parts(case,
     made = cli_json("fork", old, "--at", "2", "--live", "5", "--root", root, "--out", new)
 
     assert (made["verdict"], made["live_calls"]) == ("not_seen", 1)
-    assert "turn 2" in cli("compare", old, new).stdout
+    compared = cli("compare", old, new).stdout
+    assert "forked at turn 2" in compared
+    assert "\nturn 2\n" in compared
+    assert "differ in target" not in compared
 
 
 def test_what_cannot_be_forked_is_refused_before_anything_is_paid(provider, case):

@@ -4,6 +4,7 @@ Nothing of a case reaches bubblewrap's arguments or variables. The sandbox is ma
 then is its first process, `init_process`, told what to run.
 """
 
+import errno
 import marshal
 import os
 import re
@@ -22,7 +23,7 @@ from failarium._model.outcome import Problem
 from failarium._runner import process, workspace
 from failarium._runner.output import Output
 from failarium._runner.sandbox import init_process, seccomp
-from failarium._runner.sandbox.mounts import View
+from failarium._runner.sandbox.mounts import PATHS_VARIABLE, View
 from failarium._util.errors import FailariumError
 
 _CONFINEMENT = (
@@ -66,7 +67,7 @@ class Sandbox:
             self._channel.setblocking(False)
             if report := _REPORT.match(self._channel.recv(64)):
                 number = int(report[2])
-                return number if report[1] == b"exit" else process.unstarted(argv[0], number)
+                return number if report[1] == b"exit" else _unstarted(argv[0], number)
         return ending if isinstance(ending, Problem) else Problem("spawn", "the sandbox was killed")
 
     def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
@@ -150,6 +151,11 @@ def _newer_options(program: str) -> tuple[str, ...]:
     option, usage = "--disable-userns", subprocess.run([program, "--help"], capture_output=True)
     setuid = os.stat(program).st_mode & 0o4000  # then it refuses the option
     return (option,) if option.encode() in usage.stdout and not setuid else ()
+
+
+def _unstarted(program: str, code: int) -> Problem:
+    hint = f" in the sandbox; {PATHS_VARIABLE} can show it a folder" * (code == errno.ENOENT)
+    return Problem("spawn", process.unstarted(program, code).message + hint)
 
 
 def _unavailable(why: str) -> FailariumError:

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -64,7 +65,9 @@ class Launcher:
         if self._listener is None:
             if view:
                 made = bubblewrap.made(view, self.scratch, os.dup(self._theirs.fileno()))
-                self._box = self._stack.enter_context(made)
+                # A sandbox dies with the thread that made it, and a job's thread ends with its run.
+                keeper = self._stack.enter_context(ThreadPoolExecutor(1))
+                self._box = keeper.submit(self._stack.enter_context, made).result()
                 self._stack.callback(self._box.kill)
             listener = self._box.listener if self._box else socket.create_server(("127.0.0.1", 0))
             self._listener = self._stack.enter_context(listener)
@@ -130,7 +133,10 @@ class Launcher:
             self._stack.callback(process.kill_tree, started, process.marker_in(env), [])
             name_leader(started.pid)
         self._theirs.close()
-        self._expect("ready")
+        try:
+            self._expect("ready")
+        except NotWarm:  # If the command cannot be run at all, a cold run will say why.
+            raise NotPython from None
 
     def _fork(
         self, cwd: Path, env: Mapping[str, str], stdin: Path | None, stack: ExitStack

@@ -5,11 +5,15 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from types import NoneType
+from typing import NamedTuple
 
 import attrs
 
 from failarium._model.case import Case
+from failarium._model.judge import Judge
 from failarium._model.outcome import Outcome
+from failarium._model.signature import Signature
+from failarium._model.verdict import Verdict
 from failarium._runner.options import RunSettings
 from failarium._runner.warm.launcher import Launcher, NotPython, NotWarm, Stale
 from failarium._util.errors import warn
@@ -49,8 +53,9 @@ class _Slot:
 class WarmRuns:
     """The launchers of one operation. Any thread may run a case here."""
 
-    def __init__(self) -> None:
+    def __init__(self, judge: Judge | None) -> None:
         self.count = 0
+        self._judge = judge
         self._idle: list[_Slot] = []
         self._not_python: set[Hashable] = set()
         self._is_off = False
@@ -65,7 +70,7 @@ class WarmRuns:
             return start(case, settings, None)
         slot, is_sound = self._take(command), False
         try:
-            outcome = _run_in(slot, case, settings, start)
+            outcome = _run_in(slot, case, settings, start, self._judge)
             is_sound, slot.was_stale = True, False
             self.count += slot.is_loaded
             return outcome
@@ -76,8 +81,8 @@ class WarmRuns:
             self._not_python.add(command)
         except NotWarm as why:
             self.fall_back(str(why))
-        except OSError:  # The program has killed its launcher, or spoiled its folders.
-            pass
+        except OSError as error:  # The program has killed its launcher, or spoiled its folders.
+            self.fall_back(f"the process that holds the imports cannot go on ({error.strerror})")
         finally:
             self._give_back(slot, is_sound=is_sound)
         return start(case, settings, None)
@@ -115,9 +120,9 @@ class WarmRuns:
 
 
 @contextmanager
-def warmed(*, wanted: bool | None) -> Iterator[WarmRuns | None]:
-    """Launchers that last as long as the block, if they are wanted."""
-    with closing(WarmRuns()) as runs:
+def warmed(judge: Judge | None, *, wanted: bool | None) -> Iterator[WarmRuns | None]:
+    """Launchers that last as long as the block. Warm and cold must get one verdict from `judge`."""
+    with closing(WarmRuns(judge)) as runs:
         yield runs if wanted else None
 
 
@@ -132,10 +137,12 @@ def _command(case: Case, settings: RunSettings) -> Hashable | None:
     return case.command, case.cwd, at_startup, place, settings.rebuild, settings.packages
 
 
-def _run_in(slot: _Slot, case: Case, settings: RunSettings, start: Start) -> Outcome:
+def _run_in(
+    slot: _Slot, case: Case, settings: RunSettings, start: Start, judge: Judge | None
+) -> Outcome:
     if slot.lesson:  # Only now, so that an operation of one run pays for nothing.
         lesson, slot.lesson, slot.is_loaded = slot.lesson, None, True
-        _learn(slot.launcher, lesson, start)
+        _learn(slot.launcher, lesson, start, judge)
     outcome = start(case, settings, slot.launcher)
     names = slot.launcher.unloaded - sys.stdlib_module_names
     if any(not name.startswith("_sysconfigdata") for name in names):
@@ -145,42 +152,48 @@ def _run_in(slot: _Slot, case: Case, settings: RunSettings, start: Start) -> Out
     return outcome
 
 
-def _learn(launcher: Launcher, lesson: _Lesson, start: Start) -> None:
+def _learn(launcher: Launcher, lesson: _Lesson, start: Start, judge: Judge | None) -> None:
     """Have the launcher import what the run did, and see that the run still ends in its way."""
     patience = max(_PATIENCE * lesson.outcome.seconds, _LEAST_PATIENCE_SECONDS)
     case = attrs.evolve(lesson.case, timeout=min(lesson.case.timeout, patience))
     launcher.is_loading = True
     start(case, lesson.settings, launcher)
     launcher.is_loading = False
+    cold = _ending(case, lesson.outcome, judge)
     for _ in range(_TRIES):
         try:
             warm = start(case, lesson.settings, launcher)
         except Stale as why:
             raise NotWarm(str(why)) from None
-        if _ending(warm) == _ending(lesson.outcome) or _is_as_captured(case, warm):
+        if _ending(case, warm, judge) == cold or _is_as_captured(case, warm):
             return
         if any(problem.kind == "timeout" for problem in warm.problems):
             break
-    raise NotWarm(
-        f"a warm run ended with {_ending_in_words(warm)}, "
-        f"and a cold one with {_ending_in_words(lesson.outcome)}"
+    raise NotWarm(f"a warm run ended with {_ending(case, warm, judge)}, and a cold one with {cold}")
+
+
+class _Ending(NamedTuple):
+    crash: Signature | None
+    problems: tuple[str, ...]
+    requests: int
+    verdict: Verdict | None
+
+    def __str__(self) -> str:
+        how = ", ".join(f"a {kind}" for kind in self.problems) or brief(self.crash or "exit 0")
+        verdict = "" if self.verdict is None else f" ({self.verdict.value.replace('_', ' ')})"
+        return f"{how} after {count(self.requests, 'request')}{verdict}"
+
+
+def _ending(case: Case, outcome: Outcome, judge: Judge | None) -> _Ending:
+    return _Ending(
+        crash=outcome.signature if outcome.exit_code else None,
+        problems=tuple(problem.kind for problem in outcome.problems),
+        requests=len(outcome.traffic.tape),
+        verdict=judge(case, outcome).verdict if judge else None,
     )
 
 
-def _ending(outcome: Outcome) -> object:
-    problems = [problem.kind for problem in outcome.problems]
-    return outcome.exit_code, outcome.exit_code and outcome.signature, problems, _requests(outcome)
-
-
 def _is_as_captured(case: Case, outcome: Outcome) -> bool:
+    """A flaky program's cold run may have been the odd one out."""
     has_same_end = bool(outcome.exit_code) and outcome.signature == case.expected.signature
-    return has_same_end and not outcome.problems and _requests(outcome) == len(case.tape)
-
-
-def _requests(outcome: Outcome) -> int:
-    return len(outcome.traffic.tape)
-
-
-def _ending_in_words(outcome: Outcome) -> str:
-    how = outcome.problems[0].message if outcome.problems else brief(outcome.signature)
-    return f"{how} after {count(_requests(outcome), 'request')}"
+    return has_same_end and not outcome.problems and len(outcome.traffic.tape) == len(case.tape)

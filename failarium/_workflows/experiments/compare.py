@@ -164,8 +164,11 @@ class _Compared:
     def side(self) -> ComparisonSide:
         run, trial = self.run, self.trial
         name = run.path.name if run and run.path else self.case.name
+        made = "as captured"
+        if fork := self.case.parent:
+            made = f"forked at turn {fork.turn}" + (f" to {fork.model}" if fork.model else "")
         return ComparisonSide(
-            label=f"{name}, trial {trial.index}" if trial else f"{name}, as captured",
+            label=f"{name}, trial {trial.index}" if trial else f"{name}, {made}",
             case_id=self.case.id,
             trial=trial.index if trial else None,
             verdict=trial.verdict if trial else None,
@@ -210,6 +213,12 @@ def _poor_contrast(left: _Compared, right: _Compared) -> Iterator[str]:
         yield f"the second side did not show the target: trial {right.trial.index}"
 
 
+def _is_fork(*sides: _Compared) -> bool:
+    """A fork that does not fail drops its parent's predicate, which is no sign of a mix-up."""
+    parents = {side.case.parent.case_id for side in sides if side.case.parent}
+    return any(side.case.id in parents for side in sides)
+
+
 def _compare(left: _Compared, right: _Compared, warnings: list[str]) -> Comparison:
     first, second = left.side(), right.side()
     changes, chance = list(case_changes(left.case, right.case, Roles.of())), None
@@ -217,7 +226,7 @@ def _compare(left: _Compared, right: _Compared, warnings: list[str]) -> Comparis
         changes += condition_changes(left.run.conditions, right.run.conditions)
         rates = left.run.rate, right.run.rate
         chance = p_value(*rates) if all(rate.runs for rate in rates) else None
-    elif left.case._predicates() or right.case._predicates():
+    elif (left.case._predicates() or right.case._predicates()) and not _is_fork(left, right):
         was, now = (repr(subject.case.target()) for subject in (left, right))
         changes += [Change("target", "target", was, now)] if was != now else []
     # The source is what one means to vary, and a recording's digest covers its ids and times.

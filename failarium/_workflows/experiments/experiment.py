@@ -224,7 +224,7 @@ class Experiment:
         status: saved_runs.RunStatus = "limit"
         try:
             with (
-                warmed(wanted=self.warm) as warm,
+                warmed(self.judge, wanted=self.warm) as warm,
                 self._pool() as pool,
                 progress.or_shown(self.on_trial, trial_line) as on_trial,
             ):

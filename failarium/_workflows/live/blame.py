@@ -91,7 +91,7 @@ def blame(
 
     stopped: tuple[BlameStatus, str] | None = None
     with (
-        warmed(wanted=warm) as runs,
+        warmed(judge, wanted=warm) as runs,
         Pool(jobs=jobs) as pool,
         progress.or_shown(on_sample, progress_line) as on_sample,
     ):
@@ -191,6 +191,8 @@ def _notes(inquiry: Inquiry, cut_short: str | None) -> Iterator[str]:
         yield f"the search for causes was cut short: {cut_short}"
     elif inquiry.rates and not inquiry.causes:
         yield "no cause in that turn's request was confirmed: the model may have slipped by chance"
+    if inquiry.remaining():
+        yield "it may yet be that no turn is to blame, and that the cause is in the prompt"
     for message, times in inquiry.sampler.unjudged.most_common(1):
         yield f"{count(times, 'run')} could not be judged, and the rates leave them out: {message}"
     yield _BLIND_SPOTS

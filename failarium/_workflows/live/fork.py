@@ -136,7 +136,7 @@ def fork(
             case, tape=attrs.evolve(case.tape, exchanges=[*case.tape, *paid.read()])
         )
     edit = None if model is None else partial(attrs.evolve, model=model)
-    with warmed(wanted=warm) as runs:
+    with warmed(judge, wanted=warm) as runs:
         settings = for_changed_runs(forker.case, attrs.evolve(settings, warm=runs), judge)
         outcome = attrs.evolve(forker, settings=settings).run(case, edit)
     judgement = judge(case, outcome)

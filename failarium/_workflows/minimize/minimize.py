@@ -204,7 +204,7 @@ def shrink_case(
         if writer:
             options = attrs.evolve(options, journal=writer.journal, on_best=writer.offer)
         attempt = partial(search, case, reducer, runner, hooks=hooks, identity=identity)
-        with _explained(runner), warmed(wanted=warm) as runner.warm:
+        with _explained(runner), warmed(runner.judge, wanted=warm) as runner.warm:
             found = _in_a_home_that_works(partial(attempt, options), case, runner, options)
             if runner.warm and runner.warm.count and found.rate.runs and not found.rate.hits:
                 runner.warm.fall_back("what warm runs had found does not fail in a cold run")

@@ -103,7 +103,7 @@ def stress(
     done: list[StressCase] = []
     with (
         suppress(KeyboardInterrupt),
-        warmed(wanted=warm) as runs,
+        warmed(None if predicate is None else Judge(predicate=gate.predicate), wanted=warm) as runs,
         Pool(jobs=jobs, executor=executor) as pool,
         progress.or_shown(on_case, _line) as on_case,
     ):

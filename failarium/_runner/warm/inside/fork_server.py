@@ -60,6 +60,8 @@ class ForkServer:
         self._noted: dict[str, dict[bytes, bytes | None]] = {}
         """The modules to load, each with the variables that the program had set by then."""
         self._packages: set[str] = set()
+        self._is_untested = False
+        """Whether no run has been made since the last load."""
         self._unseeded: set[random.Random] = set()
         self._furniture = set(self._sandbox_files(set())) if is_sandboxed else set()
 
@@ -71,6 +73,7 @@ class ForkServer:
             preloading.set_variables(env)
             if order == "load":
                 self._say(self._load(env))
+                self._is_untested = True
                 continue
             with warnings.catch_warnings():  # of the threads of native code, such as OpenBLAS
                 warnings.simplefilter("ignore")
@@ -79,6 +82,7 @@ class ForkServer:
                 return self._become_the_run(streams)
             for descriptor in streams:
                 os.close(descriptor)
+            self._is_untested = False
             self._see_out(pid)
 
     def _next_order(self) -> tuple[str, bytes, dict[bytes, bytes], list[int]]:
@@ -128,7 +132,7 @@ class ForkServer:
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()
         revealer = Revealer(self._steps, self._scratch, self._imports, self._stale)
-        revealer.install()
+        revealer.install(watches_patches=self._is_untested)
         _AT_EXIT.append(revealer.drop_preloaded)
         # A frozen object that refers to itself is never freed, and nor is what it holds.
         self._steps.append(self._steps)  # type: ignore[arg-type]

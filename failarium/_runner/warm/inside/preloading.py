@@ -140,3 +140,12 @@ def _is_shared(descriptor: int) -> bool:
         with socket.socket(fileno=os.dup(descriptor)) as copy:
             return copy.family != socket.AF_UNIX  # Every event loop has a pair of those.
     return stat.S_ISREG(mode) and fcntl.fcntl(descriptor, fcntl.F_GETFL) & _WRITABLE != 0
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """A module's names, got in a way that wakes no lazy module."""
+    try:
+        namespace = object.__getattribute__(module, "__dict__")
+    except (AttributeError, TypeError):  # Anything can be put in `sys.modules`.
+        return {}
+    return namespace if isinstance(namespace, dict) else {}

@@ -17,7 +17,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, Iterable, NoReturn  # noqa: UP035
 
 from . import preloading
-from .preloading import Step, environ
+from .patches import PatchWatch
+from .preloading import Step, environ, namespace_of
 
 
 class Revealer:
@@ -36,13 +37,16 @@ class Revealer:
         self._variables = dict(environ._data)
         self._lock = _thread.RLock()
         self._specs: dict[str, Any] = {}
+        self._patches: PatchWatch | None = None
 
-    def install(self) -> None:
+    def install(self, *, watches_patches: bool) -> None:
+        if watches_patches:
+            self._patches = PatchWatch(dict(sys.modules))
         for name, step in self._hidden.items():
             package, _, leaf = name.rpartition(".")
             if package in sys.modules and self._hidden.get(package) is not step:
                 # Or `from package import leaf` would get it without a word to us.
-                namespace = _namespace(sys.modules[package])
+                namespace = namespace_of(sys.modules[package])
                 if namespace.get(leaf, self) is self._modules[name]:
                     self._detached[name] = namespace
                     del namespace[leaf]
@@ -72,12 +76,12 @@ class Revealer:
             while spec.name in self._hidden:  # A step may rest on any earlier one.
                 self._reveal(self._waiting.popleft())
         module = self._modules[spec.name]
-        self._specs[spec.name] = _namespace(module).get("__spec__")
+        self._specs[spec.name] = namespace_of(module).get("__spec__")
         return module
 
     def exec_module(self, module: Any) -> None:
         """Give the module its own spec back, which Python has just replaced with ours."""
-        namespace = _namespace(module)
+        namespace = namespace_of(module)
         if getattr(namespace.get("__spec__"), "loader", None) is self:
             namespace["__spec__"] = self._specs[namespace["__spec__"].name]
 
@@ -87,6 +91,8 @@ class Revealer:
                 self._give_up(f"importing {step.name} reads {os.fsdecode(key)}, which has changed")
         for name in self._shadowing(step.sought):
             self._give_up(f"the program has a {name} of its own, which {step.name} would import")
+        if self._patches and (patched := self._patches.patched(step.modules.values())):
+            self._give_up(f"the program replaces {patched} before it imports {step.name}")
         for name, module in step.modules.items():
             if sys.modules.setdefault(name, module) is not module:
                 self._give_up(f"the program put a {name} of its own in sys.modules")
@@ -125,12 +131,3 @@ class _Finders(list):  # type: ignore[type-arg]
 def is_in(folder: str, path: str) -> bool:
     """Whether a path is in `folder`, and is not led out of it by a link, as to a virtualenv."""
     return f"{os.path.realpath(path)}/".startswith(f"{folder}/")
-
-
-def _namespace(module: object) -> dict[str, Any]:
-    """A module's names, got in a way that wakes no lazy module."""
-    try:
-        namespace = object.__getattribute__(module, "__dict__")
-    except (AttributeError, TypeError):  # Anything can be put in `sys.modules`.
-        return {}
-    return namespace if isinstance(namespace, dict) else {}
