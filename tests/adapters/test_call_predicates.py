@@ -116,6 +116,7 @@ def test_a_loop_can_be_the_failure_and_running_out_of_answers_is_not_one():
     assert fa.replay(small.case, program=program).matched
 
 
+@pytest.mark.slow
 def test_the_flags_build_the_same_predicates(tmp_path, monkeypatch):
     with serve() as provider:
         monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])

@@ -52,6 +52,7 @@ def case(provider, project):
     return case
 
 
+@pytest.mark.slow
 def test_live_mode_finds_the_tool_and_the_property_that_the_provider_refuses(provider, case):
     small = fa.minimize(case, live=100, effort="quick")
 
@@ -74,6 +75,7 @@ def test_a_recorded_error_proves_nothing_about_a_changed_request(provider, case)
     assert provider.count == 0
 
 
+@pytest.mark.slow
 def test_the_budget_is_a_hard_bound_and_leaves_a_case_that_replays(provider, case, tmp_path):
     fa.Archive.write(case, source := tmp_path / "bug.failarium")
 

@@ -24,6 +24,7 @@ def minimized(case, program, **options):
     return small
 
 
+@pytest.mark.slow
 def test_sixty_turns_shrink_to_two_with_a_tool_in_the_program(stream):
     def program(_):
         return audit(MESSAGES, provider.url, stream=stream)
@@ -87,6 +88,7 @@ def test_one_of_parallel_calls_is_kept_in_a_stream_that_the_sdk_parses(protocol)
     assert answers(protocol, small.case) == [("", [{"order_id": BAD_ORDER}]), ("", [])]
 
 
+@pytest.mark.slow
 def test_a_dropped_call_takes_its_tool_exchange_along():
     def program(_):
         with mcp_tool(url, "lookup_order") as lookup:

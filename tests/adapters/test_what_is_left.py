@@ -180,6 +180,7 @@ def fenced(project):
     return fa.capture([sys.executable, "agent.py"], root=project({"agent.py": BUG, **inputs}))
 
 
+@pytest.mark.slow
 def test_with_a_known_fix_the_result_is_a_regression_test(fenced, tmp_path):
     (fixed := tmp_path / "fixed").mkdir()
     (fixed / "agent.py").write_text(FIX)

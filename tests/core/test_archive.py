@@ -53,6 +53,7 @@ cases = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(case=cases)
 def test_any_case_comes_back_whole_from_a_valid_version_1_archive(tmp_path, case):
     path = fa.Archive.write(case, tmp_path / "any.failarium", force=True)

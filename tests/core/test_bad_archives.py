@@ -183,6 +183,7 @@ json_values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(choice=st.randoms(), value=json_values)
 def test_any_value_in_any_field_is_refused_or_gives_a_whole_case(tmp_path, choice, value):

@@ -40,6 +40,7 @@ def test_inspect_verify_and_dump_describe_the_case(captured):
     assert json.loads(cli("format", "dump", path).stdout) == archives.manifest_of(path)
 
 
+@pytest.mark.slow
 def test_replay_exits_0_3_or_4_by_its_verdict(captured, tmp_path):
     case = fa.Archive.read(captured[0])
     fixed = attrs.evolve(case, files={**case.files, "orders.json": "[]"})
@@ -87,6 +88,7 @@ def test_doctor_finds_all_in_order():
     assert cli_json("doctor")["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_capture_refuses_to_overwrite_before_running_and_never_captures_itself(project):
     root = project({})
     command = ["capture", "--out", "bug [1].zip", "sh", "-c", f"echo ran >>{root.parent}/runs"]
@@ -152,6 +154,7 @@ def test_a_reader_that_leaves_early_is_no_error(captured):
     assert (process.returncode, said) == (0, b"")
 
 
+@pytest.mark.slow
 def test_a_result_in_python_gives_the_data_that_the_command_prints(captured, tmp_path):
     case, out = fa.Archive.read(captured[0]), tmp_path / "small.failarium"
 

@@ -65,6 +65,7 @@ def test_only_what_the_failure_needs_is_left_and_it_replays(shop, tmp_path):
     archives.assert_follows_version_1(tmp_path / "small.failarium")
 
 
+@pytest.mark.slow
 def test_jobs_and_processes_give_the_same_case_as_one_job(shop):
     alone = fa.minimize(shop, effort="quick").case
 
@@ -189,6 +190,7 @@ def test_a_flaky_case_is_reported_or_reduced_on_request(project, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_command_leaves_its_best_and_goes_on_from_it(
     project, tmp_path, interruption
@@ -221,6 +223,7 @@ def test_an_interrupted_command_leaves_its_best_and_goes_on_from_it(
     assert (original.read_bytes(), os.listdir(out.parent)) == (before, [out.name])
 
 
+@pytest.mark.slow
 def test_the_command_says_what_was_kept_and_overwrites_nothing(shop, tmp_path):
     original = fa.Archive.write(shop, tmp_path / "bug.failarium")
     command = ["minimize", original, "--effort", "quick", "--jobs", "2", "--out"]
@@ -234,6 +237,7 @@ def test_the_command_says_what_was_kept_and_overwrites_nothing(shop, tmp_path):
     assert cli_json(*command, original, "--force", status=2)["code"] == "conflict_error"
 
 
+@pytest.mark.slow
 def test_reduce_shrinks_a_loose_file_with_a_command_run_here(project, monkeypatch):
     check = (
         "import json, os, sys\nfor row in json.load(open(sys.argv[1])): int(row[os.environ['KEY']])"
@@ -253,6 +257,7 @@ def test_reduce_shrinks_a_loose_file_with_a_command_run_here(project, monkeypatc
     assert json.loads((root / "rows.json").read_text()) == rows
 
 
+@pytest.mark.slow
 def test_reduce_shrinks_a_folder_and_spares_its_source(project):
     root = project({"in/a.txt": "x\nbad\ny\n", "in/b.txt": "fine", "in/c.py": "x = 1\nworse = 2\n"})
     script = "grep -rq bad {input} && grep -rq worse {input} && exit 3"

@@ -60,6 +60,7 @@ def test_a_case_that_recorded_no_request_refuses_them_all(early_crash, shop, tmp
         assert json.loads(archive.read("case.json"))["format_version"] == 1
 
 
+@pytest.mark.slow
 def test_minimizing_it_sends_none_and_the_result_refuses_too(early_crash, shop):
     case, _ = early_crash()
 

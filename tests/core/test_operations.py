@@ -67,6 +67,7 @@ def test_what_is_no_case_is_refused_by_name(given):
         fa.replay(given)
 
 
+@pytest.mark.slow
 def test_what_was_read_sealed_is_written_sealed_and_never_over_itself(tmp_path, monkeypatch):
     path = fa.Archive.write(comma_case(), tmp_path / "bug.bundle", passphrase=PASSPHRASE)
     monkeypatch.setenv("FAILARIUM_PASSPHRASE", PASSPHRASE)

@@ -137,6 +137,7 @@ def test_a_librarys_fix_is_verified_with_nothing_but_the_case(
     assert list(map(str, result.changes)) == [f"py-money (1.3 -> {version})"]
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_release_that_broke_it(case):
     result = fa.bisect(case, package="py-money", good="1.0", trials=1)
 

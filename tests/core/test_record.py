@@ -198,6 +198,7 @@ while True:
 """
 
 
+@pytest.mark.slow
 @needs("setsid")
 @needs("bwrap")
 def test_in_a_terminal_the_program_has_one_and_what_was_typed_replays(project):

@@ -60,6 +60,7 @@ def test_a_secret_reaches_the_real_run_but_no_part_of_the_archive(project, tmp_p
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 def test_a_secret_is_found_wherever_a_read_happens_to_end(project, monkeypatch):
     monkeypatch.setenv("DB_TOKEN", TOKEN)
     root = project({"big.txt": "." * ((1 << 20) - 5) + TOKEN + f" {TOKEN} {KEY}" * 20_000})

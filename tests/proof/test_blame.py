@@ -96,6 +96,7 @@ def test_a_fork_keeps_the_earlier_answers_and_replays_offline(provider, case, tm
     assert fa.Archive.read(forked.path).parent == forked.case.parent
 
 
+@pytest.mark.slow
 def test_a_fork_takes_prompts_from_a_root_and_compare_shows_where_it_parts(case, project, tmp_path):
     root = project({"agent.py": AGENT, "prompt.txt": PROMPT.replace(GUILTY, "")}, "fixed")
     fa.Archive.write(case, old := tmp_path / "old.failarium")

@@ -137,6 +137,7 @@ def test_a_killed_fork_pays_for_no_answer_twice(provider, captured, tmp_path):
     assert not list(tmp_path.glob("*.paid-*"))
 
 
+@pytest.mark.slow
 def test_minimize_holds_the_earlier_answers_and_asks_only_about_the_refusal(provider, captured):
     def refusing(body):
         results = [m["content"] for m in body["messages"] if m["role"] == "tool"]

@@ -43,6 +43,7 @@ def test_light():
     assert run_pytest(root)[0] == {"test_it.py::test_light": "PASSED"}
 
 
+@pytest.mark.slow
 def test_a_folder_of_cases_runs_against_todays_source(project):
     scripts = {"fixed": FIXED, "regressed": BUGGY, "skips": "exit 0"}
     settings = "[pytest]\ntestpaths = tests\nfailarium_cases = .cases"
@@ -70,6 +71,7 @@ def test_a_folder_of_cases_runs_against_todays_source(project):
     assert reproduced == {"fixed.failarium::reproduced": "PASSED"}
 
 
+@pytest.mark.slow
 def test_a_failing_test_is_saved_with_the_answer_that_failed_it_and_a_mark_plays_it(
     project, monkeypatch
 ):
@@ -102,6 +104,7 @@ def test_swallows_a_miss(): ask("something else")
     assert "had no answer for" in told
 
 
+@pytest.mark.slow
 def test_a_failing_test_with_no_traffic_is_saved_as_a_case_that_replays(project):
     settings = "[pytest]\naddopts = --failarium-save saved\nfailarium_env = PYTEST_[AD]*"
     root = project({"pytest.ini": settings, "test_it.py": "def test_sum(): assert 1 + 1 == 3"})

@@ -202,6 +202,7 @@ def test_capture_warns_of_a_checkpoint_that_its_own_run_missed(project):
         fa.capture(["false"], root=project({}), checkpoint="checked")
 
 
+@pytest.mark.slow
 def test_the_command_saves_by_default_where_git_does_not_look(project):
     root = project({"main.sh": MIXED})
 
@@ -213,6 +214,7 @@ def test_the_command_saves_by_default_where_git_does_not_look(project):
     assert "trial 4" in shown.stdout
 
 
+@pytest.mark.slow
 def test_a_sealed_case_leaves_no_plain_evidence_unless_asked(tmp_path, monkeypatch):
     monkeypatch.setenv("FAILARIUM_PASSPHRASE", "twelve bytes or more")
     fa.Archive.write(comma_case(), tmp_path / "case", passphrase="twelve bytes or more")

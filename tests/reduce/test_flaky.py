@@ -22,6 +22,7 @@ def has_line_7(text):
     return "line 7" in text.splitlines()
 
 
+@pytest.mark.slow
 def test_three_of_400_keys_at_30_percent_take_under_300_runs():
     env = {f"KEY_{n:03}": "1" for n in range(400)}
     exact, calls = 0, []
@@ -73,6 +74,7 @@ def test_a_quick_search_reports_a_failure_that_shows_in_half_the_runs():
     assert {result.status for result in results} == {"flaky"}
 
 
+@pytest.mark.slow
 def test_under_one_percent_of_results_that_fail_half_the_time_are_called_minimal():
     def holds(text):
         return "b" in text

@@ -164,6 +164,7 @@ def test_content_travels_to_a_worker_once_and_not_once_a_trial(client):
     assert executor.sent < 8 * len(big)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_midway_loses_nothing(client, tmp_path):
     holds, killed = make_predicate(), tmp_path / "killed"
 
@@ -179,6 +180,7 @@ def test_a_worker_killed_midway_loses_nothing(client, tmp_path):
     assert int(killed.read_text()) != os.getpid()
 
 
+@pytest.mark.slow
 def test_the_command_minimizes_a_case_on_a_cluster(client, project, tmp_path):
     root = project({"log": LOG, "unread": "x"})
     script = f"echo $PPID >>{tmp_path}/parents; grep -q 't 41' log && exit 7"
@@ -192,6 +194,7 @@ def test_the_command_minimizes_a_case_on_a_cluster(client, project, tmp_path):
     assert set(parents) <= set(client.run(os.getpid).values())
 
 
+@pytest.mark.slow
 def test_content_is_not_sent_again_and_again_to_a_worker_that_has_it():
     big = random.Random(1).randbytes(500_000)
     files = {"model.bin": big, **{f"{n}.txt": b"text" for n in range(99)}}

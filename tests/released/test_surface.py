@@ -50,11 +50,13 @@ def test_no_command_or_flag_is_gone_or_stricter(release):
     assert_kept(release / "cli.txt", cli_surface())
 
 
+@pytest.mark.slow
 @each_release
 def test_no_json_key_is_gone_or_of_another_type(release, json_keys):
     assert_kept(release / "json.txt", json_keys)
 
 
+@pytest.mark.slow
 @each_release
 def test_no_mcp_tool_argument_or_result_key_is_gone_or_stricter(release, mcp_tools):
     assert_kept(release / "mcp.txt", mcp_tools)

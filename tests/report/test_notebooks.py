@@ -88,6 +88,7 @@ def test_a_value_loads_no_template_engine_until_it_is_shown():
     assert (finished.stdout, finished.stderr) == ("set()\n", "")
 
 
+@pytest.mark.slow
 @needs("chromium")
 def test_a_view_restyles_nothing_around_it(tab):
     around = "<h1>a</h1><p class='card muted'><a href=#>b</a></p><pre>c</pre><table><td>d</table>"

@@ -117,6 +117,7 @@ def test_only_an_earlier_site_is_replaced_and_it_keeps_no_withdrawn_case(folder)
             fa.build_site(source, out, force=True)
 
 
+@pytest.mark.slow
 def test_the_command_says_what_it_held_back_and_why(folder, tmp_path):
     stock(folder, leaky=specimen(printed=KEY))
     (folder / "torn.failarium").write_bytes(b"PK")
@@ -143,6 +144,7 @@ def address(request, folder, tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 @needs("chromium")
 def test_a_visitor_searches_as_the_command_does_and_follows_links(tab, address, folder):
     tab.goto(address)

@@ -290,6 +290,7 @@ def test_the_page_fits_a_phone_and_follows_the_dark_setting(tab, minimized, tmp_
     assert brightness("dark") < 50 < 200 < brightness("light")
 
 
+@pytest.mark.slow
 @needs("chromium")
 def test_all_of_2000_turns_are_there_and_only_the_ends_are_unfolded(tab, tmp_path):
     tab.goto(fa.report(specimen(tape=conversation(2000)), tmp_path / "page.html").as_uri())

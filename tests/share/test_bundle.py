@@ -50,6 +50,7 @@ def opening(tmp_path):
     return attempt
 
 
+@pytest.mark.slow
 def test_a_folder_comes_back_as_it_was_and_owner_only(project, tmp_path):
     bundle = fa.bundle.seal(project(FILES), tmp_path / "b", PASSPHRASE)
     written = fa.bundle.unseal(bundle, out := tmp_path / "out", PASSPHRASE)
@@ -111,6 +112,7 @@ def test_a_wrong_passphrase_is_refused(opening):
         opening(bundles.envelope(packed(entry("a"))), PASSPHRASE + " ")
 
 
+@pytest.mark.slow
 def test_every_flipped_bit_and_every_truncation_is_refused(opening, monkeypatch):
     monkeypatch.setattr(envelope, "_ACCEPTED_ITERATIONS", range(1, 10))  # only to save time
     plaintext = packed(entry("a", b"x"))
@@ -223,6 +225,7 @@ def test_content_that_outgrows_the_envelope_is_not_sealed(project, tmp_path, mon
     assert list(tmp_path.iterdir()) == [root]
 
 
+@pytest.mark.slow
 def test_nothing_is_overwritten_or_sealed_weakly(project):
     root = project({"a": "x", "taken": "mine"})
 
@@ -238,6 +241,7 @@ def test_nothing_is_overwritten_or_sealed_weakly(project):
     assert [info.name for info, _ in bundles.members(root / "taken")] == ["a"]
 
 
+@pytest.mark.slow
 def test_a_case_too_large_for_one_entry_travels_in_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(tar, "ENTRY_BYTES", 1_000_000)
     case = fa.Case(command=["true"], files=FILES)

@@ -274,6 +274,7 @@ def test_without_libfaketime_asking_for_the_clock_is_an_error(monkeypatch, tmp_p
         fa.replay(case, clock=True)
 
 
+@pytest.mark.slow
 @needs("faketime")
 def test_the_command_line_isolates_and_says_so(project, tmp_path):
     out = tmp_path / "case.failarium"

@@ -3,6 +3,8 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 import failarium as fa
 from support import bundles
 from support.bundles import PASSPHRASE
@@ -11,6 +13,7 @@ from support.tools import cli, cli_json, needs, refused
 CASE = fa.Case(command=["cat", "note"], files={"note": "for your eyes only"})
 
 
+@pytest.mark.slow
 def test_a_sealed_case_is_the_plain_archive_in_a_bundle(tmp_path, monkeypatch):
     sealed = fa.Archive.write(CASE, tmp_path / "sealed", passphrase=PASSPHRASE)
 
@@ -40,6 +43,7 @@ def test_a_sealed_folder_is_a_case_only_if_it_holds_exactly_one(tmp_path):
             read(*names)
 
 
+@pytest.mark.slow
 def test_capture_seals_with_no_plain_copy_and_other_commands_read_it(project, tmp_path):
     root, temp, out = project({"note": "hello"}), project({}, "temp"), tmp_path / "out" / "bug"
     env = {**os.environ, "PHRASE": PASSPHRASE, "TMPDIR": str(temp)}
@@ -64,6 +68,7 @@ def test_a_passphrase_given_as_an_argument_is_neither_used_nor_echoed(project, t
     assert PASSPHRASE not in finished.stdout + finished.stderr
 
 
+@pytest.mark.slow
 def test_the_prompt_asks_twice_to_seal_and_shows_nothing(project, tmp_path):
     root, bundle = project({"a": "x"}), tmp_path / "b"
     ours, theirs = pty.openpty()
@@ -83,6 +88,7 @@ def test_the_prompt_asks_twice_to_seal_and_shows_nothing(project, tmp_path):
     assert cli_json("bundle", "open", bundle, "--out", tmp_path / "out", env=env)["files"] == ["a"]
 
 
+@pytest.mark.slow
 @needs("bwrap")
 def test_minimize_keeps_a_sealed_case_sealed_at_every_step(project, tmp_path):
     root = project({"private-name": "private-text\nother\n", "unused": ""})
@@ -103,6 +109,7 @@ def test_minimize_keeps_a_sealed_case_sealed_at_every_step(project, tmp_path):
     assert list(fa.Archive.read(folder / "small", passphrase=PASSPHRASE).files) == ["private-name"]
 
 
+@pytest.mark.slow
 def test_a_command_that_reads_a_sealed_case_writes_a_sealed_one(tmp_path):
     failing = fa.Case(command=["false"], expected=fa.Outcome(exit_code=1))
     path = fa.Archive.write(failing, tmp_path / "bug", passphrase=PASSPHRASE)

@@ -323,6 +323,7 @@ def test_an_exported_folder_replays_with_a_shell_alone_and_keeps_text_as_text(tm
     assert "\n    # <b>\\x1b\n" in (folder / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_an_exported_case_with_traffic_says_that_it_needs_failarium(project, tmp_path):
     with origin(lambda visit: visit.reply("answer")) as server:
         case = capture_script(project, "sys.exit(fetch('/').read())", server.url)
@@ -337,6 +338,7 @@ def test_an_exported_case_with_traffic_says_that_it_needs_failarium(project, tmp
     assert subprocess.run(folder / "replay.sh", capture_output=True).stdout.startswith(b"Matched")
 
 
+@pytest.mark.slow
 @needs("bwrap")
 def test_the_command_shows_then_proves_and_seals_or_writes_nothing(case, tmp_path):
     path, out = fa.Archive.write(case, tmp_path / "bug.failarium"), tmp_path / "bug.bundle"

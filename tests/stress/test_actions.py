@@ -206,6 +206,7 @@ def test_the_conformance_check_names_the_broken_promise(action, promise):
         check_fault_action(action, [exchange("/", ORDER)])
 
 
+@pytest.mark.slow
 def test_a_third_party_action_is_found_by_its_entry_point(project):
     plugin = REPOSITORY / "examples" / "fault-plugin" / "failarium_stale.py"
     site = project(

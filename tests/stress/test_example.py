@@ -2,6 +2,8 @@
 
 import runpy
 
+import pytest
+
 import failarium as fa
 from support.faulting import failures
 from support.tools import REPOSITORY
@@ -22,6 +24,7 @@ def test_the_recording_is_of_the_agent_as_it_is_now():
     assert dict(fa.Archive.read(EXAMPLE / "refund.failarium").files) == files
 
 
+@pytest.mark.slow
 def test_the_careful_agent_withstands_every_fault():
     result = stressed(safe=True)
 
@@ -29,6 +32,7 @@ def test_the_careful_agent_withstands_every_fault():
     assert [entry.status for entry in result.cases[5].ledger if entry.faults] == [429, 429]
 
 
+@pytest.mark.slow
 def test_the_trusting_agent_refunds_when_it_must_not():
     assert failures(stressed(safe=False)) == {
         "baseline": [],

@@ -35,6 +35,7 @@ def retrying(_):
     call("refund", {"payment": "a"}) or call("refund", {"payment": "a"})
 
 
+@pytest.mark.slow
 @needs_reference_vectors
 def test_the_reference_incident_tells_a_defensive_loop_from_an_unsafe_one():
     safe = fa.stress(INCIDENTS / "agent-reliability", program=SAFE)
@@ -93,6 +94,7 @@ def test_a_stdio_server_that_exits_on_its_third_call_can_be_injected(tmp_path):
     assert [entry.delivered for entry in result.cases[1].ledger] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_a_failing_case_is_a_file_that_replays_without_the_incident_or_the_project(
     project, tmp_path
 ):
@@ -109,6 +111,7 @@ def test_a_failing_case_is_a_file_that_replays_without_the_incident_or_the_proje
     assert fa.replay(saved[0], program=SAFE).verdict is fa.Verdict.NOT_SEEN
 
 
+@pytest.mark.slow
 @needs("bwrap")
 def test_cases_run_isolated_and_in_other_processes(project, tmp_path):
     root, incident = project({"loop.py": LOOP.read_text()}), write_incident(tmp_path / "incident")
@@ -121,6 +124,7 @@ def test_cases_run_isolated_and_in_other_processes(project, tmp_path):
     assert failed.case.expected.isolated
 
 
+@pytest.mark.slow
 def test_a_sealed_incident_runs_and_its_failing_cases_stay_sealed(tmp_path):
     fa.bundle.seal(write_incident(tmp_path / "incident"), tmp_path / "i.inferno", PASSPHRASE)
     options = {"only": ["lost"], "report_dir": tmp_path / "out", "passphrase": PASSPHRASE}

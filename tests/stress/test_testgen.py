@@ -26,6 +26,7 @@ def generated(project, monkeypatch):
     return root / "tests" / "gate"
 
 
+@pytest.mark.slow
 def test_the_pytest_wiring_runs_one_test_for_each_case(generated):
     command = [sys.executable, "-m", "pytest", "-q", "test_stress.py"]
     bare = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -36,6 +37,7 @@ def test_the_pytest_wiring_runs_one_test_for_each_case(generated):
     assert "refund was committed" in finished.stdout
 
 
+@pytest.mark.slow
 def test_the_workflows_command_gets_its_words_as_they_were_given(generated, tmp_path):
     steps = yaml.safe_load((generated / "stress.yml").read_text())["jobs"]["stress"]["steps"]
     script = next(step["run"] for step in steps if step.get("name") == "Stress the agent")

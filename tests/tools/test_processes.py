@@ -66,6 +66,7 @@ def test_a_replay_prints_the_same_traceback_and_does_not_run_the_body(shop):
     assert ran.read_text() == "x"
 
 
+@pytest.mark.slow
 def test_a_command_that_is_recorded_in_place_has_its_tools_recorded(project, tmp_path):
     source = "import uuid, failarium as fa\nraise KeyError(fa.tool(uuid.uuid4)().int)"
     root = project({"shop.py": source})
@@ -140,6 +141,7 @@ else:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=needs("bwrap"))])
 def test_only_the_programs_own_calls_are_recorded_even_on_one_connection(
     project, monkeypatch, isolate
@@ -196,6 +198,7 @@ with fa.record(keep=KEEP, root="."):
 """
 
 
+@pytest.mark.slow
 def test_a_failure_that_was_kept_in_process_replays_as_a_command(project, tmp_path):
     root = project({"shop.py": KEEPING.replace("KEEP", repr(str(tmp_path / "kept")))})
     subprocess.run(COMMAND, cwd=root, capture_output=True)
@@ -207,6 +210,7 @@ def test_a_failure_that_was_kept_in_process_replays_as_a_command(project, tmp_pa
     assert [call.tool for call in replay.outcome.calls] == ["total"]
 
 
+@pytest.mark.slow
 def test_a_block_inside_a_captured_command_records_the_call_too_and_nothing_else(project):
     source = """\
 import time, failarium as fa

@@ -49,6 +49,7 @@ def both_ways(*agents):
     return [f"{agent}.py{flag}" for agent in agents for flag in ("", " --stream")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("library", "agents"),
     [
@@ -71,6 +72,7 @@ def test_every_agent_replays_without_its_provider(root, library, agents):
     assert calls == [("lookup_order", {"order_id": "A-1001"}, True)] * len(agents)
 
 
+@pytest.mark.slow
 @needs_node_modules
 def test_a_node_agent_replays_although_it_ignores_proxies(root):
     (root / "node_modules").symlink_to(NODE_MODULES)
@@ -91,6 +93,7 @@ def test_a_node_program_with_no_base_url_is_given_the_doors(project):
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traffic", ["proxy", True])
 def test_an_agent_replays_over_https(root, traffic, monkeypatch):
     tls, trusted = private_authority(root.parent)
@@ -104,6 +107,7 @@ def test_an_agent_replays_over_https(root, traffic, monkeypatch):
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 def test_an_mcp_agent_replays_without_its_server_on_stdio_or_http(root, monkeypatch):
     client = root / "mcp_client.py"
     wrapped = 'command="failarium", args=["mcp", "wrap", "--", sys.executable, '
@@ -140,6 +144,7 @@ def test_an_mcp_agent_replays_without_its_server_on_stdio_or_http(root, monkeypa
     assert b"2026-07-28" in b"".join(e.request.body for e in case.tape)
 
 
+@pytest.mark.slow
 def test_the_command_line_captures_shows_and_replays_a_conversation(root, tmp_path):
     path = tmp_path / "bug.failarium"
     command = ["--root", root, "--", "python", "plain_http.py"]

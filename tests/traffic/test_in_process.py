@@ -146,6 +146,7 @@ def test_a_block_that_raises_gives_a_case_that_a_callable_replays(project, monke
         fa.replay(case)
 
 
+@pytest.mark.slow
 def test_a_script_that_records_itself_replays_as_a_command(project, tmp_path):
     source = """
 import sys, httpx, failarium as fa

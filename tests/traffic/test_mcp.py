@@ -171,6 +171,7 @@ def test_wrap_just_runs_the_server_anywhere_else():
     assert "no-such-server" in missing.stderr
 
 
+@pytest.mark.slow
 def test_record_and_replay_work_with_no_capture_around_them(project, tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "t0ps3cret-value")
     path, server = tmp_path / "session.failarium", project({"shop.py": SERVER}) / "shop.py"

@@ -205,6 +205,7 @@ def test_a_redirect_keeps_a_client_at_the_door_and_its_key_from_other_hosts(proj
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 def test_threads_and_child_processes_are_all_recorded_and_replayed(project):
     with origin(echo) as server:
         source = """

@@ -105,6 +105,7 @@ def test_any_bodies_come_back_from_a_file_and_a_pickle(tmp_path, pairs):
     assert [exchange.request.body for exchange in read] == [body for body, _ in pairs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [300, 100], ids=["growing history", "sliding window"])
 def test_memory_pickles_and_files_follow_distinct_content(tmp_path, window):
     said = [

@@ -53,7 +53,7 @@ class ForkServer:
         with open(os.devnull, "r+b") as nothing:
             for descriptor in (0, 1, 2):
                 os.dup2(nothing.fileno(), descriptor)
-        own = preloading.Step("the launcher")
+        own = preloading.ImportStep("the launcher")
         own.modules = {name: m for name, m in sys.modules.items() if name not in at_start}
         own.sought = {name.partition(".")[0] for name in own.modules}
         self._steps = [own]

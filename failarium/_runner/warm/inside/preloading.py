@@ -15,7 +15,7 @@ _WRITABLE = os.O_WRONLY | os.O_RDWR
 environ: Any = os.environ
 
 
-class Step:
+class ImportStep:
     """One import of the program's, with all that it imported in turn."""
 
     def __init__(self, name: str) -> None:
@@ -33,9 +33,9 @@ class Step:
         self.sought.add(name.partition(".")[0])
 
 
-def load(name: str, spool: str) -> Step:
+def load(name: str, spool: str) -> ImportStep:
     """Import a module. `spool` is a path at which to keep what it prints."""
-    step, modules, variables = Step(name), set(sys.modules), dict(environ._data)
+    step, modules, variables = ImportStep(name), set(sys.modules), dict(environ._data)
     sys.meta_path.insert(0, step)
     with _printing_to(step, spool), _variables_read() as read:
         try:
@@ -71,7 +71,7 @@ def set_variables(variables: dict[bytes, bytes]) -> None:
 
 
 @contextlib.contextmanager
-def _printing_to(step: Step, spool: str) -> Iterator[None]:
+def _printing_to(step: ImportStep, spool: str) -> Iterator[None]:
     with open(f"{spool}.1", "w+b") as stdout, open(f"{spool}.2", "w+b") as stderr:
         os.dup2(stdout.fileno(), 1)
         os.dup2(stderr.fileno(), 2)

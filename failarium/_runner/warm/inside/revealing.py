@@ -18,13 +18,13 @@ from typing import Any, Iterable, NoReturn  # noqa: UP035
 
 from . import preloading
 from .patches import PatchWatch
-from .preloading import Step, environ, namespace_of
+from .preloading import ImportStep, environ, namespace_of
 
 
 class Revealer:
     """A finder and loader of the preloaded modules. It also notes the imports that it lacks."""
 
-    def __init__(self, steps: list[Step], scratch: str, imports: str, stale: str) -> None:
+    def __init__(self, steps: list[ImportStep], scratch: str, imports: str, stale: str) -> None:
         """`imports` and `stale` are the paths of the files to report in."""
         self._scratch, self._imports, self._stale = scratch, imports, stale
         self._waiting = deque(steps)
@@ -85,7 +85,7 @@ class Revealer:
         if getattr(namespace.get("__spec__"), "loader", None) is self:
             namespace["__spec__"] = self._specs[namespace["__spec__"].name]
 
-    def _reveal(self, step: Step) -> None:
+    def _reveal(self, step: ImportStep) -> None:
         for key, value in step.read.items():
             if environ._data.get(key) != value:
                 self._give_up(f"importing {step.name} reads {os.fsdecode(key)}, which has changed")
