@@ -29,10 +29,10 @@ class Suspect(NamedTuple):
     """The key that it lacks. Where other turns have that key, they are the sound ones."""
 
 
-class _Record(NamedTuple):
+class _Datum(NamedTuple):
     number: int
     what: str
-    """Such as "the result of lookup". Records with the same one should have the same shape."""
+    """Such as "the result of lookup". Those with the same one should have the same shape."""
     value: Any
 
 
@@ -47,14 +47,14 @@ def _suspects(case: Case, told: Sequence[ToldTurn], clues: Sequence[str]) -> Ite
             yield Suspect(turn.number, f"the fault {' + '.join(turn.faults)} strikes there")
     signature = case.expected.signature
     missing = _MISSING_KEY.search("\n".join([signature.error, *(signature.causes or ())]))
-    records = list(_records(told)) if missing else []
-    if missing and (lacking := list(_unlike_their_kind(records, missing[2]))):
+    data = list(_data(told)) if missing else []
+    if missing and (lacking := list(_unlike_their_kind(data, missing[2]))):
         yield _lack(_likeliest(lacking, told), missing[2])
     for clue in clues:
         if quoting := [turn for turn in told if turn.matches([clue], _RECEIVED)]:
             yield Suspect(_likeliest(quoting, told).number, f"it holds {brief(clue, 80)!r}")
     yield from _by_predicate(case, told)
-    if missing and (objects := [record for record in records if isinstance(record.value, dict)]):
+    if missing and (objects := [datum for datum in data if isinstance(datum.value, dict)]):
         yield _lack(objects[-1], missing[2])
     if told and told[-1].troubled:
         yield Suspect(told[-1].number, "it is the last, and ends in an error")
@@ -67,11 +67,11 @@ def _likeliest(candidates: Sequence[Any], told: Sequence[ToldTurn]) -> Any:
     return candidates[-1] if candidates[-1].number == told[-1].number else candidates[0]
 
 
-def _lack(record: _Record, key: str) -> Suspect:
-    return Suspect(record.number, f"{record.what} lacks {brief(key, 80)!r}", key)
+def _lack(datum: _Datum, key: str) -> Suspect:
+    return Suspect(datum.number, f"{datum.what} lacks {brief(key, 80)!r}", key)
 
 
-def _records(told: Sequence[ToldTurn]) -> Iterator[_Record]:
+def _data(told: Sequence[ToldTurn]) -> Iterator[_Datum]:
     for turn in told:
         tool = "a tool"
         for line in turn.lines:
@@ -84,19 +84,19 @@ def _records(told: Sequence[ToldTurn]) -> Iterator[_Record]:
                 "response": "the response",
             }
             if line.role in kinds and isinstance(value := load_json(line.text), dict | list):
-                yield _Record(turn.number, kinds[line.role], value)
+                yield _Datum(turn.number, kinds[line.role], value)
 
 
-def _unlike_their_kind(records: Sequence[_Record], key: str) -> Iterator[_Record]:
+def _unlike_their_kind(data: Sequence[_Datum], key: str) -> Iterator[_Datum]:
     """Those that lack `key` in a place where another of their kind, or their own list, has it."""
-    places = [dict(_objects(record.value, key)) for record in records]
+    places = [dict(_objects(datum.value, key)) for datum in data]
     usual: defaultdict[str, set[json_tree.Path]] = defaultdict(set)
-    for record, objects in zip(records, places, strict=True):
-        usual[record.what].update(_any_item(path) for path, has in objects.items() if has)
-    for record, objects in zip(records, places, strict=True):
-        there = [has for path, has in objects.items() if _any_item(path) in usual[record.what]]
-        if usual[record.what] and not (there and all(there)):
-            yield record
+    for datum, objects in zip(data, places, strict=True):
+        usual[datum.what].update(_any_item(path) for path, has in objects.items() if has)
+    for datum, objects in zip(data, places, strict=True):
+        there = [has for path, has in objects.items() if _any_item(path) in usual[datum.what]]
+        if usual[datum.what] and not (there and all(there)):
+            yield datum
 
 
 def _objects(value: Any, key: str) -> Iterator[tuple[json_tree.Path, bool]]:
