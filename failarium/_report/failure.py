@@ -10,6 +10,7 @@ from failarium._model.case import Case
 from failarium._model.predicates.base import All
 from failarium._model.predicates.consequences import Assertion
 from failarium._model.predicates.process import Contains, SameFailure
+from failarium._model.signature.traces import EARLIER, LATER
 from failarium._model.signature.value import root_cause
 from failarium._report.predicate_words import in_words
 
@@ -32,6 +33,20 @@ class Failure(NamedTuple):
     @property
     def root_cause(self) -> str:
         return root_cause(self.causes)
+
+    @property
+    def chain(self) -> list[tuple[str, str]]:
+        """Each cause with its label, less the notes that were printed after the error."""
+        labels = {EARLIER: "Before it", LATER: "After it", "": "Cause"}
+        return [
+            next(
+                (label, c.removeprefix(mark))
+                for mark, label in labels.items()
+                if c.startswith(mark)
+            )
+            for c in self.causes
+            if root_cause((c,))
+        ]
 
 
 def failure_of(case: Case) -> Failure:
@@ -60,6 +75,6 @@ def clues_of(case: Case) -> list[str]:
     if not signature.exit_code:
         parts = case.predicate.parts if isinstance(case.predicate, All) else [case.predicate]
         return [part.text for part in parts if isinstance(part, Contains)]
-    errors = "\n".join([signature.error, *reversed(signature.causes or ())])
+    errors = "\n".join([signature.error, *(text for _, text in reversed(failure_of(case).chain))])
     quoted = [match[2] for match in _QUOTED.finditer(errors)]
     return [clue for clue in (*quoted[:8], signature.statement) if len(clue.strip()) >= 3]
