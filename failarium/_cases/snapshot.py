@@ -41,6 +41,7 @@ _CLUTTER = [
     ".mypy_cache/",
     ".ruff_cache/",
     "*.failarium",
+    "*.failarium.html",
     ".failarium/",
     ".failarium-*.part",
 ]

@@ -1,12 +1,13 @@
 """A tape as the CLI shows it: who said what, turn by turn."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from failarium._cli import terminal
+from failarium._model.case import Case
 from failarium._model.tape import Exchange, Tape
+from failarium._report.told import told_turns
 from failarium._traffic import run_marks
 from failarium._traffic.interpret import interpreter
 from failarium._traffic.turns import numbers_by_position, turns
@@ -14,7 +15,6 @@ from failarium._util.to_json import all_fields, to_json
 from failarium.sdk._adapter import Meaning
 
 _WIDEST = 160
-_ENDINGS = {"complete": "", "reset": ", connection broken", "open": ", unfinished"}
 _KINDS = {"model": "model call", "tool": "tool call"}
 
 
@@ -33,21 +33,21 @@ def entries(tape: Tape) -> list[dict[str, Any]]:
     ]
 
 
-def lines(described: list[dict[str, Any]]) -> Iterator[str]:
-    yield from [""] * bool(described)
-    latest = None
-    for entry in described:
-        label, latest = f"{entry['turn']}." * (entry["turn"] != latest), entry["turn"]
-        what = entry["route"] or entry["method"]
-        status = "" if entry["status"] == 200 else f", {entry['status'] or 'no answer'}"
-        note = f" ({entry['note']})" if entry["note"] else ""
-        yield f"{label:>4} {what} at {entry['url']}{status}{_ENDINGS[entry['ending']]}{note}"
-        calls = [("call", f"{c['name']} {_text(c['arguments'])}") for c in entry["calls"]]
-        results = [("error" if r["error"] else "result", r["content"]) for r in entry["results"]]
-        said = [*results, ("user", entry["prompt"]), ("model", entry["text"]), *calls]
-        for speaker, content in said if entry["kind"] == "model" else calls + results:
-            if text := " ".join(_text(content)[: 2 * _WIDEST].split()):
-                yield f"     {speaker:<7}{text[:_WIDEST]}{'...' * (len(text) > _WIDEST)}"
+def lines(case: Case) -> Iterator[str]:
+    """The turns as the case's page has them, with one short line for each thing said."""
+    told, _ = told_turns(case.tape, case)
+    yield from [""] * bool(told)
+    for turn in told:
+        request, trouble = turn.exchange.request, turn.trouble and f", {turn.trouble}"
+        what, note = (
+            (turn.meaning and turn.meaning.route) or request.method,
+            run_marks.note(request),
+        )
+        yield f"{turn.number:>3}. {what} at {request.url}{trouble}" + f" ({note})" * bool(note)
+        for said in turn.lines[bool(note) :]:
+            text = " ".join(f"{said.name} {said.text[: 2 * _WIDEST]}".split())
+            if text and (said.role == "system" or not said.repeats):
+                yield f"     {said.role:<6} {text[:_WIDEST]}{'...' * (len(text) > _WIDEST)}"
 
 
 def _entry(exchange: Exchange, meaning: Meaning | None) -> dict[str, Any]:
@@ -60,7 +60,3 @@ def _entry(exchange: Exchange, meaning: Meaning | None) -> dict[str, Any]:
         "note": run_marks.note(exchange.request),
         **{name: value for name, value in told.items() if name not in ("key", "quoted", "issued")},
     }
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

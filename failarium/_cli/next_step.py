@@ -1,5 +1,7 @@
 """The command that a result names as the natural next one."""
 
+import itertools
+import os
 import shlex
 from pathlib import Path
 
@@ -23,12 +25,17 @@ def for_case(case: fa.Case, path: Path, *, replays: bool | None = None) -> str:
     if not has_failed:
         return line("stress", path)
     if case.minimization is None:
-        return line("minimize", path, "--out", f"small{SUFFIX}")
+        return line("minimize", path, "--out", _unused("small"))
     return to_verify(path)
 
 
+def _unused(stem: str) -> str:
+    names = (f"{stem}{f'-{number}' * (number > 1)}{SUFFIX}" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
 def to_view(path: Path) -> str:
-    return line("report", path, "--out", f"{path.stem}.html")
+    return line("report", path, "--out", f"{path.stem}{SUFFIX}.html")  # No capture takes this name.
 
 
 def to_verify(path: Path, root: Path | str = ".", *options: object) -> str:

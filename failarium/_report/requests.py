@@ -29,7 +29,8 @@ class Additions:
         self._results: dict[str, tuple[int, str]] = {}
         """For the text of each tool result, the latest turn that got it, and from which tool."""
         self._systems: dict[str, int] = {}
-        self._system = ""
+        self.system = ""
+        """The system prompt of the latest request."""
         self._tools: dict[str, ToolDefinition] = {}
 
     def of(self, number: int, turn: Turn, request: Request) -> list[Said]:
@@ -82,7 +83,7 @@ class Additions:
         return Said("sent", content, f"result of {origin[1]}:", repeats=origin[0])
 
     def _system_change(self, number: int, system: str) -> Iterator[Said]:
-        before, self._system = self._system, system
+        before, self.system = self.system, system
         first = self._systems.setdefault(system, number)
         if system == before:
             return

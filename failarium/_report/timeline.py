@@ -52,6 +52,7 @@ class TimelineEntry(NamedTuple):
     trouble: str
     tokens: int
     faulted: bool
+    sets_system: bool
     lines: list[Line]
     raw: list[Line]
 
@@ -89,7 +90,8 @@ def timeline(
     guess = suspect(case, told, clues) if case else None
     clues = [clue for clue in clues if not guess or clue != guess.lacks]
     matches = {turn: turn.matches(clues) for turn in told}
-    full = _in_full(told, matches, room, {*wanted, guess and guess.turn})
+    in_question = {*wanted, guess and guess.turn}
+    full = _in_full(told, matches, room, in_question)
 
     folded, lines = set(), 0
     for turn in reversed(told):  # The nearer to the failure, the more a turn is worth.
@@ -105,7 +107,10 @@ def timeline(
     for (in_full, fold), group in groupby(told, manner):
         run, most = list(group), room.text if in_full else share
         shown = run if in_full or fold is not None else []
-        entries = [_entry(turn, most, clues, in_full=in_full) for turn in shown]
+        entries = [
+            _entry(turn, most, clues, in_full=in_full, with_system=turn.number in in_question)
+            for turn in shown
+        ]
         found = sum(matches[turn] for turn in run)
         stretches.append(Stretch(run[0].number, run[-1].number, not in_full, found, entries))
     return Timeline(
@@ -126,19 +131,29 @@ def _in_full(
         return set(told)
     latest_first = told[::-1]
     quoting = [turn for turn in latest_first if matches[turn]]
+    prompting = [turn for turn in latest_first if turn.sets_system]
     telling = [
         *(turn for turn in latest_first if turn.faults),
         *(quoting if len(quoting) <= _RARE else []),
         *(turn for turn in latest_first if turn.troubled),
+        *(prompting if len(prompting) <= _RARE else []),
     ]
     asked_for = (turn for turn in told if turn.number in wanted)
     return {*ends, *asked_for, *islice(dict.fromkeys(telling), room.troubled)}
 
 
-def _entry(turn: ToldTurn, most: int, clues: Sequence[str], *, in_full: bool) -> TimelineEntry:
+def _entry(
+    turn: ToldTurn, most: int, clues: Sequence[str], *, in_full: bool, with_system: bool
+) -> TimelineEntry:
     meaning, request = turn.meaning, turn.exchange.request
     usage = meaning and meaning.usage
     lines = [*turn.orphans(), *turn.lines] if in_full else turn.lines
+    if (
+        with_system
+        and turn.system
+        and not any(line.content == turn.system and not line.repeats for line in lines)
+    ):
+        lines = [Said("system", turn.system, "in force:"), *lines]
     return TimelineEntry(
         number=turn.number,
         title=(meaning and meaning.route) or request.method,
@@ -146,6 +161,7 @@ def _entry(turn: ToldTurn, most: int, clues: Sequence[str], *, in_full: bool) ->
         trouble=turn.trouble,
         tokens=usage.input_tokens + usage.output_tokens if usage else 0,
         faulted=bool(turn.faults),
+        sets_system=turn.sets_system,
         lines=[_line(said, most, clues) for said in lines],
         raw=[_line(said, most, ()) for said in turn.raw()] if in_full else [],
     )

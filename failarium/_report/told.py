@@ -37,6 +37,7 @@ def told_turns(tape: Tape, case: Case | None = None) -> tuple[list["ToldTurn"], 
     for number, turn in enumerate(turns(short), 1):
         sent = additions.of(number, turn, short[turn.position].request) if turn.by_model else []
         told.append(ToldTurn(tape, turn, number, sent, injections))
+        told[-1].system = additions.system if turn.by_model else ""
     return told, problem
 
 
@@ -68,6 +69,9 @@ class ToldTurn:
         self._injections = {at: injections[at] for at in turn.positions if at in injections}
         self.faults = [fault for each in self._injections.values() for fault in each.faults]
         self.exchange = tape[turn.position]
+        self.system = ""
+        """The system prompt that is in force."""
+        self.sets_system = any(line.role == "system" for line in sent)
         self.was_played = run_marks.was_sent(self.exchange.request)
         self.trouble = _trouble(self.exchange.response)
         """How the recorded answer fell short, if it did."""
@@ -99,6 +103,8 @@ class ToldTurn:
         if meaning is None or (self.trouble and not (turn.by_model or turn.calls)):
             yield from _bodies(self.exchange)
         elif turn.by_model:
+            if turn.position in self._injections:
+                yield Said("note", "As recorded, before the fault below took its place:")
             if meaning.text:
                 yield Said("model", meaning.text)
             if self.exchange.response.status >= 300:

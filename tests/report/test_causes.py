@@ -55,6 +55,24 @@ def test_each_turn_shows_what_its_request_added(words, protocol):
     assert (text.count("user Add them up."), "as the model's" in text) == (1, False)
 
 
+def test_a_change_of_prompt_is_never_hidden_and_the_cause_shows_the_one_in_force(words, tmp_path):
+    def prompted(turn, recorded):
+        asked = json.loads(recorded.request.body)
+        system = {"role": "system", "content": "Use euros." if turn < 12 else "Use dollars."}
+        body = json.dumps({**asked, "messages": [system, *asked["messages"]]}).encode()
+        return attrs.evolve(recorded, request=attrs.evolve(recorded.request, body=body))
+
+    results = [{"total": 1}] * 16 + [{"city": "Zürich"}] + [{"total": 1}] * 23
+    tape = fa.Tape([prompted(*each) for each in enumerate(lookups(results), 1)])
+    path = fa.Archive.write(specimen(tape=tape), tmp_path / "bug.failarium")
+
+    assert re.search("Turns 13 to 16 .* likely cause .* system in force: Use dollars", words(path))
+    listed = cli("inspect", path).stdout
+    assert re.search(r" 12\. .*\n +system now: Use dollars", listed)
+    assert re.search(r" 17\. .*\n.*\n +result ..city", listed)
+    assert fa.search_cases("result:zürich", tmp_path).count == 1
+
+
 def test_examples_that_the_program_wrote_are_told_from_the_models_words(words):
     messages = [
         {"role": "user", "content": "2 + 2?"},

@@ -28,7 +28,7 @@ def command(source: options.CaseArgument) -> Reply:
     text = [f"{case.name} ({case.id[:12]})", *filter(None, [case.description])]
     text += describe.summary(case, **{s: _ending(case.expected.stream(s)) for s in STREAMS})
     text += [f"note: {note}" for note in case.tape.notes]
-    text += conversation.lines(turns)
+    text += conversation.lines(case)
     return Reply(data, text, next=next_step.to_view(source.path))
 
 

@@ -64,8 +64,8 @@ def command(
         failed = (
             line for each in result.cases if not each.passed for line in stressing.lines(each)
         )
-        steps = (next_step.for_case(each.case, each.file) for each in result.cases if each.file)
-        return Reply(result.to_dict(), _summary(result), status, failed, next(steps, None))
+        step = _next(result, subject["source"])
+        return Reply(result.to_dict(), _summary(result), status, failed, step)
     case = load(subject["source"], subject["passphrase"])
     plan = fa.stress_plan(case, plan=subject["plan"], adapters=settings["adapters"])
     if write_plan:
@@ -93,6 +93,12 @@ def command(
     judged = serve(Gate(case, plan), planned[0], realtime=settings["realtime"])
     terminal.say(stressing.lines(judged), err=True)
     return Exit.SUCCESS if judged.passed else Exit.NO
+
+
+def _next(result: fa.Stress, source: Path) -> str | None:
+    if any(map(stops_the_rest, result.cases)):
+        return next_step.line("stress", source, "--root", ".") + "  # once you have a fix"
+    return next((next_step.for_case(c.case, c.file) for c in result.cases if c.file), None)
 
 
 def _progress(case: fa.StressCase, _: int) -> None:

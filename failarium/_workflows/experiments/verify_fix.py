@@ -319,7 +319,10 @@ class _Verifier:
         if self.needed and sample.planned < self.needed:
             yield f"the sample is small: the baseline's rate calls for {self.needed:,} trials"
         if case.checkpoint is None and sample.outcome(0).report is None:
-            yield "the case has no checkpoint, so a fix that skips the check would pass too"
+            yield (
+                "the case has no checkpoint, so a fix that skips the check would pass too; "
+                "--checkpoint TEXT names output that a good run must print"
+            )
         tests = [c.name for c in self._changes() if c.before and _is_test(c.name)]
         if tests:
             yield f"the fix changes tests too: {some(tests)}; keep them with --input"

@@ -14,6 +14,7 @@ from failarium._report import excerpts
 from failarium._report.failure import failure_of
 from failarium._report.told import ToldTurn
 from failarium._util.wording import safe
+from failarium.sdk._frames import load_json
 
 T = TypeVar("T")
 
@@ -85,7 +86,10 @@ def texts(
         "fault": [fault.id for fault in case.faults],
         "output": [text.replace(ROOT, "") for end in ends for text in (end.head, end.tail)],
         "id": [case.id],
-        **{field: [line.text for line in said if line.role in of] for field, of in _ROLES.items()},
+        **{
+            field: [_legible(line.text) for line in said if line.role in of]
+            for field, of in _ROLES.items()
+        },
     }
 
     def joined(field: str) -> str:
@@ -98,6 +102,11 @@ def texts(
         return f"\n{safe(text).lower()}\n"
 
     return {field: joined(field) for field in FIELDS}
+
+
+def _legible(text: str) -> str:
+    """JSON is often written with escapes for all but ASCII, and nobody searches for those."""
+    return excerpts.as_text(load_json(text, text)) if "\\u" in text else text
 
 
 def grouped(
