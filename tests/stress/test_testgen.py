@@ -46,7 +46,7 @@ def test_the_workflows_command_gets_its_words_as_they_were_given(generated, tmp_
 
     assert "${{" not in script
     assert finished.returncode == 3, finished.stderr
-    (saved,) = generated.parents[1].glob(".failarium/stress/cases/*")
+    (saved,) = generated.parents[1].glob(".failarium/stress/cases/*.failarium")
     assert fa.Archive.read(saved).command[-1] == ODD
 
 

@@ -7,7 +7,7 @@ import click
 import failarium as fa
 from failarium._archive import find
 from failarium._archive.bundle import sealed
-from failarium._cli import describe, next_step, options, passphrase, terminal
+from failarium._cli import describe, options, passphrase, terminal
 from failarium._cli.reply import Exit, Reply
 from failarium._report import progress
 from failarium._util.wording import brief
@@ -57,10 +57,7 @@ def search(query: str, folder: Path, **settings: Any) -> Reply:
     """
     with progress.showing(progress.reading_line, eager=False) as on_case:
         found = fa.search_cases(query, folder, on_case=on_case, **settings)
-    if not found.count:
-        return Reply(found.to_dict(), _matches(found), Exit.NO)
-    step = next_step.line("inspect", found.groups[0].cases[0].path)
-    return Reply(found.to_dict(), _matches(found), next=step)
+    return Reply(found.to_dict(), _matches(found), Exit.SUCCESS if found.count else Exit.NO)
 
 
 def _matches(found: "fa.SearchResult") -> Iterator[str]:
