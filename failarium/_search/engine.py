@@ -13,9 +13,10 @@ last item that is needed, keeps it, and goes on before it. `priors` holds a beli
 apart the needed items lie. Each cut is made where success is as likely as not, so that each call
 yields a whole bit. A list with k needed items of n then costs about k * log2(n / k) calls.
 
-`shrinker` makes every move once. It goes round again only if a cheap probe shows that one removal
-has freed another. A candidate is accepted only if it is no larger, and a replacement only if it is
-smaller, so the search ends.
+`shrinker` makes every move once: the coarse ones, then `names`, which shortens each name in all
+parts at once, then rewrites, and last the characters. It goes round again only if fine moves
+changed much, or if a cheap probe shows that one removal has freed another. A candidate is accepted
+only if it is no larger, and a replacement only if it is smaller, so the search ends.
 
 The search is a pure function of the test's answers. A strategy is an immutable state that gives
 its successor for either answer. Three things follow from that:
@@ -186,6 +187,7 @@ class _Search:
             calls=self.evaluations.calls,
             reused=len(self.evaluations.reused),
             rate=self.rate,
+            stalled=self.shrinker.stalled,
             history=self.evaluations.history,
             curve=(*self.shrinker.gains, (len(self.evaluations.needed), self.best.size)),
         )

@@ -154,6 +154,7 @@ class Evaluations:
                 verdict=verdict,
                 seconds=seconds,
                 best=best,
+                digest=run.candidate.key,
             )
             self.history.append(step)
             if self._on_step:

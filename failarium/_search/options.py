@@ -37,6 +37,8 @@ class Step(TypedDict):
     seconds: float
     best: int
     """The size of the best value so far, this call included."""
+    digest: str
+    """Equal for equal candidates: the SHA-256 of the reducer's `dump`, or its `measure`'s key."""
 
 
 @attrs.frozen
@@ -100,6 +102,8 @@ class Reduction(Viewable, Generic[T]):
     """Answers that came from the journal and cost no call."""
     rate: Rate
     """How often the result failed in fresh runs, after the search."""
+    stalled: bool = False
+    """Whether the last 300 candidates took less than a tenth from a value of over 1,000 bytes."""
     history: list[Step] = attrs.field(repr=False)
     curve: tuple[tuple[int, int], ...] = attrs.field(repr=False)
     """Calls so far and the best size: at the start, at each gain and at the end.

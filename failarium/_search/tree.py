@@ -1,9 +1,10 @@
 """A value as a tree of parts, which remembers the moves made in each part as the value shrinks."""
 
+import enum
 import heapq
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +15,22 @@ from failarium._search.formats import MAX_FILE_BYTES, Formats, measure
 from failarium._util.errors import FailariumError
 from failarium._util.plugins import REDUCERS
 from failarium.sdk._reducer import Drop, Part, Replace
+
+
+class Tier(enum.IntEnum):
+    """How fine a move is. A sweep makes the moves up to one tier."""
+
+    COARSE = 0
+    REWRITE = 1
+    """A fine replacement. It gives the value another shape, so coarse moves may gain again."""
+    POLISH = 2
+    """A fine drop, as of characters. It is dear, so it waits until the shape has settled."""
+
+    @classmethod
+    def of(cls, move: Drop[Any] | Replace[Any]) -> "Tier":
+        if not move.fine:
+            return cls.COARSE
+        return cls.REWRITE if isinstance(move, Replace) else cls.POLISH
 
 
 @attrs.frozen(kw_only=True)
@@ -37,9 +54,23 @@ class _MoveCursor:
     """How far a reducer's moves have been read. It holds for as long as the value does."""
 
     moves: Iterator[tuple[str, sdk.Move[Any]]]
-    fine: bool
+    tier: Tier
     parts: list[Part[Any]] = attrs.Factory(list)
     task: Task | None = None
+
+
+class _Moves:
+    """A value's moves, kept as they are read, since a reducer may take long to find them."""
+
+    def __init__(self, moves: Iterator[tuple[str, sdk.Move[Any]]]) -> None:
+        self._rest = moves
+        self._read: list[tuple[str, sdk.Move[Any]]] = []
+
+    def __iter__(self) -> Iterator[tuple[str, sdk.Move[Any]]]:
+        yield from self._read
+        for move in self._rest:
+            self._read.append(move)
+            yield move
 
 
 class Node:
@@ -54,11 +85,12 @@ class Node:
         self._formats = formats
         self._children: list[Node] = []
         self._scan: _MoveCursor | None = None
+        self._known: _Moves | None = None
         self._part = part
         self.name = part.name
         self._file = part.reducer is None
-        self._reducer: Any = None if part.reducer is None else REDUCERS.get(part.reducer)
-        self._value = part.value
+        self.reducer: Any = None if part.reducer is None else REDUCERS.get(part.reducer)
+        self.value = part.value
         self.size, self._key = self._measure()
 
     @property
@@ -72,13 +104,40 @@ class Node:
             yield node
             node = node.parent
 
+    def walk(self) -> Iterator["Node"]:
+        """This part and all those in it. They are known once a sweep has ended."""
+        nodes = [self]
+        for node in nodes:
+            yield node
+            nodes += node._children if node._scan and node._scan.parts else ()
+
+    def renamed(self, value: Any, new: Mapping["Node", Mapping[str, str]]) -> Any:
+        """What `value`, which is this part's, becomes when several parts in it get new names."""
+        return self._renamed(value, new, {around for node in new for around in node.lineage()})
+
+    def _renamed(
+        self, value: Any, new: Mapping["Node", Mapping[str, str]], touched: set["Node"]
+    ) -> Any:
+        # A `put` holds the value that it came from, so each edit needs the moves afresh. A part
+        # may be offered no more once edited, so the last goes first and the other positions hold.
+        for index, child in reversed(list(enumerate(self._children))):
+            if child in touched:
+                inner = child._renamed(child.value, new, touched)
+                with self.blamed():
+                    parts = (move for move in self.reducer.moves(value) if isinstance(move, Part))
+                    part = next(itertools.islice(parts, index, None), None)
+                    if part and Node(self._formats, part)._key == child._key:
+                        value = part.put(child.reducer.dump(inner) if child._file else inner)
+        with self.blamed():
+            return self.reducer.with_names(value, new[self]) if self in new else value
+
     def lift(self, value: Any) -> list[Any]:
         """What this part and each one around it would be with `value` here. The whole is last."""
         values = [value]
         for node in self.lineage():
             if node.parent:
                 with node.blamed():
-                    inner = node._reducer.dump(values[-1]) if node._file else values[-1]
+                    inner = node.reducer.dump(values[-1]) if node._file else values[-1]
                 with node.parent.blamed():
                     values.append(node._part.put(inner))
         return values
@@ -86,7 +145,7 @@ class Node:
     def assign(self, values: list[Any]) -> None:
         """Take on what `lift` gave."""
         for node, value in zip(self.lineage(), values, strict=True):
-            node._value, node._scan = value, None
+            node.value, node._scan, node._known = value, None, None
             node.size, node._key = node._measure()
 
     def finish(self, task: Task, kept: int = 0) -> None:
@@ -115,7 +174,7 @@ class Node:
             node._scan = None
             nodes += node._children
 
-    def coarsest(self, *, fine: bool) -> Task | None:
+    def coarsest(self, tier: Tier) -> Task | None:
         """The coarsest move still to be made here or below.
 
         No move removes more than its part holds, so smaller parts are not even looked into.
@@ -126,7 +185,7 @@ class Node:
             entry = heapq.heappop(heap)[2]
             if isinstance(entry, Task):
                 return entry
-            task, children = entry._survey(fine)
+            task, children = entry._survey(tier)
             if task:
                 heapq.heappush(heap, (-task.grain, next(order), task))
             for child in children:
@@ -143,7 +202,7 @@ class Node:
         except Exception as error:
             where = next((f" in {node.name}" for node in self.lineage() if node.name), "")
             raise FailariumError(
-                f"the reducer {type(self._reducer).__name__} failed{where}: {error!r}; "
+                f"the reducer {type(self.reducer).__name__} failed{where}: {error!r}; "
                 "failarium.testing.check_reducer helps to find the fault",
                 code="plugin_error",
             ) from error
@@ -151,14 +210,15 @@ class Node:
     def _measure(self) -> tuple[int, str]:
         with self.blamed():
             if not self._file:
-                return measure(self._reducer, self._value)
-            blob = sdk.Blob.of(self._reducer.dump(self._value) if self._reducer else self._value)
+                return measure(self.reducer, self.value)
+            blob = sdk.Blob.of(self.reducer.dump(self.value) if self.reducer else self.value)
             return blob.size, blob.sha256
 
-    def _survey(self, fine: bool) -> "tuple[Task | None, list[Node]]":
+    def _survey(self, tier: Tier) -> "tuple[Task | None, list[Node]]":
         """This part's next move, and the parts that its reducer names before that move."""
-        if self._scan is None or self._scan.fine != fine:
-            self._scan = _MoveCursor(self._moves(), fine)
+        if self._scan is None or self._scan.tier != tier:
+            self._known = self._known or _Moves(self._moves())
+            self._scan = _MoveCursor(iter(self._known), tier)
         scan = self._scan
         if scan.task is None:
             count = len(scan.parts)
@@ -166,7 +226,7 @@ class Node:
                 for name, move in scan.moves:
                     if isinstance(move, Part):
                         scan.parts.append(move)
-                    elif name not in self._done and (fine or not move.fine):
+                    elif name not in self._done and Tier.of(move) <= tier:
                         scan.task = self._task(name, move)
                         if scan.task:
                             break
@@ -175,13 +235,13 @@ class Node:
         return scan.task, self._children if scan.parts else []
 
     def _moves(self) -> Iterator[tuple[str, sdk.Move[Any]]]:
-        if self._reducer is None:
-            if isinstance(self._value, sdk.Blob) and self.size > MAX_FILE_BYTES:
+        if self.reducer is None:
+            if isinstance(self.value, sdk.Blob) and self.size > MAX_FILE_BYTES:
                 return
-            content = self._value.read() if isinstance(self._value, sdk.Blob) else self._value
-            self._reducer, self._value = self._formats.open(self.name, content)
+            content = self.value.read() if isinstance(self.value, sdk.Blob) else self.value
+            self.reducer, self.value = self._formats.open(self.name, content)
         uses: dict[str, int] = defaultdict(int)
-        for move in self._reducer.moves(self._value):
+        for move in self.reducer.moves(self.value):
             if not isinstance(move, Drop | Replace | Part):
                 raise TypeError(f"moves() gave {move!r}, not sdk.drop, replace, part or file")
             name = "" if isinstance(move, Part) else move.name or type(move).__name__.lower()
@@ -194,12 +254,14 @@ class Node:
                 return None
             smallest, steps = move.rebuild([]), len(move.items)
         else:
+            if isinstance(move.candidates, Iterator):
+                self._known = None  # They can be read only once.
             rest = itertools.islice(move.candidates, self.resume.get(name, 0), None)
             if not (first := list(itertools.islice(rest, 1))):
                 return None
             move = attrs.evolve(move, candidates=itertools.chain(first, rest))
             smallest, steps = first[0], 1
-        grain = (self.size - measure(self._reducer, smallest)[0]) / steps
+        grain = (self.size - measure(self.reducer, smallest)[0]) / steps
         return Task(node=self, move=move, name=name, grain=grain)
 
     def _adopt(self, parts: list[Part[Any]]) -> None:

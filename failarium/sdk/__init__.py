@@ -33,6 +33,7 @@ from failarium.sdk._faults import (
 from failarium.sdk._frames import Event, Framer, dump_json, load_json, read_events, write_events
 from failarium.sdk._importer import Importer, TracedCall, TraceFile, TraceSpan
 from failarium.sdk._model_adapter import Link, ModelAdapter
+from failarium.sdk._pairs import Pair, find_pairs
 from failarium.sdk._reducer import (
     Blob,
     Drop,
@@ -46,6 +47,7 @@ from failarium.sdk._reducer import (
     replace,
 )
 from failarium.sdk._session import Greeter, SessionAdapter
+from failarium.sdk._spans import edit_spans
 
 __all__ = [
     "REMOVE",
@@ -72,6 +74,7 @@ __all__ = [
     "Message",
     "ModelAdapter",
     "Move",
+    "Pair",
     "Part",
     "Reducer",
     "Replace",
@@ -92,7 +95,9 @@ __all__ = [
     "drop",
     "dump_json",
     "edit_json",
+    "edit_spans",
     "file",
+    "find_pairs",
     "load_json",
     "part",
     "read_events",

@@ -22,9 +22,10 @@ Item = TypeVar("Item")
 class Reducer(Protocol[T]):
     """Describes the structure of one format. Entry-point group: `failarium.reducers`.
 
-    Two more members are optional. `patterns` is a tuple of globs: the files that the reducer is
+    More members are optional. `patterns` is a tuple of globs: the files that the reducer is
     offered. `measure(value)` gives a size and a string that only equal values share, for values
-    too large to `dump` on every call.
+    too large to `dump` on every call. `names_in(value)` gives each use of a name that may be
+    shortened, and `with_names(value, new)` returns the value with a mapping of names applied.
     """
 
     def parse(self, data: bytes, /) -> T:

@@ -65,7 +65,17 @@ def _check(plugin: sdk.Reducer[Any], value: Any) -> list[Any]:
     with promise("a reducer's measure tells different values apart" + where, plugin):
         keys = [measure(plugin, candidate)[1] for candidate in candidates]
         expect(len(set(zip(keys, dumps, strict=True))), len(set(keys)))
+    if hasattr(plugin, "names_in"):
+        with promise("a reducer can replace each name that it finds" + where, plugin):
+            _check_names(plugin, value)
     return [found for found, dump in zip(candidates, dumps, strict=True) if len(dump) < len(data)]
+
+
+def _check_names(plugin: Any, value: Any) -> None:
+    data = plugin.dump(value)
+    for name in spread(list(dict.fromkeys(plugin.names_in(value))), _MOST_CANDIDATES):
+        expect(plugin.dump(plugin.with_names(value, {name: name})), data)
+        expect(plugin.dump(plugin.with_names(value, {name: name * 2})) != data, True)
 
 
 def _candidates(moves: list[sdk.Move[Any]], depth: int = _DEPTH) -> Iterator[Any]:

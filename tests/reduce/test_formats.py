@@ -79,6 +79,34 @@ def test_source_code_comes_out_of_its_blocks_and_brackets():
     assert fa.reduce(SOURCE, calls_eval).value == "eval()"
 
 
+@pytest.mark.parametrize(
+    ("source", "kind", "smallest"),
+    [
+        ("for name in load(-limit):\n    print(name)\n", ast.USub, "-l"),
+        ("if found := search(text):\n    print(found)\n", ast.NamedExpr, "(f:=s)"),
+        ("rows = [-row for row in table if row]\n", ast.USub, "-r"),
+        ("try:\n    total += 1\nexcept KeyError:\n    pass\n", ast.AugAssign, "t+=1"),
+    ],
+)
+def test_a_statement_gives_way_to_what_is_inside_it(source, kind, smallest):
+    def holds(text):
+        return any(isinstance(node, kind) for node in ast.walk(ast.parse(text)))
+
+    assert fa.reduce(source, holds).value == smallest
+
+
+def test_markup_on_one_line_is_taken_apart_though_attributes_end_in_backslashes():
+    items = "".join(f'<s:item k="{n}\\"><b id="{n}">"(</b></s:item>' for n in range(200))
+
+    def holds(text):
+        return ElementTree.fromstring(text).find(".//*[@id='77']") is not None
+
+    result = fa.reduce(f'<list xmlns:s="urn:shop">{items}</list>', holds)
+
+    assert result.value == '<l><b id="77"/></l>'
+    assert result.calls <= 100
+
+
 def test_a_table_loses_its_rows_and_columns():
     table = "id,name,price,note\r\n" + "".join(f'{n},"a, b",{n - 5},x\r\n' for n in range(50))
 
@@ -115,7 +143,31 @@ def test_a_chain_of_references_is_cut_short():
 def test_json_is_hoisted_and_its_strings_are_reduced_as_text():
     value = {"pages": [{"id": n, "child": {"note": f"all is well on day {n}"}} for n in range(99)]}
 
-    assert fa.reduce(value, lambda found: "day 42" in str(found)).value == {"note": "day 42"}
+    def fails(found):
+        return "day 42" in str(found)
+
+    assert fa.reduce(value, fails, effort="quick").value == {"note": "day 42"}
+    assert fa.reduce(value, fails).value == "day 42"
+
+
+def test_json_is_hoisted_from_far_below_and_loses_the_keys_that_do_not_matter():
+    schema = {"allOf": [{"properties": {"colour": {"enum": []}}}]}
+
+    def fails(node):
+        inner = node.get("allOf", [])
+        empty = any(field.get("enum") == [] for field in node.get("properties", {}).values())
+        return empty or any(map(fails, inner))
+
+    assert fa.reduce(schema, fails).value == {"properties": {"c": {"enum": []}}}
+
+
+def test_json_too_long_for_a_line_keeps_its_layout_as_it_moves_out():
+    record = {"first": "a" * 40, "second": "b" * 40}
+    data = json.dumps({"page": {"record": record}}, indent=2).encode()
+
+    found = reduced("a.json", data, lambda d: json.dumps(record) in json.dumps(json.loads(d)))
+
+    assert found.decode() == json.dumps(record, indent=2)
 
 
 def test_json_ids_that_must_match_shrink_together():
@@ -164,15 +216,18 @@ def test_a_text_file_keeps_its_encoding_and_line_ends(codec, mark):
 
 
 @pytest.mark.parametrize(("codec", "mark"), SAVED)
-def test_a_json_file_keeps_its_encoding_layout_and_spelling(codec, mark):
+def test_a_json_file_keeps_its_encoding_and_spelling_and_with_quick_its_layout(codec, mark):
     needed = '\t"é" : 1.0E+999,\r\n\t"é" : "\\u00E9\\/é/\\ud83d\\ude00"'
     data = mark + f'{{\r\n\t"a" : [1, 2],\r\n{needed},\r\n\t"z" : null\r\n}}'.encode(codec)
+    laid_out = f"{{\r\n{needed}\r\n}}"
+    one_line = "".join(laid_out.split())
 
     def fails(found):
         pairs = json.loads(found.removeprefix(mark).decode(codec), object_pairs_hook=list)
         return ("é", float("inf")) in pairs and ("é", "é/é/😀") in pairs
 
-    assert reduced("DATA.JSON", data, fails) == mark + f"{{\r\n{needed}\r\n}}".encode(codec)
+    assert reduced("DATA.JSON", data, fails, effort="quick") == mark + laid_out.encode(codec)
+    assert reduced("DATA.JSON", data, fails) == mark + one_line.encode(codec)
 
 
 @pytest.mark.parametrize("end", ["", "\n"])
@@ -182,7 +237,7 @@ def test_json_lines_keep_a_huge_number_and_their_last_line_end(end):
 
     found = reduced("log.jsonl", ("\n".join(lines) + end).encode(), lambda d: huge.encode() in d)
 
-    assert found.decode() == f'{{"size": {huge}}}{end}'
+    assert found.decode() == f"{huge}{end}"
 
 
 def test_one_bad_record_in_a_megabyte_of_json_takes_few_calls():
@@ -196,8 +251,8 @@ def test_one_bad_record_in_a_megabyte_of_json_takes_few_calls():
     result = fa.reduce(data, fails, reducer="json")
 
     assert len(data) > 1_000_000
-    assert result.value == b'{\n "orders": [\n  {\n   "total": null\n  }\n ]\n}'
-    assert result.calls <= 35
+    assert result.value == b'{"orders":[{"total":null}]}'
+    assert result.calls <= 40
 
 
 @pytest.mark.parametrize(

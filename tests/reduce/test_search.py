@@ -1,6 +1,7 @@
 """What `fa.reduce` promises, whatever the format."""
 
 import copy
+import hashlib
 import itertools
 import json
 
@@ -184,10 +185,29 @@ def test_the_history_is_plain_records_that_the_callback_also_gets():
 
     table = pd.DataFrame(result.history)
     assert steps == json.loads(json.dumps(result.history))
-    assert list(table) == ["call", "move", "size", "verdict", "seconds", "best"]
+    assert list(table) == ["call", "move", "size", "verdict", "seconds", "best", "digest"]
     assert list(table.call) == list(range(1, result.calls + 1))
     assert list(table.move.unique()) == ["original", "variables", "result"]
     assert list(table.best) == list(table["size"].where(table.verdict == "seen").cummin().ffill())
+
+
+def test_each_step_has_the_digest_of_its_candidate():
+    asked = []
+
+    result = fa.reduce("one\ntwo\n", lambda text: asked.append(text) or "two" in text)
+
+    digests = [hashlib.sha256(text.encode()).hexdigest() for text in asked]
+    assert [step["digest"] for step in result.history] == digests
+
+
+def test_a_search_that_has_stalled_says_so_once():
+    items = list(range(400))
+
+    with pytest.warns(fa.FailariumWarning, match="stalled at 1,890 bytes") as caught:
+        stuck = fa.reduce(items, items.__eq__, reducer=Numbers(), max_calls=320)
+    brisk = fa.reduce(items, lambda kept: 7 in kept, reducer=Numbers())
+
+    assert (len(caught), stuck.stalled, brisk.stalled) == (1, True, False)
 
 
 def test_the_coarsest_move_of_the_whole_value_comes_first():
@@ -201,7 +221,8 @@ def test_the_coarsest_move_of_the_whole_value_comes_first():
 
     moves = [step["move"].rpartition(": ")[2] for step in result.history]
     order = [move for move, _ in itertools.groupby(moves)]
-    assert order == ["original", "files", "lines", "words", "characters", "files", "result"]
+    assert order[:4] == ["original", "files", "lines", "words"]
+    assert order[4:] == ["shorten names", "letters", "characters", "files", "result"]
 
 
 def test_a_part_is_emptied_once_another_no_longer_needs_it():

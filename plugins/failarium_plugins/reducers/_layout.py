@@ -1,4 +1,4 @@
-"""The structure that most text shows without a grammar: pairs, blocks and lists.
+"""The structure that most text shows without a grammar: blocks, lists and tables.
 
 All of it is guesswork, and may be: a wrong guess only makes a candidate that the predicate refuses.
 """
@@ -9,60 +9,11 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-_MARKS = re.compile(
-    r"""
-      (?P<long>\"\"\"|'''|```)[\s\S]{0,20000}?(?P=long)
-    | (?P<double>")(?:[^"\\\n]|\\.){0,2000}+"
-    | (?<![^,\n])(?P<field>")[^"]{1,2000}+"(?=[,\r\n]|\Z)
-    | (?:(?<!\w)|(?<=\b[bfr]))(?P<single>')(?:[^'\\\n]|\\.){0,2000}+'(?!\w)
-    | (?P<opening>[(\[{]|<(?P<tag>[A-Za-z][\w:.-]*+)(?=[^<>]{0,2000}+(?<!/)>))
-    | (?P<closing>[)\]}]|</(?P<untag>[\w:.-]++)>)
-    """,
-    re.VERBOSE,
-)
-_OPENING = {")": "(", "]": "[", "}": "{"}
+from failarium.sdk import Pair
+
 _LINE = re.compile(r"([ \t]*+)([^\r\n]*+)(?:[ \t]*+(?:\r\n?|\n))*+")
+_THEN_A_WORD = re.compile(r"\s*+(?=\w)")
 _SEPARATOR = re.compile(r"[,;|]++\s*+")
-_STRAYS = 8
-"""A closing mark gives up on this many unclosed ones, as HTML has, before it counts as stray."""
-
-
-@attrs.frozen
-class Pair:
-    """Brackets, quotes or tags, around `text[inner_start:inner_end]`."""
-
-    start: int
-    inner_start: int
-    inner_end: int
-    end: int
-    mark: str
-    """The opening bracket or quote, or "<"."""
-
-    @property
-    def quoted(self) -> bool:
-        return self.mark not in "([{<"
-
-
-def find_pairs(text: str) -> list[Pair]:
-    """The matched pairs in `text`, by where they open. A mark with no partner is ignored."""
-    found = []
-    unclosed: list[tuple[str, int]] = []
-    for match in _MARKS.finditer(text):
-        start, end = match.span()
-        if match["opening"]:
-            unclosed.append((match["tag"] or match[0], start))
-        elif match["closing"]:
-            names = [name for name, _ in reversed(unclosed[-_STRAYS:])]
-            if (name := match["untag"] or _OPENING[match[0]]) in names:
-                depth = len(unclosed) - 1 - names.index(name)
-                opened = unclosed[depth][1]
-                del unclosed[depth:]
-                inner = text.index(">", opened) + 1 if match["untag"] else opened + 1
-                found.append(Pair(opened, inner, start, end, text[opened]))
-        else:
-            quote = match["long"] or text[start]
-            found.append(Pair(start, start + len(quote), end - len(quote), end, quote))
-    return sorted(found, key=lambda pair: pair.start)
 
 
 @attrs.define
@@ -138,10 +89,12 @@ def find_lists(text: str, pairs: Sequence[Pair]) -> list[list[Piece]]:
     for pair in pairs:
         while pair.start >= stack[-1].end:
             stack.pop()
+        if stack[-1].quoted:
+            continue  # What a string holds is more often prose than a list.
         children[stack[-1].start].append(pair)
         if not pair.quoted:
             lists.append((len(stack), pair))
-            stack.append(pair)
+        stack.append(pair)
     levels: dict[int, list[Piece]] = defaultdict(list)
     for depth, pair in lists:
         inside = [child for child in children[pair.start] if child.start >= pair.inner_start]
@@ -152,11 +105,14 @@ def find_lists(text: str, pairs: Sequence[Pair]) -> list[list[Piece]]:
 
 
 def _elements(text: str, around: Pair, inside: list[Pair]) -> Iterator[Piece]:
-    """Elements end at a separator, or where one pair is followed by another."""
+    """Elements end at a separator, at a brace before a word, or where one pair follows another."""
     start = at = around.inner_start
     previous = None
     for pair in (*inside, None):
         stop = pair.start if pair else around.inner_end
+        if previous and previous.mark == "{" and (gap := _THEN_A_WORD.match(text, at, stop)):
+            yield Piece(start, at, gap.end(), around.start)
+            start = gap.end()
         for separator in _SEPARATOR.finditer(text, at, stop):
             if separator.start() > start and separator.end() < around.inner_end:
                 yield Piece(start, separator.start(), separator.end(), around.start)

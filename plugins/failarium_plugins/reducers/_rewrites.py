@@ -2,21 +2,26 @@
 
 import itertools
 import re
-import string
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from failarium_plugins.reducers._cuts import Edit, edited
-from failarium_plugins.reducers._layout import Block, Pair, Piece
+from failarium.sdk import Pair
+from failarium_plugins.reducers._layout import Block, Piece
+from failarium_plugins.reducers._names import renamed
+
+Edit = tuple[int, int, str]
+"""A span, and the text to put there."""
 
 Places = dict[str, list[tuple[int, int]]]
 """Each token, and the spans in which it stands."""
 
-NAME = re.compile(r"(?<![\w\\])\w++", re.ASCII)
 MARKS = re.compile(r"[^\w\s]++")
 _LEAD = re.compile(r"[\w.:-]++=?\Z")
-_LONGEST_NAME = 60
+_HEAD = re.compile(r"\w[^;{}\n]*\) ?\Z")
+_LONGEST_LEAD = 60
 _ASSIGNMENT = re.compile(r"\s*+(?:\w++ )?(?P<name>\w++) ?= ?(?P<value>[^;\r\n]++)")
+_PREFIX = re.compile(r"</?([\w.-]++:)")
+_SPACE = re.compile(r"(?:\s|\\(?=\r?\n))++")
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 
 
@@ -44,7 +49,7 @@ def unwrapped_blocks(text: str, blocks: Sequence[Block]) -> list[list[Edit]]:
 
 def terms(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
     """For each pair: it goes whole, with the name before it, as in `f(x)` or `key="value"`."""
-    return [[(_lead(text, pair), pair.end, "")] for pair in pairs]
+    return [[(_lead(text, pair), pair.end, "")] for pair in _by_end(pairs)]
 
 
 def unwrapped_pairs(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
@@ -80,22 +85,57 @@ def joined_lines(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
     return changes
 
 
+def _by_end(pairs: Sequence[Pair]) -> list[Pair]:
+    """A search begins at the end of a list, so in this order it tries a pair before those in it."""
+    return sorted(pairs, key=lambda pair: pair.end)
+
+
 def _lead(text: str, pair: Pair) -> int:
-    """Where the name before `pair` starts. A tag holds its own name."""
-    match = _LEAD.search(text, max(pair.start - _LONGEST_NAME, 0), pair.start)
+    """Where the name before `pair` starts, or the head of a body, as in `if (a) {`."""
+    before = max(pair.start - _LONGEST_LEAD, 0), pair.start
+    match = (pair.mark == "{" and _HEAD.search(text, *before)) or _LEAD.search(text, *before)
     return match.start() if match and pair.mark != "<" else pair.start
 
 
-def short_names(places: Places) -> list[list[Edit]]:
-    """For each name that stands in several places: one free character takes them all."""
-    taken, changes = set(places), []
-    for name, spans in places.items():
-        choices = name[0] + (string.digits if name[0].isdigit() else string.ascii_letters)
-        short = next((character for character in choices if character not in taken), None)
-        if short and len(name) > 1 and len(spans) > 1:
-            taken.add(short)
-            changes.append([(*span, short) for span in spans])
+def bare_tags(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
+    """For each element whose name has a namespace: the prefix goes from both of its tags."""
+    changes = []
+    for pair in pairs:
+        prefixes = [_PREFIX.match(text, at, pair.end) for at in (pair.start, pair.inner_end)]
+        if prefixes[0]:
+            changes.append([(*prefix.span(1), "") for prefix in prefixes if prefix])
     return changes
+
+
+def closed_tags(text: str, pairs: Sequence[Pair]) -> list[list[Edit]]:
+    """For each element with nothing in it: `<a></a>` becomes `<a/>`."""
+    return [
+        [(pair.inner_start - 1, pair.end, "/>")]
+        for pair in pairs
+        if pair.mark == "<" and pair.inner_end < pair.end
+        if not text[pair.inner_start : pair.inner_end].strip()
+    ]
+
+
+def initials(places: Places) -> list[list[Edit]]:
+    """For each use of a name that has two: its first letter stays. In `f(x=x)` one is a filler."""
+    return [
+        [(start + 1, end, "")]
+        for name, spans in places.items()
+        if len(name) > 1 and len(spans) == 2
+        for start, end in spans
+    ]
+
+
+def indents(blocks: Sequence[Block]) -> list[list[Edit]]:
+    """One change: every level is indented by one space, since lines must move together."""
+    edits = [(block.start, block.start + block.indent, " " * block.depth) for block in blocks]
+    return [edits] if any(block.indent > block.depth for block in blocks) else []
+
+
+def spaces(text: str) -> list[list[Edit]]:
+    """For each run of space that is longer than a character: it goes."""
+    return [[(*run.span(), "")] for run in _SPACE.finditer(text) if len(run[0]) > 1]
 
 
 def splices(text: str, places: Places) -> Iterator[str]:
@@ -123,6 +163,4 @@ def merges(text: str, places: Places, units: Sequence[Piece]) -> Iterator[str]:
             if assignment and assignment["name"] == name:
                 stand_ins = [assignment["value"]]
             for new in stand_ins[:2]:
-                yield edited(
-                    text, [(unit.start, unit.after, ""), *((*span, new) for span in spans)]
-                )
+                yield renamed(text[: unit.start] + text[unit.after :], {name: new})

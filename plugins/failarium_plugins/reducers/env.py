@@ -6,6 +6,7 @@ from functools import partial
 
 from failarium import sdk
 from failarium_plugins.reducers._encoding import Utf8, utf8
+from failarium_plugins.reducers._names import NAME, renamed_keys
 
 _SETTING = re.compile(r"[a-z]{0,8}|[A-Z]{0,8}|[0-9]{0,8}")
 
@@ -29,6 +30,15 @@ class Env:
             if not (isinstance(name, str) and isinstance(text, str)):
                 raise TypeError(f"names and values are strings, and {name!r} or its value is not")
         return utf8("".join(f"{name}={text}\0" for name, text in value.items()))
+
+    def names_in(self, value: Mapping[str, str]) -> Iterator[str]:
+        """The variables that use others, and those that they use. The rest keep their names."""
+        for name, text in value.items():
+            if used := [word for word in NAME.findall(text) if word in value]:
+                yield from (name, *used)
+
+    def with_names(self, value: Mapping[str, str], new: Mapping[str, str]) -> Mapping[str, str]:
+        return renamed_keys(value, lambda name: new.get(name, name))
 
     def moves(self, value: Mapping[str, str]) -> Iterator[sdk.Move[Mapping[str, str]]]:
         def put(name: str, text: str) -> dict[str, str]:

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import posixpath
 from collections.abc import Iterator, Mapping
 from functools import partial
 
 from failarium import sdk
 from failarium_plugins.reducers._encoding import utf8
+from failarium_plugins.reducers._names import renamed, renamed_keys
 
 Tree = Mapping[str, bytes | sdk.Blob]
 
@@ -33,6 +35,15 @@ class Files:
             size += len(name) + blob.size
             digest.update(b"%b\0%b" % (name, blob.sha256.encode()))
         return size, digest.hexdigest()
+
+    def with_names(self, value: Tree, new: Mapping[str, str]) -> Tree:
+        """A file or a folder that some content names is renamed with it. Its suffix stays."""
+
+        def rename(path: str) -> str:
+            stem, suffix = posixpath.splitext(path)
+            return renamed(stem, new) + suffix
+
+        return renamed_keys(value, rename)
 
     def moves(self, value: Tree) -> Iterator[sdk.Move[Tree]]:
         def put(path: str, content: bytes) -> Tree:

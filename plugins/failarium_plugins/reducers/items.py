@@ -9,8 +9,8 @@ from failarium import sdk
 from failarium_plugins.reducers._cuts import keeper
 from failarium_plugins.reducers._encoding import decode
 from failarium_plugins.reducers._json_source import Container, is_container, records, split
-from failarium_plugins.reducers._layout import Piece, find_blocks, find_pairs
-from failarium_plugins.reducers.text import Text
+from failarium_plugins.reducers._layout import Piece, find_blocks
+from failarium_plugins.reducers.text import TextFile
 
 _YAML_KEY = re.compile(r"^[ -]*[\w\"' -]+:(?: |\r?$)", re.MULTILINE)
 _YAML_ITEM = re.compile(r"^( *)- .*\n?(?:(?:\1 .*|\s*?)(?:\n|\Z))*", re.MULTILINE)
@@ -19,7 +19,7 @@ _CSV_HEADER = re.compile(r'("?[^\W\d][\w .()/%-]*"?)(?:[,;\t]"?[^\W\d][\w .()/%-
 _CSV_ROW = re.compile(r'(?:"[^"]*"|[^\n])+\n*')
 
 
-class Items(Text):
+class Items(TextFile):
     """Drops the outermost list items of JSON, YAML and TOML, rows of a table, or else lines.
 
     A table keeps its header, and a line takes those that are indented under it along.
@@ -76,6 +76,6 @@ def _records(text: str) -> Iterator[Piece]:
     if not spans and _YAML_KEY.search(text):
         spans = [item.span() for item in _YAML_ITEM.finditer(text)]
     if not spans and not header:
-        blocks = find_blocks(text, find_pairs(text))
+        blocks = find_blocks(text, sdk.find_pairs(text))
         spans = [(block.start, block.end) for block in blocks if not block.depth]
     return (Piece(start, end, end) for start, end in spans)

@@ -2,36 +2,34 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from failarium import sdk
-from failarium_plugins.reducers import _rewrites as rewrites
-from failarium_plugins.reducers._cuts import try_edits
+from failarium_plugins.reducers import _json_rewrites as rewrites
 from failarium_plugins.reducers._encoding import Utf8, decode, utf8
 from failarium_plugins.reducers._json_source import Container, is_container, records, split, unquote
+from failarium_plugins.reducers._rewrites import splices
 
-_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 _WHOLE_PART = re.compile(r"-?\d\d+")
-_LAST_NAME = re.compile(r'(?<=["/#])[\w$-]++(?="\Z)')
 
 _SMALL = 500
 """In a document of up to this many characters, little is left that coarse moves could take."""
 
 _LONG_KEY = 40
-"""A longer key is data. Shorter ones stay: they tell the reader much, and each costs many calls."""
+"""A longer key is data. A shorter one is a name, which either matters whole or not at all."""
 
 _REWRITABLE = 20_000
-"""A longer document is not searched for names, which would be slow, until it has shrunk."""
+"""A longer document is not rewritten as a whole, which would be slow, until it has shrunk."""
 
 
 class Json:
     """Drops items and members, hoists a child over its parent, and shrinks strings as text.
 
     A value is plain parsed JSON, or the bytes of a JSON or JSON Lines file. A file keeps its
-    encoding, layout, duplicate keys and spelling of numbers and escapes.
+    encoding, duplicate keys and spelling of numbers and escapes. It keeps its layout too, unless
+    what is left fits in one line.
     """
 
     patterns = ("*.json", "*.jsonl", "*.ndjson", "*.ipynb", "*.har", "*.geojson")
@@ -80,15 +78,18 @@ class _JsonText(Utf8):
     def moves(self, value: str) -> Iterator[sdk.Move[str]]:
         if is_container(value):
             container = split(value)
+            moved_out = partial(rewrites.moved_out, outer=value)
             if value[0] == "{" or len(container.entries) == 1:
-                yield sdk.replace(_core(container, len(value)), name="unwrap")
+                yield sdk.replace(map(moved_out, _core(container, len(value))), name="unwrap")
             name = "items" if value[0] == "[" else "members"
             yield sdk.drop(container.entries, container.join, name=name)
-            yield sdk.replace(_inner(container), name="hoist")
+            yield sdk.replace(map(moved_out, _inner(container)), name="hoist")
             for index, entry in enumerate(container.entries):
                 yield sdk.part(entry.value, partial(container.put, index), reducer=self)
                 if len(entry.key) > _LONG_KEY:
                     yield sdk.part(entry.key, partial(container.rename, index), reducer=_String())
+            if len(value) < _REWRITABLE:
+                yield sdk.replace(rewrites.descendants(value), name="hoist far", fine=True)
         elif value[0] == '"':
             yield from _String().moves(value)
         yield sdk.replace(_digits(value), name="simplify", fine=True)
@@ -124,6 +125,10 @@ def _digits(source: str) -> list[str]:
 class _Document(Utf8):
     """The source text of a whole file."""
 
+    def with_names(self, value: str, new: Mapping[str, str]) -> str:
+        """A key that some string or some other file names is renamed with it."""
+        return rewrites.with_keys_renamed(value, new)
+
     def moves(self, value: str) -> Iterator[sdk.Move[str]]:
         file = records(value)
         if len(file.entries) > 1:
@@ -131,21 +136,10 @@ class _Document(Utf8):
         for index, entry in enumerate(file.entries):
             yield sdk.part(entry.value, partial(file.put, index), reducer=_JsonText())
         if len(value) < _REWRITABLE:
-            keys, names = _names(value)
-            changes = rewrites.short_names(names)
-            yield try_edits(value, changes, "shorten names", fine=len(value) > _SMALL)
-            splices = filter(_is_valid, rewrites.splices(value, keys))
-            yield sdk.replace(splices, name="splice", fine=True)
-
-
-def _names(source: str) -> tuple[rewrites.Places, rewrites.Places]:
-    """The keys, and the names that refer to something: ids, and the last steps of pointers."""
-    keys: rewrites.Places = defaultdict(list)
-    values: rewrites.Places = defaultdict(list)
-    for match in _STRING.finditer(source):
-        if name := _LAST_NAME.search(source, *match.span(1)):
-            (keys if match[2] else values)[name[0]].append(name.span())
-    return keys, {name: spans + keys.get(name, []) for name, spans in values.items()}
+            keys = rewrites.keys(value)
+            yield sdk.replace(filter(_is_valid, splices(value, keys)), name="splice", fine=True)
+            yield sdk.edit_spans(value, rewrites.short_keys(keys), name="shorten keys", fine=True)
+            yield sdk.edit_spans(value, rewrites.one_line(value), name="one line", fine=True)
 
 
 def _is_valid(source: str) -> bool:
