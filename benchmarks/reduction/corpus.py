@@ -46,7 +46,9 @@ class Task:
 
 
 def size(kind: Kind, value: Any) -> int:
-    """UTF-8 bytes of: the text, compact JSON, paths plus contents, or KEY=value lines."""
+    """Bytes of: a file, the text, compact JSON, paths plus contents, or KEY=value lines."""
+    if isinstance(value, bytes):
+        return len(value)
     if kind == "files":
         return sum(len(path.encode()) + len(data) for path, data in value.items())
     if kind == "env":

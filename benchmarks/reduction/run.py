@@ -3,12 +3,13 @@
     python benchmarks/reduction/run.py [SECTION...] [--seeds N] [--measure-peers]
 
 The peers' results are read from peers.jsonl. `--measure-peers` makes that file afresh, which
-needs uv and about a quarter of an hour.
+needs uv and about half an hour. The outside tasks need Python 3.11.
 """
 
 import argparse
 import json
 import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterable
@@ -19,7 +20,9 @@ from statistics import geometric_mean, mean
 from typing import Any
 
 import corpus
+import outside
 import parsers
+import shared_names
 from corpus import Task
 from matplotlib.figure import Figure
 
@@ -61,10 +64,15 @@ def ours(task: Task, **options: Any) -> Run:
     return {"calls": curve[-1][0], "size": size, "size_after": corpus.sizes_after(curve)}
 
 
+def stored_runs() -> dict[tuple[str, str], Run]:
+    """By peer and task."""
+    _, *lines = map(json.loads, (HERE / "peers.jsonl").read_text().splitlines())
+    return {(line["peer"], line["task"]): line for line in lines}
+
+
 def everyone(tasks: list[Task]) -> dict[str, list[Run]]:
     """Each reducer's run on each of the tasks, which are those of seed 0."""
-    _, *lines = map(json.loads, (HERE / "peers.jsonl").read_text().splitlines())
-    stored = {(line["peer"], line["task"]): line for line in lines}
+    stored = stored_runs()
     runs = {label: [stored[peer, task.name] for task in tasks] for peer, label in PEERS.items()}
     return runs | {label: [ours(task, **OURS[label]) for task in tasks] for label in OURS}
 
@@ -81,28 +89,61 @@ def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
     print()
 
 
+def outside_task(bug: outside.Bug) -> Task:
+    """Its best known size is that of the best peer, so ours may be below it."""
+    best = min(run["size"] for (_, task), run in stored_runs().items() if task == bug.name)
+    kind = "json" if bug.path.endswith(".json") else "text"
+    return Task(bug.name, kind, bug.read(), bug.judge(), best)
+
+
+def outside_tasks() -> None:
+    tasks = [outside_task(bug) for bug in outside.BUGS]
+    runs = everyone(tasks)
+    cheapest = [min(runs[peer][at]["calls"] for peer in PEERS.values()) for at in range(len(tasks))]
+
+    def row(title: str, chosen: list[int]) -> list[object]:
+        own = [runs["Failarium, full"][at] for at in chosen]
+        calls, size = means([tasks[at] for at in chosen], own)
+        peer = geometric_mean(cheapest[at] for at in chosen)
+        return [title, f"{calls:.0f}", f"{peer:.0f}", f"{calls / peer:.2f}", f"{size:.2f}"]
+
+    held_out = [at for at, bug in enumerate(outside.BUGS) if bug.held_out]
+    tuned_on = [at for at in range(len(tasks)) if at not in held_out]
+    groups = {"all": [*tuned_on, *held_out], "tuned on": tuned_on, "held out": held_out}
+    print("Outside tasks: geometric means, then calls / bytes\n")
+    header = ["tasks", "calls", "cheapest peer", "times its calls", "times the best peer's bytes"]
+    table(header, (row(title, chosen) for title, chosen in groups.items()))
+    each_task(tasks, runs)
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    draw(figure.subplots(), tasks, runs)
+    figure.savefig(PLOT, metadata={"Date": None, "Creator": None})
+
+
+def each_task(tasks: list[Task], runs: dict[str, list[Run]]) -> None:
+    labels = [*PEERS.values(), "Failarium, quick", "Failarium, full"]
+    cells = [[f"{run['calls']} / {run['size']}" for run in runs[label]] for label in labels]
+    names, best = [task.name for task in tasks], [task.optimum for task in tasks]
+    table(["task", "best", *labels], zip(names, best, *cells, strict=True))
+
+
 def compare(seeds: int) -> None:
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    sets = {"Agent inputs": corpus.tasks, "Real parsers": parsers.tasks}
-    for axes, (title, make) in zip(figure.subplots(1, 2, sharey=True), sets.items(), strict=True):
+    sets = {
+        "Shared names": shared_names.tasks,
+        "Real parsers": parsers.tasks,
+        "Agent inputs": corpus.tasks,
+    }
+    for title, make in sets.items():
         tasks = make(0)
         runs = everyone(tasks)
         print(f"{title}, seed 0: geometric means, then calls / bytes\n")
         summary = ((label, *means(tasks, runs[label])) for label in runs)
         table(["reducer", "calls", "size"], ((r, f"{c:.0f}", f"{s:.2f}") for r, c, s in summary))
-        del runs["Failarium, max_calls=200"]
-        cells = [[f"{run['calls']} / {run['size']}" for run in column] for column in runs.values()]
-        names, best = [task.name for task in tasks], [task.optimum for task in tasks]
-        table(["task", "best known", *runs], zip(names, best, *cells, strict=True))
-        draw(axes, title, tasks, runs)
+        each_task(tasks, runs)
         others = [make(seed) for seed in range(1, seeds + 1)]
         print(f"{title}, seeds 1 to {seeds}: the range of the geometric means\n")
         table(
             ["reducer", "calls", "size"], ([label, *spans(others, OURS[label])] for label in OURS)
         )
-    figure.axes[0].set_ylabel("size over best known (geometric mean)")
-    figure.axes[1].legend(frameon=False)
-    figure.savefig(PLOT, metadata={"Date": None, "Creator": None})
 
 
 def spans(sets: list[list[Task]], options: dict[str, Any]) -> tuple[str, str]:
@@ -111,7 +152,7 @@ def spans(sets: list[list[Task]], options: dict[str, Any]) -> tuple[str, str]:
     return f"{min(calls):.0f} to {max(calls):.0f}", f"{min(sizes):.2f} to {max(sizes):.2f}"
 
 
-def draw(axes: Any, title: str, tasks: list[Task], runs: dict[str, list[Run]]) -> None:
+def draw(axes: Any, tasks: list[Task], runs: dict[str, list[Run]]) -> None:
     for label in ("Failarium, full", *PEERS.values()):
         curves = [
             [size / task.optimum for size in run["size_after"]]
@@ -119,7 +160,8 @@ def draw(axes: Any, title: str, tasks: list[Task], runs: dict[str, list[Run]]) -
         ]
         sizes = [geometric_mean(column) for column in zip(*curves, strict=True)]
         axes.loglog(corpus.BUDGETS, sizes, label=label, linewidth=3 if label in OURS else 1.3)
-    axes.set(title=title, xlabel="predicate calls")
+    axes.set(xlabel="predicate calls", ylabel="size over the best peer's (geometric mean)")
+    axes.legend(frameon=False)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
@@ -199,16 +241,24 @@ def scaling(count: int = 3_000) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("sections", nargs="*", help="compare, flaky, jobs or scaling (all)")
+    parser.add_argument(
+        "sections", nargs="*", help="outside, compare, flaky, jobs or scaling (all)"
+    )
     parser.add_argument("--seeds", type=int, default=10, help="how many more seeds to compare on")
     parser.add_argument("--measure-peers", action="store_true")
     args = parser.parse_args()
-    sections = {"compare": partial(compare, args.seeds), "flaky": flaky, "jobs": jobs}
-    sections["scaling"] = scaling
+    sections = {
+        "compare": partial(compare, args.seeds),
+        "flaky": flaky,
+        "jobs": jobs,
+        "scaling": scaling,
+        "outside": outside_tasks,  # Last, since it puts old releases on the path.
+    }
     if unknown := set(args.sections) - sections.keys():
         parser.error(f"there is no section {unknown.pop()!r}")
     if args.measure_peers:
-        subprocess.run(["uv", "run", "peers.py", "peers.jsonl"], cwd=HERE, check=True)
+        command = ["uv", "run", "peers.py", "peers.jsonl", "--judge", sys.executable]
+        subprocess.run(command, cwd=HERE, check=True)
     for name in args.sections or sections:
         sections[name]()
 
