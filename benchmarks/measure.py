@@ -1,14 +1,17 @@
-"""What the benchmarks share: the cost of a command, and of a function."""
+"""What the benchmarks share: the cost of a command and of a function, and printing figures."""
 
 import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 MIB = 1 << 20
+
+Figure = tuple[str, float, float | None]
+"""A label, what was measured, and the most that it may be."""
 
 
 class Cost(NamedTuple):
@@ -38,3 +41,13 @@ def medians_ms(*functions: Callable[[], object], repeats: int) -> list[float]:
             function()
             taken.append(1000 * (time.perf_counter() - started))
     return [statistics.median(taken) for taken in times]
+
+
+def report(figures: Iterable[Figure], *, digits: int = 1) -> int:
+    """Print each figure as it comes. Return the exit status: 1 if any is past its bound."""
+    missed = False
+    for label, value, bound in figures:
+        limit = "" if bound is None else f"  (at most {bound:,.1f})"
+        print(f"{label:<56}{value:>12,.{digits}f}{limit}", flush=True)
+        missed |= bound is not None and value > bound
+    return int(missed)

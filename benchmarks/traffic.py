@@ -23,7 +23,7 @@ from pathlib import Path
 import attrs
 import httpx
 import vcr
-from measure import MIB, medians_ms
+from measure import MIB, medians_ms, report
 
 import failarium as fa
 
@@ -175,7 +175,7 @@ def door(folder: Path) -> Iterator[tuple[str, float, float | None]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long-turns", type=int, default=2000)
-    turns, missed = parser.parse_args().long_turns, False
+    turns = parser.parse_args().long_turns
     with (
         tempfile.TemporaryDirectory() as name,
         ProcessPoolExecutor(1, get_context("spawn")) as pool,
@@ -187,12 +187,7 @@ def main() -> int:
             door,
             lambda f: pool.submit(long_run, turns, f).result(),
         ]
-        for part in parts:
-            for label, value, bound in part(Path(name)):
-                limit = "" if bound is None else f"  (at most {bound:,.1f})"
-                print(f"{label:<44}{value:>12,.1f}{limit}", flush=True)
-                missed |= bound is not None and value > bound
-    return int(missed)
+        return report(figure for part in parts for figure in part(Path(name)))
 
 
 if __name__ == "__main__":

@@ -91,12 +91,12 @@ class Response(_HasHeaders):
 
     @property
     def body(self) -> bytes:
-        return b"".join(frame.data for frame in self.frames)
+        return b"".join([frame.data for frame in self.frames])
 
     @property
     def size(self) -> int:
         """The length of the body."""
-        return sum(len(frame.data) for frame in self.frames)
+        return sum([len(frame.data) for frame in self.frames])
 
 
 @public

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -18,17 +18,19 @@ from failarium._redact.secrets import PREFIX
 from failarium._traffic import run_marks
 from failarium._traffic.adapters import configured
 from failarium._traffic.ignore import Ignored
+from failarium._traffic.part_digests import PLACEHOLDER, PartDigests
 from failarium._util.errors import FailariumError
 from failarium._util.plugins import ADAPTERS, is_first_party
 from failarium._util.rope import Rope
 from failarium.sdk._adapter import Adapter, Meaning, ToolResult
 from failarium.sdk._frames import load_json
+from failarium.sdk._model_adapter import ModelAdapter
 
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=repr).encode
-_PLACEHOLDER = re.compile(re.escape(PREFIX) + r"[\w-]+")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
 _NOT_JSON = object()
+
+_Described = tuple[Adapter, Meaning] | tuple[None, None]
 
 
 @attrs.frozen(kw_only=True)
@@ -79,6 +81,7 @@ class Interpreter:
         installed = sorted(ADAPTERS.working().values(), key=is_first_party)
         self._adapters = [*adapters, *installed]
         self.ignored = ignored
+        self._digests = PartDigests()
         self._keys: WeakKeyDictionary[Request, RequestKey] = WeakKeyDictionary()
         self._meanings: WeakKeyDictionary[Exchange, Meaning | None] = WeakKeyDictionary()
         self._results: WeakValueDictionary[str | None, ToolResult] = WeakValueDictionary()
@@ -87,32 +90,45 @@ class Interpreter:
         return self.key(request).adapter
 
     def key(self, request: Request) -> RequestKey:
-        key = self._keys.get(request)
-        if key is None:
-            counted = self.ignored.request(request)
-            key = self._key(counted)
-            if counted is not request:
-                key = attrs.evolve(key, literal=self._key(request).fingerprint)
-            if not run_marks.is_recorded(request):  # No request matches it, or goes on from it.
-                key = attrs.evolve(key, kind="other", endpoint=("", "", False), fingerprint=b"")
-            self._keys[request] = key
-        return key
+        return self._keys.get(request) or self._learn_key(request)
 
     def meaning(self, exchange: Exchange) -> Meaning | None:
         """What an exchange means, less `key` and `quoted`, which grow with the history."""
         try:
             return self._meanings[exchange]
         except KeyError:
-            meaning = self.meaning_once(exchange)
-            meaning = meaning and attrs.evolve(
-                meaning,
-                key=None,
-                quoted=(),
-                results=tuple(map(self._shared, meaning.results)),
-                earlier_results=tuple(map(self._shared, meaning.earlier_results)),
-            )
-            self._meanings[exchange] = meaning
-            return meaning
+            return self._learn_meaning(exchange, self.meaning_once(exchange))
+
+    def read_ahead(self, exchange: Exchange) -> None:
+        """Work out a key and a meaning that will both be wanted, with one parse of the history."""
+        if exchange.request in self._keys or exchange in self._meanings:
+            return
+        with suppress(FailariumError):  # An adapter's fault is reported when the meaning is wanted.
+            described = adapter, meaning = self._describe(exchange.request, exchange.response)
+            self._learn_meaning(exchange, meaning)
+            # Only these are known to say the same of a request with its response as without.
+            if isinstance(adapter, ModelAdapter) and is_first_party(adapter):
+                self._learn_key(exchange.request, described)
+
+    def _learn_key(self, request: Request, described: _Described | None = None) -> RequestKey:
+        key = self._key(request, described)
+        if (counted := self.ignored.request(request)) is not request:
+            key = attrs.evolve(self._key(counted), literal=key.fingerprint)
+        if not run_marks.is_recorded(request):  # No request matches it, or goes on from it.
+            key = attrs.evolve(key, kind="other", endpoint=("", "", False), fingerprint=b"")
+        self._keys[request] = key
+        return key
+
+    def _learn_meaning(self, exchange: Exchange, meaning: Meaning | None) -> Meaning | None:
+        meaning = meaning and attrs.evolve(
+            meaning,
+            key=None,
+            quoted=(),
+            results=tuple(map(self._shared, meaning.results)),
+            earlier_results=tuple(map(self._shared, meaning.earlier_results)),
+        )
+        self._meanings[exchange] = meaning
+        return meaning
 
     def _shared(self, result: ToolResult) -> ToolResult:
         """Several requests in a row repeat a result, and one copy of it is enough to remember."""
@@ -133,9 +149,7 @@ class Interpreter:
         url = self.ignored.strip(request.url.partition("?")[0])
         return {"method": request.method, "url": url, **self.content(request)}
 
-    def _describe(
-        self, request: Request, response: Response | None
-    ) -> tuple[Adapter, Meaning] | tuple[None, None]:
+    def _describe(self, request: Request, response: Response | None) -> _Described:
         for adapter in self._adapters:
             try:
                 meaning = adapter.describe(request, response)
@@ -158,18 +172,13 @@ class Interpreter:
         }
         return {name: self.ignored.strip(value) for name, value in content.items()}
 
-    def _key(self, request: Request) -> RequestKey:
-        adapter, meaning = self._describe(request, None)
+    def _key(self, request: Request, described: _Described | None = None) -> RequestKey:
+        adapter, meaning = described or self._describe(request, None)
         content, url = self._content(request, meaning), urlsplit(request.url)
         streams = isinstance(content["body"], dict) and content["body"].get("stream") is True
         path = self.ignored.strip(unquote(url.path))
-        endpoint = request.method, _PLACEHOLDER.sub(PREFIX, path) or "/", streams
-        digests, seen = [], Counter[str]()
-        for part in _parts(content):
-            # A replay may run with another key, or with none.
-            part = _PLACEHOLDER.sub(PREFIX, part) if PREFIX in part else part
-            seen[part] += 1
-            digests.append(hashlib.sha256(f"{seen[part]} {part}".encode()).digest())
+        endpoint = request.method, PLACEHOLDER.sub(PREFIX, path) or "/", streams
+        digests = self._digests.of(content)
         host = url.netloc.rpartition("@")[2].lower().removesuffix(_USUAL_PORTS.get(url.scheme, ""))
         return RequestKey(
             adapter=adapter,
@@ -210,18 +219,6 @@ def _shared(
 ) -> Interpreter:
     adapters = [*(ADAPTERS.get(each.adapter) for each in given), *map(configured, settings)]
     return Interpreter(adapters, Ignored(ignore, plan) if plan else Ignored(ignore))
-
-
-def _parts(content: Mapping[str, Any]) -> Iterator[str]:
-    """The content as text, in one part for each field of the body and each item of a list in it."""
-    body = content["body"]
-    yield _canonical({**content, "body": type(body).__name__})
-    for name, value in sorted(body.items()) if isinstance(body, dict) else [("", body)]:
-        label = _canonical(name)
-        if isinstance(value, list | tuple) and value:
-            yield from (f"{label}+{_canonical(item)}" for item in value)
-        else:
-            yield f"{label}={_canonical(value)}"
 
 
 def _plain_body(request: Request) -> Any:

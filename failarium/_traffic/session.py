@@ -178,6 +178,9 @@ class TrafficSession:
             self._log.clear()
 
     def _answer(self, request: Request) -> ResponseSchedule | None:
+        for expected in self.tape[len(self._log) : len(self._log) + 1]:
+            if expected.request == request:
+                self._interpreter.read_ahead(expected)
         key = self._interpreter.key(request)
         rpc = key.adapter if isinstance(key.adapter, SessionAdapter) else None
         for quoted in key.quoted if self._awaited else ():

@@ -74,6 +74,13 @@ class Address:
         return hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
 
 
+_SENT_SINGLY, _BATCH = 1000, 64
+"""Each piece of an answer gets a write of its own, up to more than most answers have.
+
+Later pieces share writes, which saves a system call for each. They stay chunks of their own.
+"""
+
+
 class ProxyConnection:
     """Serves requests on one connection until either side is done with it."""
 
@@ -223,14 +230,19 @@ class ProxyConnection:
     def _deliver(
         self, delivery: ResponseSchedule, via: str | None = None, *, silent: bool = False
     ) -> None:
-        for step in delivery.steps():
+        waiting: list[h11.Data] = []
+        for count, step in enumerate(delivery.steps()):
             if isinstance(step, Head):
                 self._send_head(step.status, step.headers, via)
-            elif isinstance(step, Pause):
-                while seconds := step.left():
-                    self._wait(seconds)
-            elif not silent:
-                self._client.send(h11.Data(data=step))
+            elif isinstance(step, bytes) and not silent:
+                waiting.append(h11.Data(data=step))
+            if waiting and (count < _SENT_SINGLY or count % _BATCH == 0 or isinstance(step, Pause)):
+                self._client.send(*waiting)
+                waiting = []
+            while isinstance(step, Pause) and (seconds := step.left()):
+                self._wait(seconds)
+        if waiting:
+            self._client.send(*waiting)
         if delivery.ending == "complete":
             self._client.send(h11.EndOfMessage())
         elif delivery.abort:

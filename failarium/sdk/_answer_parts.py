@@ -122,11 +122,11 @@ class AnswerParts:
 
     def call(self, key: Hashable) -> CallParts:
         """The call under `key`, which is begun if it is new."""
-        return self.calls.setdefault(key, CallParts())
+        return self.calls.get(key) or self.calls.setdefault(key, CallParts())
 
     def text(self, key: Hashable = None) -> ValueParts:
         """The block of text under `key`, which is begun if it is new."""
-        return self.texts.setdefault(key, ValueParts())
+        return self.texts.get(key) or self.texts.setdefault(key, ValueParts())
 
     def add_whole_call(
         self,
@@ -152,7 +152,7 @@ class AnswerParts:
         def total(keys: tuple[str, ...]) -> int:
             return sum(usage[key] for key in keys if isinstance(usage.get(key), int))
 
-        if any(key in usage for key in inputs + outputs):
+        if usage and any(key in usage for key in inputs + outputs):
             old = self.usage or Usage()
             self.usage = Usage(
                 input_tokens=max(old.input_tokens, total(inputs)),

@@ -37,6 +37,10 @@ _EVENT_END: dict[Framing, re.Pattern[bytes]] = {
     "json-seq": re.compile(rb"(?<=[^\x1e])(?=\x1e)"),
     "whole": re.compile(rb"\Z"),
 }
+_BLANK_LINES = re.compile(rb"\n\n+")
+"""The end of an SSE event in a body with no carriage return. It is found many times faster."""
+_ONE_DATA_LINE = re.compile(rb"(?:event:[ \w.]*+\n)?data: ([^\r\n]*+)[\r\n]*+")
+"""What nearly every SSE event is, and so a short cut past splitting it into lines."""
 _SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event):")
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
@@ -44,6 +48,9 @@ _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 def load_json(data: bytes | str, default: Any = None) -> Any:
     """Return the JSON value in `data`, or `default` if it holds none. It never raises."""
     try:
+        if isinstance(data, bytes) and data.startswith(b'{"'):
+            # It can only be UTF-8, and to find that out takes a third of the time for an event.
+            data = data.decode("utf-8", "surrogatepass")
         return json.loads(data)
     except (ValueError, RecursionError):
         return default
@@ -96,14 +103,15 @@ class Event:
 
     @property
     def raw(self) -> bytes:
-        return b"".join(frame.data for frame in self.frames)
+        frames = self.frames
+        return frames[0].data if len(frames) == 1 else b"".join([frame.data for frame in frames])
 
     @property
     def name(self) -> str | None:
         """The value of an SSE `event:` line, or the name that its framer gives."""
         if self.framer:
             return self.framer.unwrap(self.raw)[0]
-        names = self._field(b"event") if self.framing == "sse" else []
+        names = self._field(b"event") if self.framing == "sse" and b"event" in self.raw else []
         return names[-1].decode(errors="replace") if names else None
 
     @property
@@ -112,7 +120,8 @@ class Event:
         if self.framer:
             return self.framer.unwrap(self.raw)[1]
         if self.framing == "sse":
-            return b"\n".join(self._field(b"data"))
+            only = _ONE_DATA_LINE.fullmatch(self.raw)
+            return only[1] if only else b"\n".join(self._field(b"data"))
         return self.raw if self.framing == "whole" else self.raw.strip(b"\x1e\r\n")
 
     def json(self, default: Any = None) -> Any:
@@ -148,7 +157,8 @@ def read_events(response: Response) -> list[Event]:
         return framed
     body = response.body
     framing = _framing(response, body)
-    ends = sorted({found.end() for found in _EVENT_END[framing].finditer(body)} | {len(body)})
+    event_end = _BLANK_LINES if framing == "sse" and b"\r" not in body else _EVENT_END[framing]
+    ends = sorted({found.end() for found in event_end.finditer(body)} | {len(body)})
     return list(_cut(response.frames, (end for end in ends if end), framing))
 
 
@@ -185,16 +195,19 @@ def write_events(response: Response, events: Iterable[Event]) -> Response:
                 reads[-1].append(frame)
             else:
                 reads.append([frame])
-    frames = tuple(
-        Frame(b"".join(piece.data for piece in read), sum(piece.delay for piece in read))
-        for read in reads
-    )
-    size = str(sum(len(frame.data) for frame in frames))
+    frames = tuple(map(_as_one, reads))
+    size = str(sum([len(frame.data) for frame in frames]))
     headers = tuple(
         (name, size if name.lower() == "content-length" else value)
         for name, value in response.headers
     )
     return attrs.evolve(response, frames=frames, headers=headers)
+
+
+def _as_one(pieces: list[Frame]) -> Frame:
+    if len(pieces) == 1:
+        return pieces[0]
+    return Frame(b"".join(piece.data for piece in pieces), sum(piece.delay for piece in pieces))
 
 
 def _framing(response: Response, body: bytes) -> Framing:
@@ -219,7 +232,8 @@ def _cut(frames: Iterable[Frame], ends: Iterator[int], framing: Framing) -> Iter
         while end is not None and start < len(frame.data):
             stop = min(len(frame.data), end - offset)
             joined = joined if pieces else start > 0
-            pieces.append(Frame(frame.data[start:stop], delay))
+            is_whole = start == 0 and stop == len(frame.data)
+            pieces.append(frame if is_whole else Frame(frame.data[start:stop], delay))
             start, delay = stop, 0.0
             if offset + stop == end:
                 yield Event(framing=framing, frames=tuple(pieces), joined=joined)

@@ -236,6 +236,8 @@ class _Draft:
 
         kept = []
         for event, value in zip(self.events[:stop], self._values, strict=False):
+            if isinstance(value, dict) and id(value) not in left:
+                continue
             original = event.json()
             if isinstance(value, list):
                 pairs = zip(value, original, strict=True)

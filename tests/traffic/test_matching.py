@@ -292,3 +292,17 @@ def test_requests_that_share_a_clock_are_told_apart_by_the_id_that_they_ask_abou
 
     with fa.playback(recording.case):
         assert [ask(order, "11:30:00") for order in reversed(orders)] == ["3", "2", "1"]
+
+
+@pytest.mark.parametrize(("first", "status"), [(1, 200), (True, 424)])
+def test_a_change_at_the_start_of_a_long_history_is_a_miss(first, status):
+    def ask(first, length):
+        messages = [{"role": "user", "content": "Go on.", "n": n} for n in (first, *range(length))]
+        body = {"model": "m", "messages": messages}
+        return CLIENT.post(provider.url + "/v1/chat/completions", json=body).status_code
+
+    with serve(["Yes."]) as provider, fa.record() as run:
+        ask(1, 30), ask(1, 32)
+
+    with fa.playback(run.case):
+        assert (ask(1, 30), ask(first, 32)) == (200, status)

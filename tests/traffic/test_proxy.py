@@ -14,6 +14,7 @@ import pytest
 import zstandard
 
 import failarium as fa
+from failarium import sdk
 from failarium._traffic import session
 from failarium._wire.http_connection import splice
 from support.origin import capture_script, origin, private_authority, replay_script
@@ -53,6 +54,18 @@ def test_a_stream_passes_as_it_arrives_and_replays_with_its_boundaries(project):
     assert frames[1].delay >= 0.19
     assert case.expected.stdout == b"b'data: 1\\n\\nda'\nb'ta: 2\\n\\n' b'' True\n"
     assert fa.replay(case, realtime=True).matched
+
+
+def test_a_stream_of_very_many_pieces_is_replayed_whole(project):
+    with origin(lambda visit: visit.reply()) as server:
+        case = capture_script(project, "fetch('/events')", server.url)
+    pieces = tuple(sdk.Frame(b"%d " % n) for n in range(1500))
+    exchange = attrs.evolve(case.tape[0], response=sdk.Response(frames=pieces))
+    case = attrs.evolve(case, tape=attrs.evolve(case.tape, exchanges=[exchange]))
+
+    replay = replay_script(case, "sys.stdout.buffer.write(fetch('/events').read())")
+
+    assert replay.outcome.stdout == exchange.response.body
 
 
 def test_replay_is_instant_unless_real_time_is_asked_for(project):
