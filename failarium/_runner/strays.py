@@ -11,9 +11,10 @@ _SWEEPS = 20
 _FEW_PROCESSES = 64
 
 
-def sweep(leader: int | None, marker: str, pipes: list[int]) -> None:
+def sweep(leader: int | None, marker: str, pipes: list[int], *, spare: int | None = None) -> None:
+    """`spare` has the run's variables too, and may seem younger once process ids wrap round."""
     for _ in range(_SWEEPS):  # a stray may fork while it is being found
-        strays = list(_strays(leader, os.fsencode(marker), pipes))
+        strays = [pid for pid in _strays(leader, os.fsencode(marker), pipes) if pid != spare]
         if not strays:
             return
         for pid in strays:

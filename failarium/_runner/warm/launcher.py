@@ -56,6 +56,7 @@ class Launcher:
         self._channel, self._theirs = map(self._stack.enter_context, socket.socketpair())
         self._heard = b""
         self._has_started = False
+        self._pid: int | None = None
 
     def close(self) -> None:
         self._stack.close()
@@ -112,7 +113,7 @@ class Launcher:
             if word == "exit":  # It ended just as it was being stopped.
                 word, rest = self._expect("ready", "unloaded", "stale")
             if self._box is None:  # A sandbox's process ids mean other processes out here.
-                sweep(pid, process.marker_in(env), list(pipes))
+                sweep(pid, process.marker_in(env), list(pipes), spare=self._pid)
         if word == "stale":
             raise Stale(rest)
         self.unloaded = set(rest.split())
@@ -131,6 +132,7 @@ class Launcher:
             started = process.start(argv, cwd, env, os.dup(self._theirs.fileno()))
             self._stack.enter_context(started)
             self._stack.callback(process.kill_tree, started, process.marker_in(env), [])
+            self._pid = started.pid
             name_leader(started.pid)
         self._theirs.close()
         try:

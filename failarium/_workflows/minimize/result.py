@@ -71,6 +71,7 @@ class Reduced(TypedDict):
     reused: int
     seconds: float
     size: int
+    stalled: bool
     status: str
 
 
@@ -91,6 +92,7 @@ def reduced(result: Minimized) -> Reduced:
         "reused": result.reused,
         "seconds": round(result.seconds, 3),
         "size": result.size,
+        "stalled": result.stalled,
         "status": result.status,
     }
 

@@ -12,6 +12,8 @@ from failarium._util import json_tree
 from failarium._workflows.minimize.moves import removal
 from failarium.sdk._frames import unframed
 
+_Shape = tuple[object, ...]
+
 _MANY = 8
 """So many events of one shape are worth a move of their own, even at quick effort."""
 
@@ -69,22 +71,22 @@ class ModelFiller:
         is_signed = b"signature" in unframed(response).body.lower()
         beats = [at for at, event in enumerate(events) if _is_keep_alive(event)]
         rest = sorted(set(range(len(events))).difference(beats))
-        spare = list(beats)
-        for _, same in groupby(rest, lambda at: (_shape(events[at]), events[at].raw in silent)):
+        spare, shapes = list(beats), list(map(_shape, events))
+        for _, same in groupby(rest, lambda at: (shapes[at], events[at].raw in silent)):
             run = list(same)
             if len(run) > 1 and events[run[0]].raw in silent:
                 pieces = [events[at] for at in run]
                 spare += [] if is_signed or _spell_json(pieces) else run
         if self.fragments:
-            spare += self._fragments(events)
+            spare += self._fragments(events, shapes)
         return sorted(set(spare))
 
-    def _fragments(self, events: list[sdk.Event]) -> Iterator[int]:
+    def _fragments(self, events: list[sdk.Event], shapes: list[_Shape]) -> Iterator[int]:
         """In a stream whose events have names, each is part of a frame or has a copy further on."""
-        counts = Counter(map(_shape, events))
+        counts = Counter(shapes)
         for at, event in enumerate(events):
             opens_a_call = any(f'"{id}"'.encode() in event.raw for id in self._call_ids)
-            if event.name is None and counts[_shape(event)] > 1 and not opens_a_call:
+            if event.name is None and counts[shapes[at]] > 1 and not opens_a_call:
                 yield at
 
     @property
@@ -98,12 +100,13 @@ def _is_keep_alive(event: sdk.Event) -> bool:
 
 def _spell_json(events: list[sdk.Event]) -> bool:
     """Whether some field of these events, joined up, is JSON, as a server tool's input is."""
-    fields: defaultdict[json_tree.Path, str] = defaultdict(str)
+    fields: defaultdict[json_tree.Path, list[str]] = defaultdict(list)
     for event in events:
         for path, value in json_tree.walk(event.json()):
-            fields[path] += value if isinstance(value, str) else ""
-    return any(json_tree.inside(text) is not None for text in fields.values())
+            if isinstance(value, str):
+                fields[path].append(value)
+    return any(json_tree.inside("".join(pieces)) is not None for pieces in fields.values())
 
 
-def _shape(event: sdk.Event) -> tuple[object, ...]:
-    return event.name, *(path for path, _ in json_tree.walk(event.json()))
+def _shape(event: sdk.Event) -> _Shape:
+    return event.name, *[path for path, _ in json_tree.walk(event.json())]
