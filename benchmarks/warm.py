@@ -1,7 +1,7 @@
 """Warm runs beside cold ones: python benchmarks/warm.py [run] [minimize] [stress] [memory]
 
-It needs the `test` and `frameworks` extras, psutil, `unshare` and `ip`. The agents run in a network
-namespace with only loopback.
+It needs the `test`, `frameworks` and `benchmarks` extras, `unshare` and `ip`. The agents run in a
+network namespace with only loopback.
 """
 
 import os
@@ -54,7 +54,7 @@ def lookup_order(order_id: str) -> float:
 graph = create_agent("openai:test-model", tools=[lookup_order])
 graph.invoke({"messages": ["Add up the orders."]}, {"recursion_limit": 100})
 """
-LONG_TURNS, FEW_TRIALS, MORE_TRIALS = 20, 2, {False: 4, True: 30}
+LONG_TURNS, TRIALS = 20, {False: 2, True: 12}
 
 
 def captured(agent, files=(), **script):
@@ -66,29 +66,32 @@ def captured(agent, files=(), **script):
         return fa.capture(["python", agent], root=root)
 
 
-def cost(work, *arguments, **options):
-    """What `work` returns, the seconds that it takes, and those of the processor, children too."""
-    started, used = time.perf_counter(), sum(os.times()[:4])
-    result = work(*arguments, **options)
-    return result, time.perf_counter() - started, sum(os.times()[:4]) - used
+def processor_seconds():
+    """Of this process and all below it, whether they still run or have ended."""
+    me = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in (me, *me.children(recursive=True)))
 
 
 def one_run(case, *, warm):
-    """What one more trial adds to a `repeat`, which leaves out the cost of warming up."""
-    more = MORE_TRIALS[warm]
-    _, *few = cost(fa.repeat, case, trials=FEW_TRIALS, warm=warm)
-    run, *many = cost(fa.repeat, case, trials=FEW_TRIALS + more, warm=warm)
-    assert run.rate.hits == FEW_TRIALS + more
-    return [(longer - shorter) / more for longer, shorter in zip(many, few, strict=True)]
+    """The mean cost of a trial after the second, by when the warming up is over."""
+    used = []
+    run = fa.repeat(
+        case,
+        trials=2 + TRIALS[warm],
+        warm=warm,
+        on_trial=lambda _: used.append(processor_seconds()),
+    )
+    assert run.seen == len(used)
+    return (used[-1] - used[1]) / TRIALS[warm]
 
 
 def runs():
     ratios = []
     for name, agent in SHORT.items():
         case = captured(agent)
-        (_, cold), (_, warm) = one_run(case, warm=False), one_run(case, warm=True)
+        cold, warm = one_run(case, warm=False), one_run(case, warm=True)
         ratios.append(cold / warm)
-        print(f"{name:16}{cold:6.2f} s cold{warm:7.3f} s warm{ratios[-1]:6.1f} times")
+        print(f"{name:16}{cold:6.2f} s cold{warm:7.3f} s warm{ratios[-1]:6.1f} times", flush=True)
     print(f"one run, in processor time: {statistics.geometric_mean(ratios):.1f} times cheaper")
 
 
@@ -101,7 +104,11 @@ def long_case():
 
 
 def compared(label, work, case, outline):
-    (cold, slow, _), (warm, quick, _) = (cost(work, case, warm=warm) for warm in (False, True))
+    def timed(warm):
+        started = time.perf_counter()
+        return work(case, warm=warm), time.perf_counter() - started
+
+    (cold, slow), (warm, quick) = timed(False), timed(True)
     assert outline(cold) == outline(warm), (outline(cold), outline(warm))
     print(f"{label}: {slow:.1f} s cold, {quick:.1f} s warm, {slow / quick:.1f} times sooner")
     return warm
@@ -135,7 +142,7 @@ def peak_mib(case, **options):
                 continue
 
     (watcher := threading.Thread(target=watch)).start()
-    fa.repeat(case, trials=6, **options)
+    fa.repeat(case, trials=3 * options["jobs"], **options)
     is_done.set()
     watcher.join()
     return peak / 2**20
