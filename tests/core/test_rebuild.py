@@ -101,6 +101,18 @@ def test_a_rebuilt_case_replays_and_has_failarium_but_no_more(case, isolate, mon
     assert (other.outcome.stdout, other.outcome.stderr) == (b"b'b'\n", b"")
 
 
+@pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=needs("bwrap"))])
+def test_a_rebuilt_case_runs_warm(case, isolate):
+    # What was imported before the fork is hidden from the garbage collector.
+    source = "import gc, money; print(all(each is not money for each in gc.get_objects()))"
+
+    run = fa.repeat(
+        case, trials=2, rebuild=True, isolate=isolate, warm=True, program=["python", "-c", source]
+    )
+
+    assert [run.outcome(at).stdout for at in range(2)] == [b"False\n", b"True\n"]
+
+
 def test_the_projects_own_command_runs_from_the_cases_source(case):
     files = {"pyproject.toml": '[project.scripts]\nshop = "cli:main"', "cli.py": "main = lambda: 7"}
     case = attrs.evolve(case, command=[".venv/bin/shop"], files=files, env={"PYTHONPATH": "."})
