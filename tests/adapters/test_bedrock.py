@@ -84,6 +84,7 @@ def heard(agent, served, case, answer):
     return [b.get("text") or (b["toolUse"]["name"], b["toolUse"]["input"]) for b in got]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adapter", "operation", "body"),
     [

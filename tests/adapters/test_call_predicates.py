@@ -97,6 +97,7 @@ def test_a_call_predicate_that_makes_no_sense_is_refused(build):
         build()
 
 
+@pytest.mark.slow
 def test_a_loop_can_be_the_failure_and_running_out_of_answers_is_not_one():
     def program(_):
         return audit(OLLAMA, provider.url, lookup=swallowing(refund))

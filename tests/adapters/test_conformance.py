@@ -97,6 +97,7 @@ def test_a_broken_promise_is_named(adapter, promise):
         check_adapter(adapter, [sample(CHAT)])
 
 
+@pytest.mark.slow
 def test_the_example_plugin_passes_its_own_tests():
     command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 

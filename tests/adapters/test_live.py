@@ -68,6 +68,7 @@ def test_live_mode_finds_the_tool_and_the_property_that_the_provider_refuses(pro
     assert provider.count == len(bodies)
 
 
+@pytest.mark.slow
 def test_a_recorded_error_proves_nothing_about_a_changed_request(provider, case):
     small = fa.minimize(case, effort="quick", max_calls=8)
 
@@ -94,6 +95,7 @@ def test_the_budget_is_a_hard_bound_and_leaves_a_case_that_replays(provider, cas
     assert cli("replay", out).returncode == 0
 
 
+@pytest.mark.slow
 def test_repeated_runs_each_ask_the_provider(provider, case):
     small = fa.minimize(case, live=2, quorum=(2, 2))
 
@@ -110,6 +112,7 @@ def test_a_budget_that_cannot_be_kept_is_refused():
         fa.minimize(case, live=5, executor=executor)
 
 
+@pytest.mark.slow
 def test_a_case_cannot_choose_the_proxy_of_a_live_call(provider, case):
     with origin(lambda visit: visit.reply("{}")) as strangers:
         steered = attrs.evolve(case, env=dict.fromkeys(["http_proxy", "all_proxy"], strangers.url))

@@ -253,6 +253,7 @@ def unindexed():
     return [*chunks, "data: [DONE]\n\n"]
 
 
+@pytest.mark.slow
 def test_a_malformed_stream_stays_as_it_was_less_what_was_dropped(unindexed):
     def program(_):
         from openai import OpenAI

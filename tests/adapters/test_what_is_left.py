@@ -63,6 +63,7 @@ def test_a_stream_loses_its_pings_and_keeps_its_frame():
     assert small.edits[-1] == "filler events removed from streams"
 
 
+@pytest.mark.slow
 def test_a_result_loses_list_items_in_both_of_its_copies():
     def orders() -> dict[str, list[dict[str, str]]]:
         totals = ["1,299.00" if n == 5 else "12.50" for n in range(9)]
@@ -222,6 +223,7 @@ def test_a_known_fix_keeps_a_rewritten_answer_true_and_may_go_past_the_tape():
     assert fa.replay(small.case, program=fix, finish=True).outcome.exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_recorded_provider_error_ends_the_search_early_and_says_why():
     def program(_):
         return audit(CHAT, provider.url)

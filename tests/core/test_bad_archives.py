@@ -158,6 +158,7 @@ def read_or_refuse(path):
         return None
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(at=st.floats(0, 1, exclude_max=True), flip=st.integers(1, 255), cut=st.booleans())
 def test_damage_anywhere_is_refused_or_changes_nothing(tmp_path, at, flip, cut):

@@ -101,6 +101,7 @@ def test_a_field_is_not_ignored_if_its_name_also_stands_for_data(project):
     assert case.tape.ignore == ()
 
 
+@pytest.mark.slow
 def test_what_varies_can_be_ignored_afterwards_by_every_operation(project):
     source = CHARGE.replace("AMOUNT", "40").replace("/uploads/{uuid.uuid4()}", "/a") + "exit(1)"
     source = source.replace("at=%d", "at=%f")  # Two runs may fall in one second.

@@ -20,6 +20,7 @@ def captured(tmp_path_factory):
     return path, cli_json("capture", "--root", EXAMPLE, "--out", path, "--", "python", "task.py")
 
 
+@pytest.mark.slow
 def test_capture_reports_the_case(captured):
     path, data = captured
 
@@ -28,6 +29,7 @@ def test_capture_reports_the_case(captured):
     assert (data["output"], data["output_bytes"]) == (str(path), path.stat().st_size)
 
 
+@pytest.mark.slow
 def test_inspect_verify_and_dump_describe_the_case(captured):
     path, data = captured
     common = {"case_id": data["case_id"], "file_count": 3, "format_version": 1, "name": "bug"}
@@ -76,6 +78,7 @@ def test_one_bad_archive_does_not_stop_the_list(captured, tmp_path):
     assert len(cli_json("cases", "list", cwd=tmp_path)["cases"]) == 1
 
 
+@pytest.mark.slow
 def test_init_writes_an_ignore_file_once(tmp_path):
     assert cli_json("init", cwd=tmp_path)["created"]
     assert cli_json("init", tmp_path)["reason"] == "already_exists"
@@ -84,6 +87,7 @@ def test_init_writes_an_ignore_file_once(tmp_path):
     assert list(fa.capture(["true"], root=tmp_path).files) == [".failariumignore"]
 
 
+@pytest.mark.slow
 def test_doctor_finds_all_in_order():
     assert cli_json("doctor")["status"] == "ok"
 
@@ -127,6 +131,7 @@ def test_captured_text_cannot_drive_the_terminal(tmp_path):
     assert shown.count(r"\x1b]0;title\x07\x9b2J") == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_capture_stops_its_command_and_writes_nothing(project, interruption):
     root = project({})

@@ -54,6 +54,7 @@ def traceback(error, function="<module>"):
     return f'Traceback (most recent call last):\n  File "a.py", line 1, in {function}\n{error}\n'
 
 
+@pytest.mark.slow
 def test_minimize_keeps_the_cause_of_a_generic_error(project):
     case = script(project, "shop.step()")
 
@@ -95,6 +96,7 @@ def test_count(): assert len([1, 2]) == 3
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["auto", "short", "line", "native"])
 def test_every_failure_under_pytest_counts_with_its_cause(project, style):
     plain = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "python", "-m", "pytest", "-q"]
@@ -255,6 +257,7 @@ LOGS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("original", "changed", "status"),
     [

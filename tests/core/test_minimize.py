@@ -74,6 +74,7 @@ def test_jobs_and_processes_give_the_same_case_as_one_job(shop):
     assert fa.minimize(shop, effort="quick", jobs=3).case.id == alone.id
 
 
+@pytest.mark.slow
 def test_unread_files_go_in_the_first_candidate(project):
     files = {f"src/{n // 50}/{n}.c": "x" for n in range(2000)}
     case = capture(project(files), sh("cat src/0/7.c src/20/1000.c src/39/1999.c && exit 7"))
@@ -91,6 +92,7 @@ def test_a_file_that_must_only_exist_is_kept(project):
     assert result.case.files == {"marker": b""}
 
 
+@pytest.mark.slow
 def test_it_never_slips_to_another_crash_even_with_the_same_message(project):
     script = (
         "import json\n"
@@ -107,6 +109,7 @@ def test_it_never_slips_to_another_crash_even_with_the_same_message(project):
     assert "currency" in json.loads(small.files["settings.json"])["shop"]
 
 
+@pytest.mark.slow
 def test_source_is_edited_only_when_named(project):
     script = "unused = 1\nalso_unused = 2\nraise SystemExit('error: boom')\n"
     case = capture(project({"task": script}), python("task"))
@@ -177,6 +180,7 @@ def test_a_case_that_does_not_fail_is_an_error_that_writes_nothing(project, tmp_
     assert not list((tmp_path / "out").iterdir())
 
 
+@pytest.mark.slow
 def test_a_flaky_case_is_reported_or_reduced_on_request(project, tmp_path):
     every_third = f"echo >>{tmp_path}/runs; [ $(( $(wc -l <{tmp_path}/runs) % 3 )) -ne 0 ]"
     root = project({"data": "".join(f"{n}\n" for n in range(10, 30))})

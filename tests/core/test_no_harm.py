@@ -164,6 +164,7 @@ def documented(operation):
     return [{what for what in known if what in cell} for cell in row.split("|")[2:4]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=needs("bwrap"))])
 @pytest.mark.parametrize("operation", OPERATIONS)
 @pytest.mark.filterwarnings("ignore:the value of SHOP is not sent")
@@ -195,6 +196,7 @@ def test_an_operation_reaches_what_the_table_says(
     assert {what for what in reached if reached[what]} == documented(operation)[isolate]
 
 
+@pytest.mark.slow
 def test_a_case_with_faults_is_replayed_away_from_home(project, shop, home, tmp_path, monkeypatch):
     monkeypatch.setenv("OUTSIDE", str(tmp_path / "outside"))
     monkeypatch.setenv("DIRECT", shop.url.rpartition(":")[2])
@@ -230,6 +232,7 @@ def test_a_variable_that_is_neither_on_nor_off_is_refused(monkeypatch):
         fa.replay(fa.Case(command=["true"]))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     sys.platform != "linux", reason="only Linux finds a process that left its group"
 )

@@ -32,6 +32,7 @@ def faulted_chat():
     return recording(asked, faults=[fault], predicate=fa.stdout_contains("200"))
 
 
+@pytest.mark.slow
 def test_every_operation_takes_a_path(tmp_path, project):
     case = comma_case()
     path = str(fa.Archive.write(case, tmp_path / "comma.failarium"))
@@ -141,6 +142,7 @@ def test_a_case_with_faults_matches_loosely_unless_told_not_to(matching, retry, 
     assert (run.trials[0].verdict, run.conditions.matching) == (verdict, matching or "loose")
 
 
+@pytest.mark.slow
 def test_the_command_line_has_the_same_options(tmp_path):
     path = fa.Archive.write(shell("exit 1"), tmp_path / "bug.failarium")
     options = ["--matching", "strict", "--max-output", "100", "--healthy-exit", "0"]
@@ -309,6 +311,7 @@ print(json.dumps([
 """
 
 
+@pytest.mark.slow
 def test_a_plugin_is_stored_and_named_in_plans_as_its_entry_point_is(project, request):
     points = (
         "[failarium.faults]\njson_garble = ours:JSONGarble\n"

@@ -37,6 +37,7 @@ def test_each_broken_plugin_is_named_with_its_cause(broken):
     assert {"text", "json", "files", "env"} <= {e["name"] for e in listed if not e["error"]}
 
 
+@pytest.mark.slow
 def test_a_broken_plugin_breaks_only_what_asks_for_it(broken, project):
     root = project({"a.txt": "one\nbad\ntwo\n"})
     command = ["reduce", "a.txt", "--out", "b.txt", "--exit-code", "0"]

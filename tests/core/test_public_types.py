@@ -71,6 +71,7 @@ def test_a_signature_lists_the_shared_options():
     assert {"isolate", "predicate", "jobs"} <= inspect.signature(fa.repeat).parameters.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["failarium", "plugins"])
 def test_no_type_name_has_two_meanings(package):
     homes = defaultdict(list)

@@ -78,6 +78,7 @@ def test_a_case_knows_the_packages_that_its_run_needed(case, tmp_path):
     assert (machine.needs, machine.local) == (("py-money", "cents"), ("in-house",))
 
 
+@pytest.mark.slow
 def test_without_a_rebuild_a_missing_package_is_inconclusive_and_named(case, tmp_path):
     done = cli("replay", fa.Archive.write(case, tmp_path / "a.failarium"), "--nonzero-exit")
 
@@ -86,6 +87,7 @@ def test_without_a_rebuild_a_missing_package_is_inconclusive_and_named(case, tmp
     assert "unused" not in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=needs("bwrap"))])
 def test_a_rebuilt_case_replays_and_has_failarium_but_no_more(case, isolate, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)

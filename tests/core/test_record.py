@@ -49,6 +49,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 @needs("bwrap")
 def test_a_typical_project_is_recorded_as_it_runs_and_replays_with_no_flag(project):
     def price(body):
@@ -96,6 +97,7 @@ def test_with_json_the_commands_output_goes_to_standard_error(project):
     assert done.stderr.startswith(b"said\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["pipe", "file"])
 def test_only_the_input_that_was_read_is_stored(project, tmp_path, source):
     root, text = project({}), b"first\n" + b"more\n" * 100_000
@@ -108,6 +110,7 @@ def test_only_the_input_that_was_read_is_stored(project, tmp_path, source):
     assert kept(root).stdin.read() == b"first\n"
 
 
+@pytest.mark.slow
 def test_a_program_that_opens_its_dotenv_gets_one_with_what_it_needs_and_no_secret(project):
     script = '. ./.env; echo "$GREETING $SERVICE_LOGIN"; env | grep ^UNUS; exit 1'
     dotenv = f'GREETING="hello there"\nSERVICE_LOGIN={KEY}{KEY}\nSPARE_TOKEN=x{KEY}\n'
@@ -125,6 +128,7 @@ def test_a_program_that_opens_its_dotenv_gets_one_with_what_it_needs_and_no_secr
     )
 
 
+@pytest.mark.slow
 def test_a_program_that_forgets_to_load_its_dotenv_fails_on_replay_too(project):
     root = project({"a.py": "import os; os.environ['MODEL']", ".env": "MODEL=small\n"})
 
@@ -134,6 +138,7 @@ def test_a_program_that_forgets_to_load_its_dotenv_fails_on_replay_too(project):
     assert fa.replay(kept(root)).matched
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path", ["project/app/.env", ".env", "project/.env.dev", "project/dev.env"]
 )
@@ -150,6 +155,7 @@ def test_a_dotenv_is_found_wherever_the_program_loads_it_from(project, tmp_path,
     assert (case.expected.stderr, fa.replay(case).matched) == (b"small\n", True)
 
 
+@pytest.mark.slow
 def test_input_that_came_through_a_pipe_is_replayed_through_one(project):
     root = project({})
 
@@ -220,6 +226,7 @@ def test_in_a_terminal_the_program_has_one_and_what_was_typed_replays(project):
     assert fa.replay(kept(root)).matched
 
 
+@pytest.mark.slow
 @needs("setsid")
 def test_ctrl_c_keeps_the_run_as_a_hang(project):
     root = project({})
@@ -232,6 +239,7 @@ def test_ctrl_c_keeps_the_run_as_a_hang(project):
     assert b"KeyboardInterrupt" in kept(root).expected.stderr
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_be_kept_still_has_its_status(project):
     source = "import os, urllib.request; urllib.request.urlopen(os.environ['SHOP'], b'{}'); exit(9)"
     with serve() as shop:

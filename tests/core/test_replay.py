@@ -57,6 +57,7 @@ def test_a_mismatch_names_what_differs_from_the_capturing_machine(case):
     ]
 
 
+@pytest.mark.slow
 def test_the_diff_of_long_output_starts_where_it_matters(project):
     lines = "".join(f"line {n}\n" for n in range(400_000))
     case = fa.capture(["cat", "log"], root=project({"log": lines}))

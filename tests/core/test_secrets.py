@@ -164,6 +164,7 @@ def test_a_password_in_a_selected_url_is_pointed_out(project, monkeypatch):
         fa.capture(["true"], root=project({}), env=["DB_*"])
 
 
+@pytest.mark.slow
 def test_a_secret_in_an_exclusion_is_withheld_by_the_command_too(project, monkeypatch):
     monkeypatch.setenv("ID", "s3cr3t-id")
     root = project({})

@@ -270,6 +270,7 @@ def test_minimize_searches_again_when_its_result_fails_only_warm(project):
     assert (small.status, list(small.case.files)) == ("minimal", ["agent.py", "strict.txt"])
 
 
+@pytest.mark.slow
 def test_stress_overturns_a_failure_that_only_a_warm_run_has(project):
     with origin(lambda visit: visit.reply("paid")) as shop:
         source = f"""\

@@ -39,6 +39,7 @@ def test_a_small_tape_that_expands_is_refused(tmp_path, chunks, cause):
         fa.Archive.read(with_more_tape(tmp_path / "case", *chunks))
 
 
+@pytest.mark.slow
 def test_a_tape_that_does_not_fit_in_memory_is_refused(tmp_path):
     path = with_more_tape(tmp_path / "case", b'{"text":"', *[b"a" * MIB] * 300, b'"}\n')
 
@@ -132,6 +133,7 @@ BAD = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "code", "cause"), BAD, ids=[f"{bad[0]} {bad[3]}" for bad in BAD]
 )

@@ -234,6 +234,7 @@ def test_a_file_to_reduce(name, sample):
     survive(sample, read)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fails", [False, True])
 def test_what_a_tool_gave(fails):
     @fa.tool

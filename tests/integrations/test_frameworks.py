@@ -37,11 +37,13 @@ def ask(recipe, script):
         return asyncio.run(answer) if inspect.isawaitable(answer) else answer
 
 
+@pytest.mark.slow
 def test_a_run_that_passes_leaves_nothing(recipe, tmp_path):
     assert ask(recipe, [GOOD, "Refunded."]) == "Refunded."
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_kept_and_then_replays_and_shrinks_with_no_provider(recipe, tmp_path):
     with suppress(ValueError):
         ask(recipe, [GOOD, GOOD, BAD, "Sorry."])

@@ -63,6 +63,7 @@ def test_a_mismatch_is_one_annotation_on_the_case_and_a_section_of_the_summary(j
     )
 
 
+@pytest.mark.slow
 def test_a_success_adds_nothing(job):
     _, obeyed = job.step("replay", job.case("same", captured="same"), status=0)
 
@@ -90,6 +91,7 @@ def test_json_stays_one_envelope_with_its_text_unchanged(job):
     assert "Did not match" in annotation
 
 
+@pytest.mark.slow
 def test_a_case_cannot_give_orders_or_leave_its_block_in_the_summary(job):
     name = job.case(ORDERS + "new", captured=ORDERS, description=ORDERS)
 
@@ -110,6 +112,7 @@ def test_an_error_is_annotated_and_its_arguments_stay_text(job, arguments):
     assert "could not run" in job.summary.read_text()
 
 
+@pytest.mark.slow
 def test_a_fix_that_fixes_nothing_is_annotated(job, project):
     root = project({"task.py": "raise KeyError('total')"})
     case = fa.capture([sys.executable, "task.py"], root=root)
@@ -123,6 +126,7 @@ def test_a_fix_that_fixes_nothing_is_annotated(job, project):
     assert "Still fails" in job.summary.read_text()
 
 
+@pytest.mark.slow
 def test_a_failed_stress_gate_names_the_cases_that_failed(job):
     (job.folder / "loop.py").write_text(LOOP.read_text())
     write_incident(job.folder / "incident")
@@ -134,6 +138,7 @@ def test_a_failed_stress_gate_names_the_cases_that_failed(job):
     assert "\nFAIL  lost\n" in job.summary.read_text()
 
 
+@pytest.mark.slow
 def test_a_summary_that_is_full_or_unwritable_does_not_change_the_result(job):
     name = job.case("x" * 50_000)
     job.summary.write_bytes(full := b"." * ((1 << 20) - 10))

@@ -164,6 +164,7 @@ with fa.record(keep=sys.argv[1], root="."):
 """
 
 
+@pytest.mark.slow
 def test_a_kept_script_replays_as_a_command_and_keeps_nothing_more(project, keep):
     root = project({"task.py": SCRIPT, "total.txt": "1,299.00"})
     subprocess.run([sys.executable, "task.py", keep], cwd=root, capture_output=True)

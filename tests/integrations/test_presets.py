@@ -170,6 +170,7 @@ programs = ["codex"]
 """
 
 
+@pytest.mark.slow
 def test_a_projects_preset_is_stored_in_the_case_and_not_needed_again(install, project, tmp_path):
     install("acme", '#!/bin/sh\necho "$@" "$ACME_QUIET $ACME_BASE_URL" pid $$')
     root, out = project({"failarium.toml": OWN}), tmp_path / "a.failarium"

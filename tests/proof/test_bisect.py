@@ -71,6 +71,7 @@ def test_it_gives_a_range_when_skipped_commits_hide_the_boundary(repo):
     assert doubts == {"other_failure", "declared", "checkpoint"}
 
 
+@pytest.mark.slow
 def test_a_flaky_failure_gets_trials_to_match_its_rate(repo):
     hashes = history(repo, "gfff")
 

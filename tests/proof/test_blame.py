@@ -141,6 +141,7 @@ def test_blame_names_a_turn_that_has_no_cause(provider):
     assert (found.kept.hits, found.asked_anew.hits) == (found.kept.runs, 0)
 
 
+@pytest.mark.slow
 def test_a_short_budget_is_undecided_and_a_second_call_goes_on(provider, tmp_path):
     provider.script, program = slipping_at(2), talking(4, "Count.")
     case, out = recorded(provider, program), tmp_path / "blame"
@@ -162,6 +163,7 @@ def test_blame_names_nothing_for_a_failure_that_nothing_changes(provider):
     assert (found.status, found.turn, found.causes) == ("undecided", None, ())
 
 
+@pytest.mark.slow
 def test_a_trace_with_no_program_is_blamed_by_the_models_answer(provider, tmp_path):
     messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": "The total?"}]
     answer = {"role": "assistant", "content": "100"}
@@ -176,6 +178,7 @@ def test_a_trace_with_no_program_is_blamed_by_the_models_answer(provider, tmp_pa
     assert GUILTY in (out / "blame.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_prompt_fix_is_judged_live_and_never_offline(provider, case, project):
     root = project({"agent.py": AGENT, "prompt.txt": PROMPT.replace(GUILTY, "")}, "fixed")
     options = {"root": root, "trials": 1, "baseline_trials": 1, "allow_change": {"prompt": "fix"}}

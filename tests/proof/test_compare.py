@@ -106,6 +106,7 @@ def test_the_ids_of_tool_calls_are_no_difference(project, monkeypatch):
     assert fa.compare(first, second).same
 
 
+@pytest.mark.slow
 def test_a_saved_trial_shows_where_it_left_the_recording(recordings, tmp_path):
     case, _, other, _ = recordings
     fa.repeat(attrs.evolve(case, files=other.files), trials=1, out=tmp_path / "run")

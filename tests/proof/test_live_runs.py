@@ -65,6 +65,7 @@ def test_a_replay_sends_nothing_that_the_tape_has(provider, captured):
     assert (replayed.matched, replayed.live_calls, provider.count) == (True, 0, 0)
 
 
+@pytest.mark.slow
 def test_trials_at_once_share_one_budget(provider, captured):
     program = ["python", "-S", "-c", REWORDED]
 
@@ -75,6 +76,7 @@ def test_trials_at_once_share_one_budget(provider, captured):
     assert {trial.verdict for trial in run.trials} == {fa.Verdict.NOT_SEEN, fa.Verdict.INCONCLUSIVE}
 
 
+@pytest.mark.slow
 @needs("git")
 def test_bisect_finds_the_commit_that_changed_the_prompt(provider, captured, tmp_path):
     repo = tmp_path / "repo"
@@ -85,6 +87,7 @@ def test_bisect_finds_the_commit_that_changed_the_prompt(provider, captured, tmp
     assert (found.first_bad, found.live_calls) == (bad, provider.count)
 
 
+@pytest.mark.slow
 def test_stress_asks_what_the_model_makes_of_a_fault(provider, captured):
     with origin(lambda visit: visit.reply("paid")) as shop:
         fetching = f"""\
@@ -117,6 +120,7 @@ def test_a_tool_call_that_the_tape_lacks_is_made_only_if_it_is_named_safe(provid
         assert (allowed.verdict, shop.visits[-1][1]) == (fa.Verdict.NOT_SEEN, "/orders/B-2")
 
 
+@pytest.mark.slow
 def test_a_killed_fork_pays_for_no_answer_twice(provider, captured, tmp_path):
     path, out, released = tmp_path / "bug.failarium", tmp_path / "fork.failarium", threading.Event()
     fa.Archive.write(captured(), path)

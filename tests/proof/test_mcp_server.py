@@ -151,6 +151,7 @@ def test_cancelling_stops_the_program_and_keeps_the_trials_so_far(mcp):
     assert not alive(pid.read_text().strip())
 
 
+@pytest.mark.slow
 def test_a_polite_kill_ends_the_server_although_its_client_stays(tmp_path):
     command = [sys.executable, "-m", "failarium", "mcp", "serve", "--root", tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:

@@ -20,6 +20,7 @@ no-save = true
 """
 
 
+@pytest.mark.slow
 def test_an_action_runs_from_anywhere_in_the_project_and_takes_more_arguments(project):
     root = project({"pyproject.toml": ACTIONS, "main.sh": 'echo "$1"', "deep/file": ""})
 

@@ -37,6 +37,7 @@ def test_with_healthy_exits_another_crash_is_inconclusive():
     assert [trial.doubt and trial.doubt.kind for trial in run.trials][2:] == [None, "other_failure"]
 
 
+@pytest.mark.slow
 def test_jobs_and_an_executor_give_the_same_trials_in_order():
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as executor:
         runs = [fa.repeat(shell(MIXED), **how) for how in ({}, {"jobs": 4}, {"executor": executor})]

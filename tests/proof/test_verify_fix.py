@@ -218,6 +218,7 @@ def test_secrets_in_the_new_source_reach_no_evidence(project, tmp_path, monkeypa
     assert not [data for data in saved if secret.encode() in data or shaped.encode() in data]
 
 
+@pytest.mark.slow
 def test_a_failure_under_a_fault_is_fixed_only_if_the_fault_still_fires(tmp_path, project):
     incident = write_incident(tmp_path / "incident")
     failing = fa.stress(incident, program=UNSAFE, root=project({}), only=["lost"]).cases[-1].case
@@ -250,6 +251,7 @@ def test_bad_arguments_are_named(case, fix, project):
             fa.verify_fix(case, **{"root": fix(FIXED), **options})
 
 
+@pytest.mark.slow
 def test_the_command_takes_changes_and_reasons_and_claims_no_more_than_a_bound(case, fix, tmp_path):
     path = fa.Archive.write(case, tmp_path / "case")
     command = ["verify-fix", path, "--root", fix(FIXED), "--set-env", "MODE=a=b", "--no-save"]

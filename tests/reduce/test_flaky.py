@@ -103,6 +103,7 @@ def test_a_quorum_holds_its_rate(seed):
     assert [size for _, size in result.curve] == sorted((s for _, s in result.curve), reverse=True)
 
 
+@pytest.mark.slow
 def test_a_quorum_that_not_even_the_original_holds_is_reported():
     rng, luck = random.Random(0), iter([1] * 4)
 

@@ -117,6 +117,7 @@ def test_a_bad_archive_is_named_and_stops_nothing(folder):
         assert "torn.failarium is not a valid case" in matches.problems[1]
 
 
+@pytest.mark.slow
 def test_the_index_holds_nothing_of_a_case_once_it_is_sealed(folder, cache, monkeypatch):
     monkeypatch.setenv("FAILARIUM_PASSPHRASE", PASSPHRASE)
     case = specimen("OSError: merger-plan", printed="merger-plan " * 2000)
@@ -170,6 +171,7 @@ def test_bad_arguments_are_refused(folder):
         fa.search_cases("word " * 1000, folder)
 
 
+@pytest.mark.slow
 def test_the_command_prints_groups_as_text_and_exits_3_with_no_match(folder):
     stock(folder, odd=specimen("OSError: \x1b]0;title\x07"))
 

@@ -169,6 +169,7 @@ def test_a_byte_that_is_not_unicode_costs_one_character(words):
     assert "crème" in text
 
 
+@pytest.mark.slow
 def test_a_page_is_bounded_and_says_what_it_left_out(words, tmp_path):
     case = specimen(
         files={f"data/{n}.txt": "row\n" * 2000 for n in range(3000)},
@@ -253,6 +254,7 @@ def test_any_curve_can_be_plotted(minimized, words, curve):
     assert "Size against calls" in words(specimen(minimization=record))
 
 
+@pytest.mark.slow
 def test_the_command_writes_an_owner_only_page_and_replaces_nothing(tmp_path):
     case, page = fa.Archive.write(marked_up(), tmp_path / "a.failarium"), tmp_path / "a.html"
 

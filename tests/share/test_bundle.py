@@ -61,6 +61,7 @@ def test_a_folder_comes_back_as_it_was_and_owner_only(project, tmp_path):
         assert path.stat().st_mode & 0o777 == (0o700 if path.is_dir() else 0o600)
 
 
+@pytest.mark.slow
 def test_another_tool_opens_what_we_seal(project, tmp_path):
     bundle = fa.bundle.seal(project(FILES), tmp_path / "b", PASSPHRASE)
 
@@ -175,6 +176,7 @@ UNSAFE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("message", UNSAFE)
 def test_unsafe_content_is_refused_and_leaves_nothing(opening, message):
     with refused("format_error", message):
@@ -216,6 +218,7 @@ def test_what_could_not_be_opened_is_not_sealed(project, tmp_path, code, message
     assert list(tmp_path.iterdir()) == [root]
 
 
+@pytest.mark.slow
 def test_content_that_outgrows_the_envelope_is_not_sealed(project, tmp_path, monkeypatch):
     monkeypatch.setattr(envelope, "MOST_BYTES", 3_000_000)
     root = project(FILES)

@@ -135,6 +135,7 @@ def test_a_python_in_the_home_folder_works_and_its_neighbours_stay_hidden(home, 
     assert printed(case) == "True\n2\n"
 
 
+@pytest.mark.slow
 def test_a_tool_that_ignores_the_proxy_reaches_nothing(project, tmp_path):
     with (
         origin(lambda visit: visit.reply("recorded")) as model,
@@ -156,6 +157,7 @@ def test_a_tool_that_ignores_the_proxy_reaches_nothing(project, tmp_path):
         assert (len(model.visits), len(counter.connections)) == (1, 1)
 
 
+@pytest.mark.slow
 def test_base_urls_and_mcp_servers_are_recorded_and_replayed_in_the_sandbox(project, monkeypatch):
     server = """read -r line; echo '{"jsonrpc": "2.0", "id": 1, "result": {"n": 7}}'"""
     source = """
@@ -216,6 +218,7 @@ def test_system_calls_are_filtered_and_the_first_process_is_out_of_reach():
     assert printed(shell(script)).split() == ["Seccomp:", "2", "closed"]
 
 
+@pytest.mark.slow
 def test_without_a_working_bubblewrap_nothing_runs(tmp_path, project, monkeypatch):
     case = fa.Case(command=[shutil.which("touch"), tmp_path / "ran"])
     tools = project({}, "tools")
@@ -245,6 +248,7 @@ def test_the_time_is_stored_only_when_asked_for(project):
         fa.replay(plain, clock=True)
 
 
+@pytest.mark.slow
 @needs("faketime")
 @pytest.mark.parametrize("isolate", [False, True])
 def test_the_clock_starts_at_the_capture_and_waiting_and_tls_still_work(
@@ -287,6 +291,7 @@ def test_the_command_line_isolates_and_says_so(project, tmp_path):
     assert doctor["isolation"] == doctor["clock"] == {"available": True, "reason": None}
 
 
+@pytest.mark.slow
 @needs("git")
 @needs("faketime")
 def test_experiments_are_isolated_at_the_captured_time_with_the_projects_own_venv(tmp_path):
@@ -309,6 +314,7 @@ def test_experiments_are_isolated_at_the_captured_time_with_the_projects_own_ven
     assert (verified.passed, verified.isolated) == (True, True)
 
 
+@pytest.mark.slow
 @needs("unshare")
 def test_an_ordinary_user_is_confined_and_leaves_nothing_behind(project, tmp_path):
     script = "id -u; test -w /usr || mkdir -p a/b $TMPDIR/c/d; chmod 0 a/b a $TMPDIR/c"

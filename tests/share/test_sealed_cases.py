@@ -28,6 +28,7 @@ def test_a_sealed_case_is_the_plain_archive_in_a_bundle(tmp_path, monkeypatch):
     assert fa.Archive.read(sealed).id == CASE.id
 
 
+@pytest.mark.slow
 def test_a_sealed_folder_is_a_case_only_if_it_holds_exactly_one(tmp_path):
     archive = fa.Archive.write(CASE, tmp_path / "plain").read_bytes()
 
@@ -59,6 +60,7 @@ def test_capture_seals_with_no_plain_copy_and_other_commands_read_it(project, tm
     assert "--passphrase-env" in error["message"]
 
 
+@pytest.mark.slow
 def test_a_passphrase_given_as_an_argument_is_neither_used_nor_echoed(project, tmp_path):
     root = project({"a": "x"})
 

@@ -241,6 +241,7 @@ def test_faults_are_listed_redacted_and_left_out():
     assert "fault:wrong-recipient" in [item.id for item in shared.items]
 
 
+@pytest.mark.slow
 def test_traffic_is_listed_left_out_and_redacted(project, tmp_path):
     def respond(visit):
         visit.stream(headers=[("X-Account", "account-77")])

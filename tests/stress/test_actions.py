@@ -165,6 +165,7 @@ def test_a_broken_action_is_an_error_and_not_a_verdict():
         got(ORDER, Broken())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "action",
     [

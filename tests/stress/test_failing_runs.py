@@ -3,6 +3,7 @@
 import uuid
 
 import attrs
+import pytest
 
 import failarium as fa
 from support.faulting import call, exchange, fault, recording, tool
@@ -26,6 +27,7 @@ def test_after_a_failed_baseline_nothing_else_starts():
     assert result.not_run == tuple(fault.id for fault in fa.stress_plan(CASE).faults)
 
 
+@pytest.mark.slow
 def test_a_failed_baseline_exits_3_and_every_report_lists_the_rest(tmp_path):
     case = attrs.evolve(recording(exchange("/pay", {})), command=["false"])
     path = fa.Archive.write(case, tmp_path / "case.failarium")
@@ -40,6 +42,7 @@ def test_a_failed_baseline_exits_3_and_every_report_lists_the_rest(tmp_path):
     assert all(name in (tmp_path / file).read_text() for file in ("stress.json", "stress.html"))
 
 
+@pytest.mark.slow
 def test_a_saved_case_shows_the_retry_the_miss_and_what_was_never_sent(tmp_path):
     def agent(_):
         call("refund", A) or (call("refund", A), call("refund", {"payment": "b"}))

@@ -55,6 +55,7 @@ def test_the_reference_incident_tells_a_defensive_loop_from_an_unsafe_one():
     }
 
 
+@pytest.mark.slow
 @needs_reference_vectors
 @pytest.mark.parametrize(("tries", "status"), [(1, 0), (2, 3)])
 def test_the_stdio_incident_stays_for_a_retry_and_is_judged_at_the_end_of_input(tries, status):

@@ -24,6 +24,7 @@ def b64(data):
     return b64encode(data).decode()
 
 
+@pytest.mark.slow
 def test_an_imported_case_keeps_its_plan_and_its_spans(tmp_path):
     incident = write_incident(tmp_path / "incident")
     (incident / "agent-spans.jsonl").write_text("{}\n")

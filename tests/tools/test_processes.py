@@ -99,6 +99,7 @@ def test_a_fix_that_no_replay_runs_is_inconclusive(shop, project, old, new, name
     assert result.reasons[0].startswith(f"the only change is in {name}, which did not run")
 
 
+@pytest.mark.slow
 def test_a_fix_outside_the_tool_is_judged_as_ever(shop, project):
     assert verified(shop, project, "error)\n    raise\n", "error)\n").status == "not_seen"
     assert verified(shop, project, '"caught"', '"met"').status == "seen"
@@ -174,6 +175,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 def test_a_hanging_tool_in_a_child_leaves_its_loop_running(project):
     case = fa.capture(COMMAND, root=project({"shop.py": WAITING}))
     hang = fa.Fault(id="hang", select=fa.Select(tool="pay"), mutations=["hang"])

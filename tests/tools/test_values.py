@@ -161,6 +161,7 @@ def test_a_result_comes_back_as_it_was_with_its_annotation_or_with_none(value, h
         assert again == value
 
 
+@pytest.mark.slow
 @given(
     st.recursive(
         st.none() | st.integers() | st.floats() | st.text() | st.binary() | st.dates(),

@@ -157,7 +157,7 @@ def test_the_command_line_captures_shows_and_replays_a_conversation(root, tmp_pa
 
     assert "2 exchanges (2 model calls)" in captured.stdout
     assert (untaped["exchange_count"], provider.count) == (0, 4)
-    assert [line.split()[0] for line in shown.splitlines()[-7:]] == (
-        ["1.", "user", "call", "result", "2.", "model", "next:"]
+    assert [line.split()[0] for line in shown.splitlines()[-8:]] == (
+        ["1.", "tools", "user", "call", "result", "2.", "model", "next:"]
     )
     assert cli_json("replay", path)["matched"]

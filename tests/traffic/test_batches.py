@@ -33,6 +33,7 @@ def number_in(response):
     return int(response.raise_for_status().json()["choices"][0]["message"]["content"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", [False, True], ids=["apart", "one chat"])
 def test_a_run_shrinks_by_its_list_and_the_exchanges_follow(history):
     def program(case):
@@ -51,6 +52,7 @@ def test_a_run_shrinks_by_its_list_and_the_exchanges_follow(history):
     assert small.calls <= 30
 
 
+@pytest.mark.slow
 def test_a_folder_with_a_file_for_each_item_is_such_a_list():
     def program(case):
         for name in sorted(case.files):

@@ -268,6 +268,7 @@ def test_live_mode_asks_this_machines_provider_within_its_budget(project, monkey
     assert "the-key" not in repr(outcome.traffic.tape.exchanges)
 
 
+@pytest.mark.slow
 def test_live_mode_gives_no_key_to_a_host_that_only_the_case_names(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-key-of-today")
     with serve(["hello"]) as provider:

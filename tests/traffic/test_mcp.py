@@ -145,6 +145,7 @@ print(hear()["result"] == {"echo": {"path": os.path.abspath("a.txt"), **mark}, "
     assert (result.matched, result.outcome.stdout) == (True, b"True\n")
 
 
+@pytest.mark.slow
 def test_servers_with_one_common_file_name_are_told_apart_by_their_folders(project):
     servers = {f"{name}/dist/server.py": SERVER.replace("os.getcwd()", repr(name)) for name in "ab"}
     source = f"""

@@ -200,6 +200,7 @@ def test_a_request_that_an_httpx_transport_hands_to_another_client_is_recorded_o
     assert (len(run.case.tape), run.case.tape.notes) == (3, ())
 
 
+@pytest.mark.slow
 def test_a_forked_child_keeps_only_its_own_block_and_leaves_the_parents_working(server):
     source = """
 import os, sys, threading, urllib.request, failarium as fa

@@ -243,6 +243,7 @@ def test_threads_and_child_processes_are_all_recorded_and_replayed(project):
     assert sorted(result.outcome.traffic.used) == list(range(180))
 
 
+@pytest.mark.slow
 def test_a_server_with_an_untrusted_certificate_is_not_spoken_to(project, tmp_path):
     tls, _ = private_authority(tmp_path)
 
@@ -252,6 +253,7 @@ def test_a_server_with_an_untrusted_certificate_is_not_spoken_to(project, tmp_pa
     assert (case.expected.exit_code, server.visits) == (1, [])
 
 
+@pytest.mark.slow
 def test_the_users_own_proxy_is_used_for_http_and_https(project, tmp_path, monkeypatch):
     def relay(visit):
         if visit.command != "CONNECT":

@@ -58,6 +58,7 @@ def test_changed_conversations_keep_their_own_answers_in_any_order(ids):
     assert heard == ["b1", "b2", "a1", "b3", "a2", "a3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", IDS)
 def test_a_long_conversation_shrinks_to_the_two_turns_that_matter(ids):
     names = [f"step{number}" for number in range(12)]
