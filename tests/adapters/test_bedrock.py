@@ -122,6 +122,7 @@ def test_other_makers_formats_are_read_in_chunks():
     check_adapter(BedrockText(), [(llama, said)])
 
 
+@pytest.mark.slow
 def test_boto3_reads_edited_and_composed_streams(agent, served):
     served.script = lambda _: ("Hi.", [])
     case = recorded(lambda _: agent.ask(served.client, [USER]))
@@ -182,6 +183,7 @@ def test_an_edited_request_keeps_bedrocks_rules(served):
     assert small.keys() == {"messages", "toolConfig"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", [BODY, CLAUDE], ids=["converse", "invoke"])
 def test_a_secret_in_pieces_is_redacted_and_the_stream_stays_sound(served, body):
     served.script = lambda _: (f"Use {KEY}, and ask ann@mail.shop.io.", [])

@@ -56,6 +56,7 @@ def test_a_call_and_its_result_only_ever_go_together(protocol):
     assert result.value == {"model": "test-model", protocol.history: json.loads(history)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reducer", ["chat", "payload"])
 def test_the_reducers_conform(protocol, reducer):
     history = [

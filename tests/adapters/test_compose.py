@@ -28,6 +28,7 @@ def asking(protocol, stream, text="Hello"):
     return protocol.adapter.write_request(request, conversation)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", ANSWERS.values(), ids=ANSWERS)
 def test_the_makers_sdk_and_the_adapter_read_a_composed_answer_as_given(protocol, stream, answer):
     request = asking(protocol, stream)

@@ -20,6 +20,7 @@ def sample(protocol, stream=True):
     return protocol.request(history), protocol.answer("Two calls.", CALLS, stream=stream)
 
 
+@pytest.mark.slow
 def test_the_model_adapters_conform(protocol, stream):
     check_adapter(protocol.adapter, [sample(protocol, stream)])
 

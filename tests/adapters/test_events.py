@@ -31,6 +31,7 @@ def test_events_are_found_wherever_the_reads_fall(media_type, body, values):
         assert [event.json() for event in sdk.read_events(response(media_type, *reads))] == values
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None)
 @given(
     st.sampled_from([SSE, "application/x-ndjson", "application/json-seq", "text/plain"]),

@@ -60,6 +60,7 @@ def test_sixty_turns_shrink_to_two_with_a_tool_on_an_mcp_server(stream):
     assert small.calls <= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", [CHAT, OLLAMA], ids=repr)
 def test_turns_go_even_if_each_request_holds_only_the_last_one(protocol):
     def program(_):
@@ -197,6 +198,7 @@ def refuse_orphans(turns):
     return answer
 
 
+@pytest.mark.slow
 def test_an_orphaned_result_shrinks_to_the_fewest_turns_and_is_named():
     def program(_):
         return audit(CHAT, provider.url, window=6)
@@ -215,6 +217,7 @@ def test_an_orphaned_result_shrinks_to_the_fewest_turns_and_is_named():
     assert len(small.notes) == 2
 
 
+@pytest.mark.slow
 def test_shrinking_makes_no_orphan_of_its_own():
     def program(_):
         return audit(CHAT, provider.url, window=6)

@@ -22,6 +22,7 @@ def minimized(case, program, **options):
     return fa.minimize(case, program=program, **{"effort": "quick", **options})
 
 
+@pytest.mark.slow
 def test_turns_and_calls_go_whole_and_nothing_is_rewritten(protocol, stream):
     def program(_):
         return audit(protocol, provider.url, stream=stream)
@@ -269,6 +270,7 @@ def test_a_result_that_does_not_replay_strictly_is_not_called_minimal():
     assert "does not replay as written" in small.notes[0]
 
 
+@pytest.mark.slow
 def test_the_error_stays_with_the_caller_that_it_came_through(project):
     source = """
 import json
@@ -285,6 +287,7 @@ orders = load("orders.json")
     assert b'orders = load("orders.json")' in small.expected.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "complain", ["traceback.print_exc(file=sys.stdout)", "print('ERROR  A step failed:', type(e))"]
 )

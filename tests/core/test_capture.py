@@ -319,6 +319,7 @@ def test_captures_run_side_by_side_off_the_main_thread(project):
     assert (os.getcwd(), dict(os.environ)) == before
 
 
+@pytest.mark.slow
 def test_importing_the_library_prints_starts_and_loads_nothing():
     script = (
         "import sys, threading, failarium\n"

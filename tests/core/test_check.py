@@ -78,6 +78,7 @@ fetch(f"/uploads/{uuid.uuid4()}", b"data")
 """
 
 
+@pytest.mark.slow
 def test_what_varies_in_a_request_is_learned_and_all_else_still_counts(project):
     with origin(shop) as server:
         case = capture_script(project, CHARGE.replace("AMOUNT", "40"), server.url, check=True)
@@ -88,6 +89,7 @@ def test_what_varies_in_a_request_is_learned_and_all_else_still_counts(project):
     assert len(replay_script(case, CHARGE.replace("AMOUNT", "41")).outcome.misses) == 1
 
 
+@pytest.mark.slow
 def test_a_field_is_not_ignored_if_its_name_also_stands_for_data(project):
     source = """
     import uuid
@@ -147,6 +149,7 @@ def test_a_case_that_does_not_replay_is_kept_and_the_reason_is_named(project, ho
     assert (case.expected.exit_code, notes(case, "replays")) == (1, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "replays"), [((), True), (("--no-check",), None)])
 def test_the_command_line_checks_unless_it_is_told_not_to(project, tmp_path, flags, replays):
     out, root = tmp_path / "a.failarium", project({})

@@ -64,6 +64,7 @@ def test_extract_writes_the_files(captured, tmp_path):
     assert (tmp_path / "out/task.py").read_bytes() == (EXAMPLE / "task.py").read_bytes()
 
 
+@pytest.mark.slow
 def test_one_bad_archive_does_not_stop_the_list(captured, tmp_path):
     (tmp_path / "below").mkdir()
     (tmp_path / "a.failarium").write_bytes(b"not a zip")
@@ -113,6 +114,7 @@ def test_usage_errors_come_in_the_envelope_too(arguments):
     assert cli_json(*arguments, status=2)["code"] == "validation_error"
 
 
+@pytest.mark.slow
 def test_without_json_an_error_is_one_line_on_stderr():
     finished = cli("verify", "absent")
 
@@ -120,6 +122,7 @@ def test_without_json_an_error_is_one_line_on_stderr():
     assert finished.stderr == "error: absent does not exist\n"
 
 
+@pytest.mark.slow
 def test_captured_text_cannot_drive_the_terminal(tmp_path):
     attack = "\x1b]0;title\x07\x9b2J"
     case = fa.Case(
@@ -149,6 +152,7 @@ def test_an_interrupted_capture_stops_its_command_and_writes_nothing(project, in
     assert not alive(int(pid.read_text()))
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_is_no_error(captured):
     command = [sys.executable, "-m", "failarium", "inspect", captured[0]]
 

@@ -84,6 +84,7 @@ WRAPPERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_the_cause_is_found_behind_a_wrapper(project, name):
     assert f"{CAUSE} (shop.py in total)" in chain(script(project, WRAPPERS[name]).expected)
@@ -157,6 +158,7 @@ def test_the_jvm_s_root_cause_is_named():
     )
 
 
+@pytest.mark.slow
 def test_a_group_is_the_set_of_its_members(project):
     def signature(*texts):
         source = "def bad(text):\n    try: int(text)\n    except ValueError as e: return e\n"

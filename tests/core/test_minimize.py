@@ -126,6 +126,7 @@ def test_standard_input_shrinks(project):
     assert fa.minimize(case).case.stdin.read() == b"line 42"
 
 
+@pytest.mark.slow
 def test_a_predicate_is_stored_unless_it_is_a_function(project):
     case = capture(project({"log": "one\ntwo\nthree\n"}), ["cat", "log"])
 
@@ -162,6 +163,7 @@ def test_candidates_that_fill_their_temporary_folder_and_hang_leave_nothing(proj
     assert not any(map(os.path.exists, folders))
 
 
+@pytest.mark.slow
 def test_a_budget_gives_the_best_so_far(shop):
     result = fa.minimize(shop, max_calls=6)
 
@@ -278,6 +280,7 @@ def test_reduce_shrinks_a_folder_and_spares_its_source(project):
     assert (root / "out/c.py").read_text() == "worse"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "code"),
     [

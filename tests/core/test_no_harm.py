@@ -47,6 +47,7 @@ def early_crash(project, shop):
 ONCE = {"trials": 1, "baseline_trials": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traffic", [True, "proxy", "base-url"])
 def test_a_case_that_recorded_no_request_refuses_them_all(early_crash, shop, tmp_path, traffic):
     case, root = early_crash(traffic=traffic)
@@ -69,6 +70,7 @@ def test_minimizing_it_sends_none_and_the_result_refuses_too(early_crash, shop):
     assert (shop.count, small.case.recording) == (0, "on")
 
 
+@pytest.mark.slow
 def test_with_recording_off_a_run_uses_the_network(early_crash, shop):
     case, root = early_crash(traffic=False)
 
@@ -77,6 +79,7 @@ def test_with_recording_off_a_run_uses_the_network(early_crash, shop):
     assert shop.count == 1
 
 
+@pytest.mark.slow
 def test_an_older_case_warns_before_its_first_changed_run(early_crash, shop):
     case, root = early_crash()
     older = attrs.evolve(case, recording=None)

@@ -72,6 +72,7 @@ def case(cases):
     return cases["money"]
 
 
+@pytest.mark.slow
 def test_a_case_knows_the_packages_that_its_run_needed(case, tmp_path):
     machine = fa.Archive.read(fa.Archive.write(case, tmp_path / "a.failarium")).machine
 
@@ -115,6 +116,7 @@ def test_a_rebuilt_case_runs_warm(case, isolate):
     assert [run.outcome(at).stdout for at in range(2)] == [b"False\n", b"True\n"]
 
 
+@pytest.mark.slow
 def test_the_projects_own_command_runs_from_the_cases_source(case):
     files = {"pyproject.toml": '[project.scripts]\nshop = "cli:main"', "cli.py": "main = lambda: 7"}
     case = attrs.evolve(case, command=[".venv/bin/shop"], files=files, env={"PYTHONPATH": "."})
@@ -129,6 +131,7 @@ def test_a_name_that_was_installed_from_a_file_is_never_looked_up(cases):
     assert "the rebuild lacks in-house 1.0" in result.doubts[0]
 
 
+@pytest.mark.slow
 def test_an_older_case_gets_all_of_its_packages_that_the_index_has(case):
     packages = {"py-money": "1.3", "cents": "1.0", "gone": "3.1", "failarium": "0.1.0"}
     older = attrs.evolve(case.machine, packages=packages, needs=None, local=None)
@@ -139,6 +142,7 @@ def test_an_older_case_gets_all_of_its_packages_that_the_index_has(case):
     assert "no wheel of gone==3.1" in str(caught[-1].message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "status"), [("2.0", "not_seen"), ("1.2", "seen")])
 def test_a_librarys_fix_is_verified_with_nothing_but_the_case(
     case, tmp_path, monkeypatch, version, status

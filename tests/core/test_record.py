@@ -74,6 +74,7 @@ def test_a_typical_project_is_recorded_as_it_runs_and_replays_with_no_flag(proje
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 def test_a_run_that_passes_is_not_kept_and_nothing_is_said(project):
     root = project({})
 
@@ -83,11 +84,13 @@ def test_a_run_that_passes_is_not_kept_and_nothing_is_said(project):
     assert not list(root.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("script", "status"), [("exit 3", 3), ("kill -SEGV $$", 139)])
 def test_the_exit_status_is_passed_on(project, script, status):
     assert record(project({}), "sh", "-c", script).returncode == status
 
 
+@pytest.mark.slow
 def test_with_json_the_commands_output_goes_to_standard_error(project):
     words = ["failarium", "--json", "record", "--no-check", "--", "sh", "-c", "echo said; exit 5"]
 

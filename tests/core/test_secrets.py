@@ -23,6 +23,7 @@ def said(case):
     return "\n".join(note.message for note in case.notes if note.kind == "secret")
 
 
+@pytest.mark.slow
 def test_a_secret_reaches_the_real_run_but_no_part_of_the_archive(project, tmp_path, monkeypatch):
     monkeypatch.setenv("DB_TOKEN", TOKEN)
     monkeypatch.setenv("DB_URL", f"db://me:{quote(TOKEN, safe='')}@host")

@@ -185,6 +185,7 @@ def test_what_a_run_started_dies_with_it_and_so_does_the_launcher():
     assert not any(map(alive, pids))
 
 
+@pytest.mark.slow
 def test_a_launcher_and_its_run_die_with_a_killed_failarium(tmp_path):
     source = f"""
         import os, time, sdk
@@ -260,6 +261,7 @@ if "1,299" in open("totals.txt").read():
     assert kinds.count("c") <= 2 * jobs + 1
 
 
+@pytest.mark.slow
 def test_minimize_searches_again_when_its_result_fails_only_warm(project):
     source = "import reads_config\nassert not reads_config.IS_STRICT"
     case = fa.capture(["python", "agent.py"], root=project({"agent.py": source, "strict.txt": "1"}))

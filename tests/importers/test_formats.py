@@ -213,6 +213,7 @@ def test_secrets_are_taken_out_as_in_a_recording(tmp_path):
         assert not case.files
 
 
+@pytest.mark.slow
 def test_a_file_larger_than_the_readers_window_reads_the_same(tmp_path):
     long = ('é"\\😀' + " word" * 40) * 6000
     spans = [chat_span(f"s{n}", [said("user", f"{n}{long}")], HI, start=n) for n in range(2)]

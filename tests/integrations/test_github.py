@@ -47,6 +47,7 @@ def job(tmp_path):
     return Job(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_mismatch_is_one_annotation_on_the_case_and_a_section_of_the_summary(job):
     name = job.case("after\n", captured="before\n", name="a,b:c.failarium")
     job.summary.write_text("From an earlier command")
@@ -81,6 +82,7 @@ def test_outside_actions_nothing_is_added_or_escaped(job):
     assert not job.summary.exists()
 
 
+@pytest.mark.slow
 def test_json_stays_one_envelope_with_its_text_unchanged(job):
     finished, [annotation] = job.step("--json", "replay", job.case(ORDERS), status=3)
 
@@ -104,6 +106,7 @@ def test_a_case_cannot_give_orders_or_leave_its_block_in_the_summary(job):
     assert " # heading <img src=x> 100%0A" in inside
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["replay", "gone\n::warning::x"], ["verify", "a", ORDERS]])
 def test_an_error_is_annotated_and_its_arguments_stay_text(job, arguments):
     _, [annotation] = job.step(*arguments, status=2)

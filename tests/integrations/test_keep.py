@@ -83,6 +83,7 @@ def test_a_pass_writes_nothing_and_says_nothing_of_a_missing_root(client, keep, 
         _ = run.case
 
 
+@pytest.mark.slow
 def test_a_pass_leaves_no_traffic_in_memory_even_if_a_thread_outlives_it(client, keep):
     done, runs = threading.Event(), []
 

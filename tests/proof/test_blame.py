@@ -85,6 +85,7 @@ def slipping_at(turn):
     return script
 
 
+@pytest.mark.slow
 def test_a_fork_keeps_the_earlier_answers_and_replays_offline(provider, case, tmp_path):
     forked = fa.fork(case, at=2, model="large", live=5, out=tmp_path / "fork.failarium")
 
@@ -119,6 +120,7 @@ def test_what_cannot_be_forked_is_refused_before_anything_is_paid(provider, case
     assert provider.count == 0
 
 
+@pytest.mark.slow
 def test_blame_names_the_sentence_with_its_rates(provider):
     program = talking(1)
 
@@ -132,6 +134,7 @@ def test_blame_names_the_sentence_with_its_rates(provider):
     assert found.live_calls == provider.count
 
 
+@pytest.mark.slow
 def test_blame_names_a_turn_that_has_no_cause(provider):
     provider.script, program = slipping_at(2), talking(4, "Count.")
 
@@ -155,6 +158,7 @@ def test_a_short_budget_is_undecided_and_a_second_call_goes_on(provider, tmp_pat
     assert (again.turn, again.live_calls) == (2, 0)
 
 
+@pytest.mark.slow
 def test_blame_names_nothing_for_a_failure_that_nothing_changes(provider):
     provider.script, program = ["100"], talking(2)
 

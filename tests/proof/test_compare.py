@@ -82,6 +82,7 @@ def recordings(tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 def test_it_finds_the_first_exchange_that_differs_by_more_than_ids(recordings):
     case, again, other_question, other_answer = recordings
 
@@ -96,6 +97,7 @@ def test_it_finds_the_first_exchange_that_differs_by_more_than_ids(recordings):
     )
 
 
+@pytest.mark.slow
 def test_the_ids_of_tool_calls_are_no_difference(project, monkeypatch):
     root = project({path.name: path.read_bytes() for path in AGENTS.glob("*.py")})
     with serve() as provider:

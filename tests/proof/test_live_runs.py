@@ -59,6 +59,7 @@ def captured(provider, project):
 pytestmark = pytest.mark.filterwarnings("ignore:look_up will run for real")
 
 
+@pytest.mark.slow
 def test_a_replay_sends_nothing_that_the_tape_has(provider, captured):
     replayed = fa.replay(captured(), live=5)
 
@@ -104,6 +105,7 @@ def test_stress_asks_what_the_model_makes_of_a_fault(provider, captured):
     assert all(b'"paid"' not in request["body"] for request in provider.requests)
 
 
+@pytest.mark.slow
 def test_a_tool_call_that_the_tape_lacks_is_made_only_if_it_is_named_safe(provider, captured):
     with origin(lambda visit: visit.reply("paid")) as shop:
         fetching = (

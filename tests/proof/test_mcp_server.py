@@ -227,6 +227,7 @@ def test_a_trace_is_imported(mcp):
     assert mcp("import_trace", trace="run.har", out="run.failarium")["exchange_count"] == 1
 
 
+@pytest.mark.slow
 def test_fork_and_blame_need_a_budget_and_keep_to_it(mcp):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Total?"}]
     body = json.dumps({"model": "small", "messages": messages}).encode()

@@ -29,6 +29,7 @@ def test_an_action_runs_from_anywhere_in_the_project_and_takes_more_arguments(pr
     assert (data["seen"], data["path"]) == (2, None)
 
 
+@pytest.mark.slow
 def test_listing_shows_the_whole_command_and_runs_nothing(project, tmp_path):
     root = project({"pyproject.toml": ACTIONS, "main.sh": f"touch {tmp_path}/ran"})
 
@@ -64,6 +65,7 @@ def test_a_bad_file_is_refused_with_the_cause(project, files, code, why):
         fa.actions(project(files))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "why"), [("trails = 1", "did you mean 'trials'"), ("jobs = 'x'", "sets jobs wrongly")]
 )
@@ -104,6 +106,7 @@ def test_the_inventory_follows_no_link(project):
     assert fa.inventory(root).bytes < 9000
 
 
+@pytest.mark.slow
 def test_an_incomplete_scan_cannot_say_that_it_is_within_budget(storage):
     def budget(**options):
         return fa.inventory(storage, **options).budget

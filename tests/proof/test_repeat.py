@@ -80,6 +80,7 @@ def test_only_distinct_output_counts_towards_the_total_limit():
     assert (run.status, len(run.trials)) == ("limit", 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_run_that_is_killed_can_be_read_as_far_as_it_got(tmp_path, stop):
     pid, out = tmp_path / "pid", tmp_path / "run"

@@ -92,6 +92,7 @@ def test_a_skipped_test_is_no_pass_even_if_another_part_settles_the_predicate():
     assert "skipped" in judged(junit("<skipped/>"), fa.failed_test("Adds(1.5)") & fa.exit_code(1))
 
 
+@pytest.mark.slow
 def test_a_real_pytest_report_is_read_by_node_id(project, monkeypatch, tmp_path):
     tests = """import os, pytest
 @pytest.fixture

@@ -22,6 +22,7 @@ def fix(project):
     return lambda script, **more: project({"main.sh": script, "input.txt": "1,299", **more})
 
 
+@pytest.mark.slow
 def test_a_pass_states_its_bound_and_links_its_evidence(case, fix, tmp_path):
     result = fa.verify_fix(case, root=fix(FIXED), trials=50, out=tmp_path / "out")
 
@@ -33,6 +34,7 @@ def test_a_pass_states_its_bound_and_links_its_evidence(case, fix, tmp_path):
     assert json.loads((result.path / "run.json").read_text())["result"] == result.to_dict()
 
 
+@pytest.mark.slow
 def test_the_sample_is_sized_from_the_baselines_rate(fix):
     result = fa.verify_fix(shell(FLAKY), root=fix("true"), jobs=2)
 

@@ -65,6 +65,7 @@ def test_without_the_flag_a_flaky_failure_is_reported(seed):
     assert has_line_7(result.value)
 
 
+@pytest.mark.slow
 def test_a_quick_search_reports_a_failure_that_shows_in_half_the_runs():
     def holds(text):
         return {"line 7", "line 23"} <= set(text.splitlines())

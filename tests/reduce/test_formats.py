@@ -240,6 +240,7 @@ def test_json_lines_keep_a_huge_number_and_their_last_line_end(end):
     assert found.decode() == f"{huge}{end}"
 
 
+@pytest.mark.slow
 def test_one_bad_record_in_a_megabyte_of_json_takes_few_calls():
     records = [{"id": n, "name": f"customer number {n}", "total": n / 4} for n in range(14_000)]
     records[9_321]["total"] = None

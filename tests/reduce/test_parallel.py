@@ -135,6 +135,7 @@ def test_ctrl_c_cancels_the_calls_in_flight():
     assert cancelled.wait(60)
 
 
+@pytest.mark.slow
 def test_a_process_pool_works_and_its_death_gives_the_best_so_far():
     def dies(text):
         return os._exit(1) if len(text) < 1000 else "t 41" in text

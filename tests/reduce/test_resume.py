@@ -61,6 +61,7 @@ def by_source(needle):
 MAKERS = [Contains, by_closure, by_pattern, by_source, partial(partial, has)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_rerun_after_a_signal_repeats_no_call(stop, tmp_path, monkeypatch):
     def run(number):

@@ -42,6 +42,7 @@ def test_reduce_keeps_two_keys_that_only_fail_together():
     assert result.status == "minimal"
 
 
+@pytest.mark.slow
 @given(st.integers(1, 300).flatmap(lambda n: st.tuples(st.just(n), st.sets(st.integers(0, n - 1)))))
 def test_exactly_the_needed_items_stay(problem):
     count, needed = problem

@@ -21,6 +21,7 @@ def shown(value):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
+@pytest.mark.slow
 def test_a_large_case_and_its_parts_have_short_reprs_and_small_views():
     files = {f"{n}.txt": "x" for n in range(2000)}
     case = specimen(
@@ -48,6 +49,7 @@ def test_reductions_show_their_gain_and_what_is_left():
     assert "removed payroll-plan.txt" in shown(fa.minimize(job(), program=total_of))
 
 
+@pytest.mark.slow
 @needs("git")
 def test_each_experiment_shows_its_answer(tmp_path):
     case, repo = comma_case(), tmp_path / "repo"
@@ -76,6 +78,7 @@ def test_the_other_results_have_views(tmp_path):
     assert "baseline" in shown(stress.cases[0])
 
 
+@pytest.mark.slow
 def test_a_value_loads_no_template_engine_until_it_is_shown():
     script = """if True:
         import sys, failarium as fa

@@ -78,6 +78,7 @@ def test_another_tool_opens_what_we_seal(project, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "vectors",
     [

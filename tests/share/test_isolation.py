@@ -41,6 +41,7 @@ def home(project, monkeypatch):
     return home
 
 
+@pytest.mark.slow
 def test_a_case_ends_in_the_sandbox_as_it_does_outside(project):
     script = 'cat - data; pwd; echo "$TMPDIR" >/dev/stderr; touch new "$TMPDIR/new"; kill -TERM $$'
     root = project({"in/data": "file\n"})
@@ -196,6 +197,7 @@ print("started", flush=True)
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+@pytest.mark.slow
 def test_clean_up_follows_no_link_and_survives_locked_and_deep_folders(project, monkeypatch):
     mine, temp = project({"note": "kept"}), project({}, "temp")
     monkeypatch.setattr("tempfile.tempdir", str(temp))

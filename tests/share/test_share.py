@@ -79,6 +79,7 @@ def test_sharing_knows_every_field_of_a_case():
     assert {field.name for field in attrs.fields(fa.Tape)} == tape
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
@@ -205,6 +206,7 @@ def test_without_its_output_a_copy_still_knows_its_failure(case, streams, predic
     assert fa.replay(shared.case).matched
 
 
+@pytest.mark.slow
 def test_a_copy_that_fails_otherwise_is_not_proven(case):
     shared = fa.share(case, leave_out=["order.json", "stderr"])
 

@@ -103,6 +103,7 @@ def hit(case):
     return [entry.number for entry in case.ledger if entry.faults]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_a_blind_retry_of_the_write_fails_and_a_retry_of_the_read_does_not(shop, api):
     read, write = APIS[api]
@@ -121,6 +122,7 @@ def test_a_blind_retry_of_the_write_fails_and_a_retry_of_the_read_does_not(shop,
     assert sum("response-lost" in name for name in failed(result)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", ["camel", "graphql", "json-rpc", "form", "sql"])
 @pytest.mark.parametrize("writes", [1, 2])
 def test_a_retry_under_the_same_key_passes(shop, api, writes):

@@ -70,6 +70,7 @@ def test_the_stdio_incident_stays_for_a_retry_and_is_judged_at_the_end_of_input(
     assert [json.loads(line)["id"] for line in served.stdout.splitlines()] == [9] * (tries - 1)
 
 
+@pytest.mark.slow
 def test_a_stdio_server_that_exits_on_its_third_call_can_be_injected(tmp_path):
     log = []
     for n in range(4):
@@ -135,6 +136,7 @@ def test_a_sealed_incident_runs_and_its_failing_cases_stay_sealed(tmp_path):
     assert failed.file.read_bytes().startswith(b'{"format":"infernosim.bundle"')
 
 
+@pytest.mark.slow
 def test_minimize_leaves_the_one_fault_and_the_turns_that_matter():
     def agent(case):
         for known in case.tape:  # It takes as many steps as it has answers for.
@@ -281,6 +283,7 @@ def test_nothing_runs_without_a_command_from_the_user(tmp_path):
         fa.stress(attrs.evolve(STEPS, tape=fa.Tape(), command=[sys.executable]))
 
 
+@pytest.mark.slow
 def test_a_command_can_tell_a_reset_from_a_lost_response():
     program = "import urllib.request as r; r.urlopen('http://shop.test/pay', b'{}')"
     pay = fa.Select(path_regex="/pay")

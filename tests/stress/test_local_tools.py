@@ -60,6 +60,7 @@ def failed(result):
     return {name: checks for name, checks in failures(result).items() if checks}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", [Chat(), Ollama()], ids=repr)
 @pytest.mark.parametrize("times", [1, 2])
 def test_starting_over_pays_again_and_resending_a_result_does_not(protocol, times):

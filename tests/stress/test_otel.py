@@ -75,6 +75,7 @@ def test_one_indented_document_with_protobufs_spelling_reads_the_same(trace, tmp
     assert fa.read_spans(tmp_path / "trace.json") == spans
 
 
+@pytest.mark.slow
 def test_the_log_travels_in_a_case(trace, tmp_path):
     plain = fa.Archive.write(recording(exchange("/", {})), tmp_path / "a.failarium")
 

@@ -54,6 +54,7 @@ def shop(tmp_path_factory):
     return source, fa.capture(COMMAND, root=root), ran
 
 
+@pytest.mark.slow
 def test_a_replay_prints_the_same_traceback_and_does_not_run_the_body(shop):
     _, case, ran = shop
 
@@ -83,6 +84,7 @@ def verified(shop, project, old, new):
     return fa.verify_fix(case, root=root, trials=1, baseline_trials=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "name"),
     [

@@ -78,6 +78,7 @@ def outcome(post, url):
         return error
 
 
+@pytest.mark.slow
 @every_client
 @schemes
 def test_a_recording_plays_back_to_a_new_client_with_no_server(name, scheme, authority, ca):

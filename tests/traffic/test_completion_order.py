@@ -59,6 +59,7 @@ def test_answers_finish_in_their_recorded_order_and_none_waits_for_ever(streamed
         assert finishing(server.url, NAMES[:2]) == ["middling", "slow"]
 
 
+@pytest.mark.slow
 def test_a_child_process_gets_that_order_from_a_saved_case_and_sees_no_mark(project, tmp_path):
     source = f"""
     from concurrent.futures import ThreadPoolExecutor, as_completed

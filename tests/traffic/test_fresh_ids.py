@@ -71,6 +71,7 @@ def test_the_model_quotes_the_id_of_this_run_whatever_its_shape(shape, stream):
     assert then.encode() in result.outcome.stderr
 
 
+@pytest.mark.slow
 def test_such_a_run_shrinks_and_the_result_replays():
     def program(case):
         cart = iter(lambda: uuid.uuid4().hex[:12], None)

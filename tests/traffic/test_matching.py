@@ -103,6 +103,7 @@ VOLATILE = """
 """
 
 
+@pytest.mark.slow
 def test_times_uuids_and_temporary_paths_are_tolerated_and_a_changed_question_is_not(project):
     with serve() as provider:
         case = capture_script(project, VOLATILE.replace("QUESTION", "'Refund A-1?'"), provider.url)
@@ -246,6 +247,7 @@ LIVE = """
 """
 
 
+@pytest.mark.slow
 def test_live_mode_asks_this_machines_provider_within_its_budget(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-key-at-capture")
     with serve(["old"]) as provider:

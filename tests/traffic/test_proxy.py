@@ -68,6 +68,7 @@ def test_a_stream_of_very_many_pieces_is_replayed_whole(project):
     assert replay.outcome.stdout == exchange.response.body
 
 
+@pytest.mark.slow
 def test_replay_is_instant_unless_real_time_is_asked_for(project):
     with origin(echo) as server:
         case = capture_script(project, "print(fetch('/a').read())", server.url)
@@ -78,6 +79,7 @@ def test_replay_is_instant_unless_real_time_is_asked_for(project):
     assert fa.replay(attrs.evolve(case, tape=tape), realtime=True, timeout=0.3).outcome.timed_out
 
 
+@pytest.mark.slow
 def test_a_stream_that_never_ends_is_stored_unfinished_and_replayed_open(project):
     def respond(visit):
         if visit.command == "POST":
@@ -101,6 +103,7 @@ def test_a_stream_that_never_ends_is_stored_unfinished_and_replayed_open(project
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 def test_broken_refused_and_abandoned_exchanges_fail_the_same_way_again(project):
     def respond(visit):
         visit.close_connection = True
@@ -334,6 +337,7 @@ def test_a_websocket_works_at_capture_and_is_reported_by_name(project):
     assert "WebSocket" in result.outcome.misses[0].reason
 
 
+@pytest.mark.slow
 def test_grpc_passes_unread_at_capture_and_is_reported_by_name(project, tmp_path, monkeypatch):
     tls, trusted = private_authority(tmp_path)
     tls.set_alpn_protocols(["h2"])
@@ -392,6 +396,7 @@ def test_a_miss_is_never_sent_on(project):
     assert "no recorded answer" in json.loads(result.outcome.stdout)["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_case_with_recording_off_starts_no_server_and_loads_none_of_its_parts(project, tmp_path):
     case = fa.capture(["sh", "-c", "echo $PATH"], root=project({"a": ""}), traffic=False)
     path = fa.Archive.write(case, tmp_path / "plain.failarium")

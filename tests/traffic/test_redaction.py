@@ -48,6 +48,7 @@ EVERYWHERE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [True, False], ids=["named", "known only by its use"])
 def test_a_key_is_nowhere_in_the_file_and_replay_needs_none(project, tmp_path, monkeypatch, named):
     monkeypatch.setenv("SHOP_KEY", KEY)
@@ -65,6 +66,7 @@ def test_a_key_is_nowhere_in_the_file_and_replay_needs_none(project, tmp_path, m
     assert fa.replay(case).matched
 
 
+@pytest.mark.slow
 def test_cookies_stay_apart_and_in_order_and_still_work(project, tmp_path):
     cookies = [
         "session=0f9a8b7c6d5e4f3a2b1c; Expires=Wed, 21 Oct 2099 07:28:00 GMT; HttpOnly",
@@ -96,6 +98,7 @@ def test_cookies_stay_apart_and_in_order_and_still_work(project, tmp_path):
     assert "0f9a8b7c" not in stored(case, tmp_path)
 
 
+@pytest.mark.slow
 def test_issued_tokens_key_shapes_and_form_fields_are_removed_and_ids_are_not(project, tmp_path):
     token, shaped = "tok_5f2a9c1e7b3d8a64", "ghp_" + "a1B2" * 9
     harmless = ["call_Ab3dEf6hIj9kLm2nOp5qRs8t", base64.b64encode(bytes(range(90))).decode()]
@@ -196,6 +199,7 @@ def jwt(**claims):
     return ".".join(base64.urlsafe_b64encode(p.encode()).decode().rstrip("=") for p in parts)
 
 
+@pytest.mark.slow
 def test_a_jwt_stays_one_that_a_client_can_decode_but_no_server_accepts(project, tmp_path):
     token = jwt(sub="robot-7", exp=4102444800, email="ada@mail.test")
     source = """

@@ -88,6 +88,7 @@ bodies = st.lists(st.sampled_from([b"},", "é".encode() * 999, b"\xff" * 300]) |
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(bodies, st.lists(st.binary())), min_size=1, max_size=4))
 def test_any_bodies_come_back_from_a_file_and_a_pickle(tmp_path, pairs):
     tape = fa.Tape(
