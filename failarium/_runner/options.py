@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from failarium._runner.python.rebuild import Rebuilt
     from failarium._wire.live import LiveAccess
 
+_PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
+
 Program = Command | Callable[[Case], object]
 """What may run in place of a case's command: another command, or a function of the case."""
 
@@ -245,6 +247,11 @@ class RunSettings:
         """These settings less those of `applied_to`, for a case that may be changed further."""
         function = self.program if callable(self.program) else None
         return attrs.evolve(self, program=function, timeout=None)
+
+
+def patience_for(case: Case, usual_seconds: float) -> float:
+    """The seconds after which a run of `case` is taken to hang, given how long one has taken."""
+    return min(max(_PATIENCE * usual_seconds, _LEAST_PATIENCE_SECONDS), case.timeout)
 
 
 def judge_of(options: VerdictOptions) -> Judge:

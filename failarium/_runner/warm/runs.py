@@ -14,7 +14,7 @@ from failarium._model.judge import Judge
 from failarium._model.outcome import Outcome
 from failarium._model.signature import Signature
 from failarium._model.verdict import Verdict
-from failarium._runner.options import RunSettings
+from failarium._runner.options import RunSettings, patience_for
 from failarium._runner.warm.launcher import Launcher, NotPython, NotWarm, Stale
 from failarium._util.errors import warn
 from failarium._util.wording import brief, count
@@ -26,8 +26,6 @@ _AT_STARTUP = ("PYTHON", "LC_", "LD_", "DYLD_", "LANG", "TZ", "HOME", "PATH", "V
 """How the names begin of the variables that Python or the C library reads as it starts."""
 _TRIES = 3
 """A flaky program gets this many warm runs in which to end as a cold one did."""
-_PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
-"""A warm run that takes this many times as long as the cold one did is taken to hang."""
 _MOST_COMMANDS = 2
 """A minimization goes back and forth between two: the program and a known fix."""
 
@@ -154,8 +152,7 @@ def _run_in(
 
 def _learn(launcher: Launcher, lesson: _Lesson, start: Start, judge: Judge | None) -> None:
     """Have the launcher import what the run did, and see that the run still ends in its way."""
-    patience = max(_PATIENCE * lesson.outcome.seconds, _LEAST_PATIENCE_SECONDS)
-    case = attrs.evolve(lesson.case, timeout=min(lesson.case.timeout, patience))
+    case = attrs.evolve(lesson.case, timeout=patience_for(lesson.case, lesson.outcome.seconds))
     launcher.is_loading = True
     start(case, lesson.settings, launcher)
     launcher.is_loading = False

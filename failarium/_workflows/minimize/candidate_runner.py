@@ -20,7 +20,7 @@ from failarium._model.predicates.tests import FailedTest
 from failarium._model.signature.chain import complaints
 from failarium._model.tape import Exchange
 from failarium._model.verdict import Verdict
-from failarium._runner.options import RunSettings, WarmPolicy
+from failarium._runner.options import RunSettings, WarmPolicy, patience_for
 from failarium._runner.run import NO_COMMAND, run
 from failarium._search.evaluations import OutOfCalls
 from failarium._search.options import Observation
@@ -34,8 +34,6 @@ from failarium._workflows.minimize.known_fix import KnownFix
 from failarium._workflows.minimize.live_runs import ACCEPTED, LiveRuns
 from failarium._workflows.minimize.refusals import unjudged
 
-_PATIENCE, _LEAST_PATIENCE_SECONDS = 10, 5.0
-"""A candidate that takes this many times as long as the original is taken to hang."""
 _OUTPUT_SLACK = 16 * MIB
 
 
@@ -166,8 +164,7 @@ class CandidateRunner:
     def _learn_from_original(self, case: Case, evidence: dict[str, Any]) -> None:
         self._past_the_original = True
         if self.timeout is None:
-            patience = max(_PATIENCE * evidence["seconds"], _LEAST_PATIENCE_SECONDS)
-            self.timeout = min(patience, case.timeout)
+            self.timeout = patience_for(case, evidence["seconds"])
         self._trail = evidence.get("trail")
         if self.keeps_cause and "complaints" in evidence:
             self._complaints = frozenset([*evidence["complaints"], *_complaints_of(case.expected)])
